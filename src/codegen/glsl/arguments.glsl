@@ -1,0 +1,55 @@
+// Declares `args`, from the shader's `struct Args`.
+//
+// Arguments are push constants when they fit. Otherwise they are a row of a table in device memory,
+// and one dispatch can then serve many launches of the kernel, each with its own row.
+
+layout(buffer_reference, scalar, buffer_reference_align = 8) restrict readonly buffer ArgsRow {
+  Args value;
+  uint end_of_args;  // never read: its offset tells the compiler how large Args is
+};
+ArgsRow args_row;
+
+#if ARGS_IN_TABLE
+layout(push_constant, scalar) uniform Push {
+  uint first_group;
+  uint zero;
+  Address rows;
+  Address first_groups;  // for each row, the first group that belongs to it
+  uint row_count;
+  uint row_bytes;
+}
+push;
+#define args args_row.value
+
+uint locate_group(uint group) {
+  uint low = 0;
+  uint high = push.row_count;
+  while (high - low > 1) {
+    const uint middle = (low + high) / 2;
+    if (uint(load_i32(push.first_groups, middle)) <= group) {
+      low = middle;
+    } else {
+      high = middle;
+    }
+  }
+  args_row = ArgsRow(push.rows + low * push.row_bytes);
+  return group - uint(load_i32(push.first_groups, low));
+}
+#else
+layout(push_constant, scalar) uniform Push {
+  uint first_group;
+  uint zero;
+  Args value;
+}
+push;
+#define args push.value
+
+uint locate_group(uint group) { return group; }
+#endif
+
+void run(uint group);
+
+void main() {
+  opaque_zero = push.zero;
+  run(locate_group(push.first_group + gl_WorkGroupID.x));
+}

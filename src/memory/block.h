@@ -1,0 +1,17 @@
+// One allocation, as the tape refers to it.
+#pragma once
+
+#include <cstdint>
+
+namespace keel::memory {
+
+// Ids are recycled at once; the generation tells their lives apart.
+struct Block {
+  uint32_t id = 0;
+  uint32_t generation = 0;
+  int64_t bytes = 0;
+
+  uint64_t key() const { return (uint64_t{generation} << 32U) | id; }
+};
+
+}  // namespace keel::memory

@@ -1,0 +1,54 @@
+// The figures that a stream reports.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace keel::runtime {
+
+// Running totals.
+struct Counters {
+  int64_t dispatches = 0;
+  int64_t submits = 0;
+  int64_t barriers = 0;
+  int64_t kernels_compiled = 0;
+  int64_t recoveries = 0;
+  int64_t snapshots = 0;
+  int64_t compactions = 0;
+  int64_t spills = 0;
+  double longest_submit_ms = 0;
+  double gpu_busy_ms = 0;
+};
+
+struct Gauge {
+  int64_t current = 0;
+  int64_t peak = 0;
+  int64_t added = 0;
+  int64_t removed = 0;
+};
+
+struct MemoryStats {
+  Gauge allocated_bytes;  // charged to live blocks
+  Gauge blocks;
+  Gauge reserved_bytes;  // slabs taken from the driver
+  Gauge slabs;
+  int64_t limit_bytes = 0;
+  int64_t out_of_memory_errors = 0;
+};
+
+// A cache or queue, and its bound.
+struct Holding {
+  std::string name;
+  int64_t used = 0;
+  int64_t bound = 0;
+  bool in_bytes = true;  // otherwise a count
+};
+
+struct KernelTime {
+  std::string name;
+  double start_seconds = 0;  // the device's clock
+  double seconds = 0;
+};
+
+}  // namespace keel::runtime
