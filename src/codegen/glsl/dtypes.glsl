@@ -5,7 +5,7 @@
 // i64, u32, u64 and the bits of f64; and int for the rest.
 //
 //   VALUE(X), VALUE4(X)         the value type, and its vector of four
-//   SIZE(X), IS_REAL(X), IS_WIDE(X)   constants that work in #if; wide means int64_t
+//   SIZE(X), IS_REAL(X), IS_WIDE(X), IS_BFLOAT(X)   constants that work in #if; wide means int64_t
 //   LOAD(X, base, i)            element i, as a VALUE(X)
 //   STORE(X, base, i, value)    converts `value` to VALUE(X) as GLSL does, then rounds or wraps
 //   LOAD4, STORE4               elements i to i + 3, whose address is a multiple of 4 * SIZE(X)
@@ -16,9 +16,10 @@
 
 #define VALUE(X) PASTE(VALUE_, X)
 #define VALUE4(X) PASTE(VALUE4_, X)
-#define SIZE(X) PASTE(SIZE_, X)
-#define IS_REAL(X) (PASTE(KIND_, X) == 0)
-#define IS_WIDE(X) (PASTE(KIND_, X) == 2)
+#define SIZE(X) X(SIZE_FACT)
+#define IS_REAL(X) (X(KIND_FACT) == 0)
+#define IS_WIDE(X) (X(KIND_FACT) == 2)
+#define IS_BFLOAT(X) X(BFLOAT_FACT)
 #define ADVANCE(X, base, i) ((base) + uint64_t(i) * SIZE(X))
 #define LOAD(X, base, i) PASTE(load_, X)(base, i)
 #define STORE(X, base, i, value) PASTE(store_, X)(base, i, VALUE(X)(value))
