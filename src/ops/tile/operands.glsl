@@ -1,0 +1,49 @@
+// Fetches both operands, one step of TILE_K at a time.
+
+#define OF(name) name##_a
+#define Cursor CursorA
+#define ALONG_K bool(A_ALONG_K)
+#define WIDTH A_WIDTH
+#define LINES TILE_M
+#if CORE == CORE_DIRECT
+#define LOADERS 1
+#define LOADER 0u
+#else
+#define LOADERS WORKGROUP_SIZE
+#define LOADER THREAD
+#endif
+#include "ops/tile/pieces.glsl"
+
+#define OF(name) name##_b
+#define Cursor CursorB
+#define ALONG_K bool(B_ALONG_K)
+#define WIDTH B_WIDTH
+#if CORE == CORE_DIRECT
+#define LINES PART_N
+#define LOADERS 1
+#define LOADER 0u
+#else
+#define LINES TILE_N
+#define LOADERS WORKGROUP_SIZE
+#define LOADER THREAD
+#endif
+#include "ops/tile/pieces.glsl"
+
+// Fetches the last step, the only one that can be partial, and returns how many others there are.
+// Taking it first keeps every check out of the main loop.
+uint fetch_first(TileGrid grid, uint first_column) {
+  const uint others = (max(tile.k_end - tile.k_begin, 1) - 1) / TILE_K;
+  const uint k = tile.k_begin + others * TILE_K;
+  open_pieces_a(tile.m, grid.m, k);
+  open_pieces_b(first_column, grid.n, k);
+  fetch_partial_a(tile.k_end - k);
+  fetch_partial_b(tile.k_end - k);
+  open_pieces_a(tile.m, grid.m, tile.k_begin);
+  open_pieces_b(first_column, grid.n, tile.k_begin);
+  return others;
+}
+
+void fetch_next() {
+  fetch_and_advance_a();
+  fetch_and_advance_b();
+}

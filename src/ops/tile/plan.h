@@ -1,0 +1,68 @@
+// Chooses how a product is cut into tiles, and configures ops/tile/product.glsl to match.
+#pragma once
+
+#include <cstdint>
+
+#include "codegen/variant.h"
+#include "gpu/capabilities.h"
+#include "support/arithmetic.h"
+
+namespace keel::ops {
+
+// `batch` products C[m, n] = sum over k of A[m, k] * B[k, n]. Only k may be 0.
+struct TileProblem {
+  DType dtype = DType::F32;  // of A and B: F32, F16 or BF16
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t batch = 1;
+  bool a_along_k = true;  // neighbours in memory differ in k, rather than in m or n
+  bool b_along_k = false;
+  bool may_split = false;  // the caller can add up partial sums over k: see ops/tile/output.h
+};
+
+enum class TileCore : uint8_t {
+  Direct,  // registers only, for software drivers
+  Fma,     // fp32 multiply-adds from shared memory
+  Matrix,  // cooperative matrices from shared memory
+};
+
+struct TileShape {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t part_m = 0;  // what one thread accumulates, or one subgroup in the Matrix core
+  int64_t part_n = 0;
+  int64_t stages = 1;  // shared buffers
+};
+
+// The twin of TileGrid in ops/tile/grid.glsl.
+struct TileGrid {
+  uint32_t m;
+  uint32_t n;
+  uint32_t k;
+  uint32_t k_per_split;
+  uint32_t splits;
+};
+
+struct TilePlan {
+  TileProblem problem;
+  TileCore core = TileCore::Fma;
+  TileShape shape;
+  gpu::MatrixShape fragment;  // of the Matrix core
+  int64_t threads = 0;
+  int64_t width = 4;  // the elements in a wide piece
+  int64_t splits = 1;
+  int64_t k_per_split = 0;  // a multiple of shape.k
+
+  // An operand may be wide if its extent (k, or else m or n) is a multiple of `width`; otherwise
+  // its pieces are single elements. The result has the same bits either way.
+  codegen::Variant variant(const char* shader, bool a_wide, bool b_wide) const;
+  TileGrid grid() const;
+  int64_t groups() const;
+  double flops() const;
+};
+
+TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabilities);
+
+}  // namespace keel::ops
