@@ -1,0 +1,19 @@
+"""Keel: a PyTorch training device for any GPU with a Vulkan driver.
+
+Importing this package registers the device "keel" and the module `torch.keel`. It becomes the
+process's accelerator. The GPU is opened on first use, not here.
+"""
+
+import torch
+
+from torch_keel import _loader
+
+_loader.load_extension()
+
+from torch_keel import api  # noqa: E402
+
+__version__ = "0.1.0"
+
+torch.utils.rename_privateuse1_backend("keel")
+torch._register_device_module("keel", api)
+torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)

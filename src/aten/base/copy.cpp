@@ -1,0 +1,225 @@
+// copy_ within a device, to and from the host, and between devices.
+#include <ATen/Dispatch_v2.h>
+#include <ATen/EmptyTensor.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ops/empty_strided.h>
+#include <torch/library.h>
+
+#include <limits>
+
+#include "aten/base/bits.h"
+#include "aten/common/errors.h"
+#include "aten/device/fallback_log.h"
+
+namespace keel::aten {
+namespace {
+
+constexpr codegen::Formula kFlipBits{.name = "flip_bits", .arity = 2, .integer = "a ^ b"};
+constexpr codegen::Formula kNegateInteger{.name = "negate_integer", .arity = 1, .integer = "-a"};
+
+void copy(const Tensor& target, const Tensor& source);
+
+memory::Pointer pointer_of(const Tensor& tensor) {
+  return memory::Pointer::from_raw(tensor.const_data_ptr());
+}
+
+bool has_same_strides(const Tensor& a, const Tensor& b) {
+  if (a.sizes() != b.sizes()) return false;
+  for (int64_t dim = 0; dim < a.dim(); ++dim) {
+    if (a.size(dim) > 1 && a.stride(dim) != b.stride(dim)) return false;
+  }
+  return true;
+}
+
+// Whether equal bytes at equal places mean equal tensors.
+bool has_same_encoding(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg() &&
+         has_same_strides(a, b);
+}
+
+// An uninitialised tensor on `device` with the encoding of `dense`.
+Tensor twin_on(at::Device device, const Tensor& dense) {
+  Tensor twin = at::empty_strided(dense.sizes(), dense.strides(), dense.options().device(device));
+  twin._set_conj(dense.is_conj());
+  twin._set_neg(dense.is_neg());
+  return twin;
+}
+
+// The values without gaps or repeats, so that no more bytes cross the bus than must.
+Tensor packed(const Tensor& tensor) {
+  const Tensor distinct = without_repeats(tensor);
+  return distinct.is_non_overlapping_and_dense() ? distinct : distinct.clone();
+}
+
+// A storage can be shrunk under its tensor.
+void check_within_storage(const Tensor& tensor) {
+  const size_t needed = at::detail::computeStorageNbytes(
+      tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.storage_offset());
+  TORCH_CHECK(needed <= tensor.storage().nbytes(), "keel: a tensor of shape ", tensor.sizes(),
+              " needs ", needed, " bytes, but its storage has ", tensor.storage().nbytes());
+}
+
+void upload(const Tensor& target, const Tensor& source) {
+  Tensor host = packed(source);
+  const bool widens = host.itemsize() < target.itemsize() && is_core_type(host.scalar_type()) &&
+                      is_core_type(target.scalar_type());
+  if (host.dtype() != target.dtype() && !widens) host = host.to(target.dtype());
+  const bool direct = has_same_encoding(target, host);
+  const Tensor landing = direct ? target : twin_on(target.device(), host);
+  stream_of(target).upload(pointer_of(landing), host.const_data_ptr(),
+                           static_cast<int64_t>(host.nbytes()));
+  if (!direct) copy(target, landing);
+}
+
+void download(const Tensor& target, const Tensor& source) {
+  const Tensor dense = packed(source);
+  const bool direct = has_same_encoding(target, dense);
+  const Tensor landing = direct ? target : twin_on(at::kCPU, dense);
+  stream_of(dense).download(landing.mutable_data_ptr(), pointer_of(dense),
+                            static_cast<int64_t>(dense.nbytes()));
+  if (!direct) target.copy_(landing);
+}
+
+void copy_through_host(const Tensor& target, const Tensor& source) {
+  const Tensor host = without_repeats(source).cpu();
+  if (target.is_privateuseone()) {
+    upload(target, host.to(target.dtype()));
+  } else {
+    target.copy_(host);
+  }
+}
+
+void negate(runtime::Stream& stream, const View& view, bool floating) {
+  const View bits = view.as_bits();
+  if (floating) {
+    const int64_t sign = std::numeric_limits<int64_t>::min() >> (64 - (8 * size_of(bits.dtype)));
+    stream.map(kFlipBits, bits.dtype, bits, {bits, sign});
+  } else {
+    stream.map(kNegateInteger, bits.dtype, bits, {bits});
+  }
+}
+
+// Whether the stored numbers of that part have the opposite sign to the tensor's values.
+bool is_stored_negated(const Tensor& tensor, int64_t part) {
+  return tensor.is_neg() != (part == 1 && tensor.is_conj());
+}
+
+bool casts_on_device(const Tensor& target, const Tensor& source) {
+  const at::ScalarType to = c10::toRealValueType(target.scalar_type());
+  const at::ScalarType from = c10::toRealValueType(source.scalar_type());
+  if (to == at::kBool && source.is_complex()) return false;
+  return is_core_type(to) && is_core_type(from);
+}
+
+void copy_on_device(const Tensor& target, const Tensor& source) {
+  if (has_too_many_dimensions(target)) {
+    const Tensor expanded = source.expand(target.sizes());
+    for (int64_t i = 0; i < target.size(0); ++i) copy_on_device(target[i], expanded[i]);
+    return;
+  }
+  if (target.dtype() != source.dtype()) {
+    if (!casts_on_device(target, source)) {
+      log_fallback("aten::copy_",
+                   c10::str("no cast from ", source.scalar_type(), " to ", target.scalar_type()));
+      return copy_through_host(target, source);
+    }
+    // Negating after a cast to an unsigned type or bool would give something else.
+    if (source.is_neg()) return copy_on_device(target, source.resolve_neg());
+  }
+  runtime::Stream& stream = stream_of(target);
+  for (int64_t part = 0; part < part_count(target); ++part) {
+    const View output = part_of(target, part);
+    if (part < part_count(source)) {
+      stream.copy(output, part_of(source, part).expand(output.sizes));
+    } else {
+      stream.fill(output, 0);
+    }
+    const bool negated = part < part_count(source) && is_stored_negated(source, part);
+    if (negated != is_stored_negated(target, part)) {
+      negate(stream, output, target.is_floating_point() || target.is_complex());
+    }
+  }
+}
+
+// PyTorch refuses only the overlaps that it can prove. For the others, read everything first.
+bool may_overlap(const Tensor& target, const Tensor& source) {
+  if (!target.is_alias_of(source)) return false;
+  const auto begin = [](const Tensor& t) { return t.storage_offset() * t.itemsize(); };
+  const auto end = [](const Tensor& t) {
+    return at::detail::computeStorageNbytes(t.sizes(), t.strides(), t.itemsize(),
+                                            t.storage_offset());
+  };
+  return begin(target) < end(source) && begin(source) < end(target);
+}
+
+void copy(const Tensor& target, const Tensor& source) {
+  if (source.is_cpu()) {
+    upload(target, source);
+  } else if (target.is_cpu()) {
+    download(target, source);
+  } else if (target.device() != source.device()) {
+    copy_through_host(target, source);
+  } else {
+    copy_on_device(target, may_overlap(target, source) ? source.clone() : source);
+  }
+}
+
+Tensor copy_from(const Tensor& source, const Tensor& target, bool /*non_blocking*/) {
+  if (source.sizes() != target.sizes()) {
+    const at::DimVector shape = at::infer_size_dimvector(target.sizes(), source.sizes());
+    TORCH_CHECK(target.sizes() == at::IntArrayRef(shape), "output with shape ", target.sizes(),
+                " doesn't match the broadcast shape ", at::IntArrayRef(shape));
+  }
+  if (target.numel() == 0) return target;
+  if (target.is_alias_of(source) && target.const_data_ptr() == source.const_data_ptr() &&
+      has_same_encoding(target, source)) {
+    return target;
+  }
+  at::assert_no_internal_overlap(target);
+  at::assert_no_partial_overlap(target, source);
+  check_within_storage(target);
+  check_within_storage(source);
+  if (source.is_complex() && !target.is_complex() && target.scalar_type() != at::kBool) {
+    TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
+  }
+  translated([&] { copy(target, source); });
+  return target;
+}
+
+Tensor copy_from_and_resize(const Tensor& source, const Tensor& target) {
+  return copy_from(source, target.resize_(source.sizes()), false);
+}
+
+at::Scalar first_element(const Tensor& self) {
+  TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
+  at::Scalar result;
+  AT_DISPATCH_V2(
+      self.scalar_type(), "_local_scalar_dense", AT_WRAP([&] {
+        using Stored = std::conditional_t<std::is_same_v<scalar_t, bool>, uint8_t, scalar_t>;
+        Stored value{};
+        translated([&] { stream_of(self).download(&value, pointer_of(self), sizeof value); });
+        result = at::Scalar(static_cast<scalar_t>(value));
+      }),
+      AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_FLOAT8_TYPES),
+      AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), at::kComplexHalf, at::kHalf, at::kBFloat16,
+      at::kBool);
+  return result;
+}
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  library.impl("_copy_from", TORCH_FN(copy_from));
+  library.impl("_copy_from_and_resize", TORCH_FN(copy_from_and_resize));
+  library.impl("_local_scalar_dense", TORCH_FN(first_element));
+}
+
+// PyTorch resolves these bits by copying, so the copy itself must see them.
+void keep_sign_bits(torch::Library& library) {
+  library.impl("_copy_from", torch::CppFunction::makeFallthrough());
+  library.impl("_copy_from_and_resize", torch::CppFunction::makeFallthrough());
+}
+TORCH_LIBRARY_IMPL(aten, Conjugate, library) { keep_sign_bits(library); }
+TORCH_LIBRARY_IMPL(aten, Negative, library) { keep_sign_bits(library); }
+
+}  // namespace
+}  // namespace keel::aten

@@ -1,0 +1,169 @@
+// torch_keel._C. Most of torch.keel goes through torch.accelerator; this is the rest.
+#include <c10/util/ScopeExit.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/Generator.h>
+#include <torch/version.h>
+
+#include <tuple>
+#include <vector>
+
+#include "aten/common/errors.h"
+#include "aten/common/fallback.h"
+#include "aten/device/generator.h"
+#include "aten/device/guard.h"
+#include "runtime/devices.h"
+#include "support/tuning.h"
+
+namespace keel::aten {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+// The package finds this text in the file before it loads it: another torch could crash the loader.
+constexpr const char* kBuiltFor = "keel built for torch " C10_STRINGIZE(
+    TORCH_VERSION_MAJOR) "." C10_STRINGIZE(TORCH_VERSION_MINOR);
+
+unsigned long main_thread = 0;
+PyObject* device_lost_error = nullptr;
+
+// The error is moved into the exception, since it may be caught on another thread.
+[[noreturn]] void throw_python_error() {
+  python_error error;
+  error.persist();
+  throw std::move(error);
+}
+
+// Only the main thread handles signals, and another must not take the GIL during shutdown.
+void check_signals() {
+  if (PyThread_get_thread_ident() != main_thread) return;
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw_python_error();
+}
+
+void raise_device_lost(const char* message) {
+  const py::gil_scoped_acquire gil;
+  PyErr_SetString(device_lost_error, message);
+  throw_python_error();
+}
+
+// Calls into the core without the GIL, and turns its errors and warnings into Python's.
+template <class Function>
+auto call_core(Function function) {
+  return torch::wrap_pybind_function_no_gil([&] {
+    const auto emit = c10::make_scope_exit(emit_warnings);
+    return translated(function);
+  })();
+}
+
+py::dict counters(c10::DeviceIndex device) {
+  const runtime::Counters totals = call_core([&] {
+    runtime::Stream* stream = open_stream_at(device);
+    return stream != nullptr ? stream->counters() : runtime::Counters();
+  });
+  return py::dict("dispatches"_a = totals.dispatches, "submits"_a = totals.submits,
+                  "barriers"_a = totals.barriers, "kernels_compiled"_a = totals.kernels_compiled,
+                  "cpu_fallbacks"_a = cpu_fallback_count(), "recoveries"_a = totals.recoveries,
+                  "snapshots"_a = totals.snapshots, "compactions"_a = totals.compactions,
+                  "spills"_a = totals.spills, "longest_submit_ms"_a = totals.longest_submit_ms,
+                  "gpu_busy_ms"_a = totals.gpu_busy_ms);
+}
+
+py::dict capabilities(c10::DeviceIndex device) {
+  const gpu::Capabilities can = call_core([&] { return stream_at(device).capabilities(); });
+  py::list shapes;
+  for (const gpu::MatrixShape& shape : can.matrix_shapes) {
+    shapes.append(py::make_tuple(name_of(shape.input), shape.m, shape.n, shape.k));
+  }
+  return py::dict(
+      "name"_a = can.name, "driver"_a = can.driver, "is_software"_a = can.software,
+      "is_integrated"_a = can.unified_memory, "total_memory"_a = can.memory_bytes,
+      "multi_processor_count"_a = can.compute_units,
+      "max_allocation_bytes"_a = can.max_allocation_bytes, "max_push_bytes"_a = can.max_push_bytes,
+      "max_shared_bytes"_a = can.max_shared_bytes, "max_workgroup_size"_a = can.max_workgroup_size,
+      "has_subgroups"_a = can.subgroups, "subgroup_size"_a = can.subgroup_size,
+      "has_float16"_a = can.float16, "has_float16_arithmetic"_a = can.float16_arithmetic,
+      "matrix_shapes"_a = py::tuple(shapes), "has_workgroup_matrices"_a = can.workgroup_matrices,
+      "preserves_special_values"_a = can.preserves_special_values,
+      "preserves_denormals"_a = can.preserves_denormals,
+      "has_fused_multiply_add"_a = can.fused_multiply_add);
+}
+
+py::list holdings(c10::DeviceIndex device) {
+  py::list rows;
+  for (const auto& held : call_core([&] { return stream_at(device).holdings(); })) {
+    rows.append(py::make_tuple(held.name, held.used, held.bound, held.in_bytes));
+  }
+  return rows;
+}
+
+py::list stop_profile() {
+  py::list rows;
+  for (const auto& kernel : call_core([] { return stream_at(-1).stop_profile(); })) {
+    rows.append(py::make_tuple(kernel.name, kernel.start_seconds, kernel.seconds));
+  }
+  return rows;
+}
+
+void bind_process(py::module_& module) {
+  module.attr("built_for") = kBuiltFor;
+  module.attr("max_devices") = kMaxDevices;
+  module.def("device_count", [] { return call_core(runtime::device_count); });
+  module.def("in_bad_fork", runtime::in_bad_fork);
+  module.def("format_size", format_size);
+  module.def("parse_size",
+             [](const std::string& text) { return call_core([&] { return parse_size(text); }); });
+  module.def("set_tuned", set_tuned);
+}
+
+void bind_device(py::module_& module) {
+  using Index = c10::DeviceIndex;
+  module.def("is_open", [](Index device) {
+    return call_core([&] { return open_stream_at(device) != nullptr; });
+  });
+  module.def("synchronize", [](Index device) { call_core([&] { synchronize(device); }); });
+  module.def("capabilities", capabilities);
+  module.def("counters", counters);
+  module.def("holdings", holdings);
+  module.def("default_generator", [](Index device) {
+    at::Generator generator = call_core([&] { return default_generator(device); });
+    return py::reinterpret_steal<py::object>(THPGenerator_Wrap(generator));
+  });
+  module.def("memory_limit", [](Index device) {
+    return call_core([&] { return stream_at(device).memory_stats().limit_bytes; });
+  });
+  module.def("set_memory_limit", [](Index device, std::optional<int64_t> bytes) {
+    call_core([&] { stream_at(device).set_memory_limit(bytes); });
+  });
+  module.def("start_profile", [] { call_core([] { stream_at(-1).start_profile(); }); });
+  module.def("stop_profile", stop_profile);
+  module.def("lose_device", [] { call_core([] { stream_at(-1).lose_device(); }); });
+}
+
+void connect_interpreter(py::module_& module) {
+  const py::object thread = py::module_::import("threading").attr("main_thread")();
+  main_thread = thread.attr("ident").cast<unsigned long>();
+  runtime::set_interrupt_check(check_signals);
+  // This runs after atexit handlers and finalizers, which may still use tensors.
+  Py_AtExit([] {
+    runtime::set_interrupt_check([] {});
+    runtime::shut_down();
+  });
+
+  device_lost_error = PyErr_NewExceptionWithDoc(
+      "torch_keel._C.DeviceLostError", "The GPU was reset, and its tensors could not be recovered.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("DeviceLostError") = py::handle(device_lost_error);
+  set_device_lost_handler(raise_device_lost);
+}
+
+}  // namespace
+}  // namespace keel::aten
+
+PYBIND11_MODULE(_C, module) {
+  keel::aten::connect_interpreter(module);
+  keel::aten::bind_process(module);
+  keel::aten::bind_device(module);
+}

@@ -1,0 +1,99 @@
+"""float64 has no arithmetic on the device, so it reaches the fallback from any operator."""
+
+import warnings
+
+import pytest
+import torch
+import torch.nn.functional as F
+from oracle import check, gapped
+
+pytestmark = [pytest.mark.fallback, pytest.mark.filterwarnings("ignore:keel")]
+
+EXACT = (1e-12, 1e-12)
+
+
+def doubles(*shape):
+    return torch.randn(shape, dtype=torch.float64)
+
+
+def test_each_call_counts_and_the_first_warns():
+    library = torch.library.Library("keel_test", "DEF")
+    library.define("twice(Tensor x) -> Tensor")
+    library.impl("twice", lambda x: x * 2, "CPU")
+    x = torch.ones(2, device="keel")
+    before = torch.keel.stats()["cpu_fallbacks"]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = [torch.ops.keel_test.twice(x) for _ in range(3)]
+    assert ["keel_test::twice runs on the CPU" in str(w.message) for w in caught] == [True]
+    assert torch.keel.stats()["cpu_fallbacks"] == before + 3
+    assert results[2].is_keel
+    assert results[2].tolist() == [2, 2]
+
+
+def test_results_and_gradients():
+    check(
+        lambda a, b: (a @ b).sin().sum(0),
+        doubles(3, 4).requires_grad_(),
+        doubles(4, 2),
+        tolerance=EXACT,
+    )
+    check(lambda x: x * 2.5 + 1j, torch.randn(4, dtype=torch.complex64).conj().resolve_conj())
+
+
+def test_in_place_and_out_arguments_are_written_back():
+    check(lambda x, y: x.add_(y), gapped(doubles(3, 4)), doubles(4))
+    check(lambda x: x[::2].mul_(x[1::2]), doubles(8))
+    check(lambda x, out: torch.neg(x, out=out), doubles(3, 4), doubles(0))
+    x = doubles(3).to("keel")
+    version = x._version
+    assert x.neg_() is x
+    assert x._version == version + 1
+
+
+def test_running_statistics_are_written_back():
+    def normalise(x, mean, variance):
+        return F.batch_norm(x, mean, variance, training=True)
+
+    check(normalise, doubles(5, 3), doubles(3), doubles(3).abs(), tolerance=EXACT)
+
+
+def test_tensor_lists_are_written_back():
+    def unscale(gradients, found, scale):
+        torch._amp_foreach_non_finite_check_and_unscale_(gradients, found, scale)
+
+    check(unscale, [doubles(3), doubles(2) / 0], torch.zeros(1), torch.full((1,), 0.5))
+
+
+def test_overlap_is_refused_as_on_the_cpu():
+    x = doubles(8).to("keel")
+    with pytest.raises(RuntimeError, match="single memory location"):
+        x[1:].add_(x[:-1])
+
+
+def test_mixed_devices_are_refused():
+    square = torch.eye(2, dtype=torch.float64)
+    with pytest.raises(RuntimeError, match="same device"):
+        torch.linalg.solve_triangular(square.to("keel"), square, upper=True)
+    check(lambda x: x[torch.tensor([1, 0])] * torch.tensor(2.0), square)
+
+
+def test_random_operators_follow_the_device_generator():
+    x = torch.ones(64, dtype=torch.float64, device="keel")
+    host_state = torch.get_rng_state()
+    for draw in (torch.poisson, lambda t: torch.native_dropout(t, 0.5, True)[0]):
+        state = torch.keel.get_rng_state()
+        first, second = draw(x).tolist(), draw(x).tolist()
+        torch.keel.set_rng_state(state)
+        assert draw(x).tolist() == first != second
+    assert torch.equal(torch.get_rng_state(), host_state)
+    seeded = [torch.poisson(x, torch.Generator("keel").manual_seed(3)).tolist() for _ in range(2)]
+    assert seeded[0] == seeded[1]
+    with pytest.raises(RuntimeError, match="device type for generator"):
+        torch.poisson(x, torch.Generator())
+
+
+def test_device_arguments():
+    indices = torch.tril_indices(3, 3, device="keel")
+    assert indices.is_keel
+    assert torch.equal(indices.cpu(), torch.tril_indices(3, 3))

@@ -1,0 +1,91 @@
+import gc
+
+import pytest
+import torch
+
+MIB = 2**20
+
+
+@pytest.fixture(autouse=True)
+def default_limit():
+    gc.collect()
+    yield
+    torch.keel.set_memory_limit(None)
+
+
+def test_figures_follow_tensors():
+    before = torch.keel.memory_allocated()
+    torch.keel.reset_peak_memory_stats()
+    x = torch.ones(MIB, device="keel")
+    assert x[5].item() == 1
+    assert torch.keel.memory_allocated() == before + 4 * MIB
+    assert torch.accelerator.memory_allocated() == before + 4 * MIB
+    assert torch.keel.memory_stats()["allocated_bytes.all.current"] == before + 4 * MIB
+    assert torch.keel.max_memory_reserved() >= torch.keel.memory_reserved() >= 4 * MIB
+    del x
+    assert torch.keel.memory_allocated() == before
+    assert torch.keel.max_memory_allocated() == before + 4 * MIB
+    torch.keel.reset_peak_memory_stats()
+    assert torch.keel.max_memory_allocated() == before
+
+
+def test_empty_cache_returns_memory():
+    torch.keel.empty_cache()
+    before = torch.keel.memory_reserved()
+    assert torch.ones(before // 4 + MIB, device="keel")[0].item() == 1
+    assert torch.keel.memory_reserved() > before
+    torch.keel.empty_cache()
+    assert torch.keel.memory_reserved() <= before
+
+
+@pytest.mark.parametrize("elements", [2**40, 2**60])
+def test_too_large_an_allocation_raises_and_work_goes_on(elements):
+    with pytest.raises(torch.OutOfMemoryError, match="keel"):
+        torch.empty(elements, device="keel")
+    assert torch.ones(2, device="keel").tolist() == [1, 1]
+
+
+def test_the_limit_is_enforced_at_the_line_that_asks():
+    torch.keel.empty_cache()
+    limit = torch.keel.memory_reserved() + 64 * MIB
+    torch.keel.set_memory_limit(f"{limit // MIB} MiB")
+    free, total = torch.keel.mem_get_info()
+    assert 0 < free <= limit < total
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.empty(free + MIB, dtype=torch.uint8, device="keel")
+    assert torch.ones(MIB, device="keel")[-1].item() == 1
+
+
+def test_the_limit_as_a_fraction():
+    torch.keel.set_per_process_memory_fraction(0.25)
+    assert torch.keel.get_per_process_memory_fraction() == pytest.approx(0.25)
+    with pytest.raises(ValueError, match="fraction"):
+        torch.keel.set_per_process_memory_fraction(1.5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "error"), [("plenty", ValueError), (-1, ValueError), (0.5, TypeError)]
+)
+def test_bad_limits_are_refused(limit, error):
+    with pytest.raises(error):
+        torch.keel.set_memory_limit(limit)
+
+
+def test_the_summary_names_the_device_and_its_caches():
+    summary = torch.keel.memory_summary()
+    assert torch.keel.get_device_name() in summary
+    assert (
+        len(summary.splitlines())
+        > len(torch.keel.memory_summary(abbreviated=True).splitlines()) + 2
+    )
+
+
+def test_pinned_memory():
+    x = torch.arange(6.0)
+    pinned = x.pin_memory()
+    assert pinned[2:].is_pinned()
+    assert not x.is_pinned()
+    assert torch.empty(3, pin_memory=True).is_pinned()
+    back = pinned.to("keel", non_blocking=True).to("cpu", non_blocking=True)
+    torch.keel.synchronize()
+    assert torch.equal(back, x)

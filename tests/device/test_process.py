@@ -1,0 +1,106 @@
+"""Importing, forking, signals and exit. Each test starts an interpreter, which is slow."""
+
+import pytest
+import torch
+from processes import run_python
+from torch_keel import _C, _loader
+
+# Records work far faster than any device can run it.
+BUSY = """
+x = torch.ones(2048, 2048, device="keel")
+def record_a_lot():
+    for _ in range(40):
+        x.copy_(x.t().contiguous())
+"""
+
+
+def test_importing_and_seeding_leave_the_gpu_closed():
+    run_python(
+        """
+        torch.manual_seed(1)
+        assert torch.keel.is_available()
+        torch.keel.synchronize(), torch.keel.empty_cache(), torch.keel.get_rng_state()
+        assert torch.keel.memory_allocated() == torch.keel.stats()["dispatches"] == 0
+        torch.ones(2, requires_grad=True).sum().backward()
+        assert not torch.keel.is_initialized()
+
+        x = torch.eye(2, dtype=torch.float64).to("keel")
+        assert torch.keel.is_initialized()
+        try:
+            x.sin()
+        except NotImplementedError as error:
+            assert "aten::sin" in str(error) and "KEEL_FALLBACK=error" in str(error)
+        else:
+            raise SystemExit("the fallback ran")
+        """,
+        KEEL_FALLBACK="error",
+    )
+
+
+def test_without_a_driver(tmp_path):
+    missing = str(tmp_path / "no_driver.json")
+    printed = run_python(
+        """
+        assert not torch.keel.is_available() and torch.keel.device_count() == 0
+        torch.manual_seed(0)
+        for _ in range(2):
+            try:
+                torch.ones(1, device="keel")
+            except RuntimeError as error:
+                print(error)
+        torch.ones(2, requires_grad=True).sum().backward()
+        """,
+        VK_DRIVER_FILES=missing,
+        VK_ICD_FILENAMES=missing,
+    )
+    assert "Vulkan driver" in printed
+    assert "install" in printed.lower()
+
+
+def test_a_forked_child_cannot_use_or_harm_the_device():
+    printed = run_python(
+        """
+        import os, sys
+        x, y = torch.ones(3, device="keel"), torch.ones(3, device="keel")
+        if os.fork() == 0:
+            del y
+            torch.manual_seed(0)
+            try:
+                x.cpu()
+            except RuntimeError as error:
+                print(error)
+            sys.exit(0)
+        assert os.wait()[1] == 0
+        print(y.tolist())
+        """
+    )
+    assert "fork" in printed
+    assert printed.endswith("[1.0, 1.0, 1.0]")
+
+
+def test_ctrl_c_interrupts_a_wait_and_exit_drops_the_rest():
+    printed = run_python(
+        BUSY
+        + """
+import atexit, os, signal, threading
+atexit.register(lambda: print("exiting"))
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    while True:
+        record_a_lot()
+        torch.keel.synchronize()
+except KeyboardInterrupt:
+    print("interrupted")
+print(x[0, 0].item())
+record_a_lot()
+torch.keel.Event().record()
+"""
+    )
+    assert printed.split() == ["interrupted", "1.0", "exiting"]
+
+
+def test_another_torch_release_is_refused(monkeypatch):
+    assert _C.built_for.endswith(_loader._built_for(_C.__file__))
+    monkeypatch.setattr(torch, "__version__", "2.99.0")
+    with pytest.raises(ImportError, match=r"but torch 2\.99\.0 is installed.*make setup"):
+        _loader.load_extension()
