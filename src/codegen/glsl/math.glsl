@@ -1,20 +1,20 @@
 // Keel's math library. Shaders call these, never GLSL's own functions of the same names, whose
-// error and special values Vulkan leaves open.
+// error and special values Vulkan leaves open. docs/kernels/math.md has the measured errors.
+//
+//   m_div m_sqrt m_rsqrt m_max m_min m_copysign
+//   m_exp m_exp2 m_expm1 m_tanh m_sigmoid m_log m_log2 m_log10 m_log1p m_pow m_sin m_cos m_tan
+//
+// Rarer functions have files of their own in math/.
 #ifndef KEEL_MATH_GLSL
 #define KEEL_MATH_GLSL
 
-float m_div(float a, float b) { return a / b; }
-float m_sqrt(float x) { return sqrt(x); }
-float m_rsqrt(float x) { return inversesqrt(x); }
-float m_exp(float x) { return exp(x); }
-float m_exp2(float x) { return exp2(x); }
-float m_log(float x) { return log(x); }
-float m_log1p(float x) { return log(1.0 + x); }
-float m_sin(float x) { return sin(x); }
-float m_cos(float x) { return cos(x); }
-float m_pow(float a, float b) { return pow(a, b); }
-float m_tanh(float x) { return tanh(x); }
-float m_max(float a, float b) { return a > b || isnan(a) ? a : b; }
-float m_min(float a, float b) { return a < b || isnan(a) ? a : b; }
+#include "codegen/glsl/math/basic.glsl"
+#include "codegen/glsl/math/fits/common.glsl"
+
+#include "codegen/glsl/math/exponential.glsl"
+#include "codegen/glsl/math/logarithm.glsl"
+#include "codegen/glsl/math/trigonometric.glsl"
+
+#include "codegen/glsl/math/power.glsl"
 
 #endif
