@@ -1,0 +1,98 @@
+// Mathematical functions, signs, rounding and the parts of a float.
+#include <ATen/ops/neg_meta.h>
+
+#include <cmath>
+#include <limits>
+
+#include "aten/pointwise/registration.h"
+
+namespace keel::aten {
+namespace {
+
+using codegen::Formula;
+using Iterator = at::TensorIteratorBase;
+using Replacement = std::optional<double>;
+
+const Formula& kRoundFraction = ops::formula("round_fraction");
+const Formula& kRoundMultiple = ops::formula("round_multiple");
+const Formula& kNanToNum = ops::formula("nan_to_num");
+const Formula& kMantissa = ops::formula("mantissa");
+const Formula& kExponent = ops::formula("exponent");
+const Formula& kNextAfterF32 = ops::formula("nextafter_f32");
+const Formula& kNextAfterF16 = ops::formula("nextafter_f16");
+const Formula& kNextAfterBF16 = ops::formula("nextafter_bf16");
+
+void round_decimals(Iterator& iterator, const Tensor& /*self*/, int64_t decimals) {
+  const auto scale = static_cast<float>(std::pow(10.0, std::abs(static_cast<double>(decimals))));
+  MapCall(iterator).parameter(scale).run(decimals < 0 ? kRoundMultiple : kRoundFraction);
+}
+
+double largest_finite(at::ScalarType type) {
+  if (type == at::kHalf) return std::numeric_limits<at::Half>::max();
+  if (type == at::kBFloat16) return std::numeric_limits<at::BFloat16>::max();
+  return std::numeric_limits<float>::max();
+}
+
+void nan_to_num(Iterator& iterator, const Tensor& self, Replacement nan, Replacement positive,
+                Replacement negative) {
+  MapCall call(iterator);
+  if (!self.is_floating_point()) return call.run(codegen::kCopy);
+  const double largest = largest_finite(call.compute());
+  call.number(nan.value_or(0)).number(positive.value_or(largest));
+  call.number(negative.value_or(-largest)).run(kNanToNum);
+}
+
+void next_after(Iterator& iterator, const Tensor& /*self*/, const Tensor& /*other*/) {
+  MapCall call(iterator);
+  if (call.compute() == at::kHalf) return call.run(kNextAfterF16);
+  call.run(call.compute() == at::kBFloat16 ? kNextAfterBF16 : kNextAfterF32);
+}
+
+std::tuple<Tensor&, Tensor&> frexp_out(const Tensor& self, Tensor& mantissa, Tensor& exponent) {
+  TORCH_CHECK(self.is_floating_point(), "torch.frexp() only supports floating-point dtypes");
+  TORCH_CHECK(mantissa.dtype() == self.dtype(), "torch.frexp() expects mantissa to have dtype ",
+              self.dtype(), " but got ", mantissa.dtype());
+  TORCH_CHECK(exponent.dtype() == at::kInt,
+              "torch.frexp() expects exponent to have int dtype but got ", exponent.dtype());
+  const auto extract = [&](const Formula& part, const Tensor& out) {
+    at::TensorIteratorConfig config;
+    config.check_all_same_dtype(false).add_output(out).add_const_input(self);
+    MapCall(config.build(), self.scalar_type()).run(part);
+  };
+  // The mantissa may overwrite the input.
+  extract(kExponent, exponent);
+  extract(kMantissa, mantissa);
+  return {mantissa, exponent};
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+  for (const Formula& function : ops::real_functions()) {
+    if (function.arity == 1) {
+      add_formulas<UnaryReal<>>(library, {function.name});
+    } else {
+      add_formulas<BinaryReal>(library, {function.name});
+    }
+  }
+  add_pointwise<BinaryReal>(library, "copysign.Tensor", Apply("copysign"), "out");
+  add_pointwise<BinaryReal>(library, "xlogy.Tensor", Apply("xlogy"), "OutTensor");
+  add_structured<BinaryReal>(library, {"ldexp.Tensor", "ldexp_", "ldexp.out"}, Apply("ldexp"));
+  add_formulas<Binary<>>(library, {"hypot", "logaddexp", "logaddexp2", "gcd", "lcm"},
+                         Apply::Bools::Refused);
+  add_pointwise<Binary<>>(library, "nextafter", next_after);
+
+  add_formulas<at::meta::structured_neg>(library, {"neg"});
+  add_formulas<Unary<>>(library, {"abs", "floor", "ceil", "round", "trunc", "frac"},
+                        Apply::Bools::Refused);
+  add_formulas<Unary<>>(library, {"sign"});
+  add_pointwise<Unary<>>(library, "sgn", Apply("sign"));
+  add_pointwise<Unary<int64_t>>(library, "round.decimals", round_decimals);
+  add_pointwise<Unary<Replacement, Replacement, Replacement>>(library, "nan_to_num", nan_to_num);
+  add_operator(library, "frexp.Tensor_out", frexp_out);
+  add_structured<Unary<>>(
+      library, {.out = "conj_physical.out"},
+      [](Iterator& iterator, const Tensor& /*self*/) { MapCall(iterator).run(codegen::kCopy); });
+}
+
+}  // namespace keel::aten

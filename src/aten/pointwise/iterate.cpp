@@ -1,0 +1,121 @@
+#include "aten/pointwise/iterate.h"
+
+#include <ATen/Dispatch.h>
+#include <c10/core/DynamicCast.h>
+
+#include "aten/common/tensors.h"
+
+namespace keel::aten {
+namespace {
+
+// The iterator lists the innermost dimension first, and counts strides in bytes.
+View view_of_operand(const at::TensorIteratorBase& iterator, int index) {
+  View view;
+  view.data = memory::Pointer::from_raw(iterator.data_ptr(index));
+  view.dtype = dtype_of(iterator.tensor_base(index).scalar_type());
+  const int shift = std::countr_zero(static_cast<uint64_t>(size_of(view.dtype)));
+  for (int dim = iterator.ndim(); dim-- > 0;) {
+    view.sizes.push_back(iterator.shape()[dim]);
+    view.strides.push_back(iterator.strides(index)[dim] >> shift);
+  }
+  return view;
+}
+
+at::Scalar value_of(const at::TensorBase& tensor) {
+  const at::ScalarType type = tensor.scalar_type();
+  const void* data = tensor.const_data_ptr();
+  if (at::isFloatingType(type)) return c10::fetch_and_cast<double>(type, data);
+  if (at::isComplexType(type)) throw Unsupported("no arithmetic on {}", c10::toString(type));
+  return c10::fetch_and_cast<int64_t>(type, data);
+}
+
+double round_to(at::ScalarType type, double value) {
+  const auto single = static_cast<float>(value);
+  if (type == at::kHalf) return static_cast<float>(at::Half(single));
+  if (type == at::kBFloat16) return static_cast<float>(at::BFloat16(single));
+  return single;
+}
+
+}  // namespace
+
+MapCall::MapCall(const at::TensorIteratorBase& iterator, at::ScalarType compute)
+    : stream_(&stream_of(iterator.tensor_base(0))),
+      output_(view_of_operand(iterator, 0)),
+      compute_(compute) {
+  for (int index = iterator.noutputs(); index < iterator.ntensors(); ++index) {
+    const at::TensorBase& tensor = iterator.tensor_base(index);
+    if (tensor.is_privateuseone()) {
+      input(view_of_operand(iterator, index));
+    } else {
+      TORCH_CHECK(tensor.is_cpu() && tensor.dim() == 0,
+                  "Expected all tensors to be on the same device, but found at least two devices, "
+                  "keel and ",
+                  tensor.device(), "!");
+      number(value_of(tensor));
+    }
+  }
+}
+
+MapCall::MapCall(runtime::Stream& stream, const View& output, at::ScalarType compute)
+    : stream_(&stream), output_(output), compute_(compute) {}
+
+MapCall& MapCall::input(const View& view) {
+  inputs_.push_back(view);
+  return *this;
+}
+
+MapCall& MapCall::number(const at::Scalar& value) {
+  if (at::isFloatingType(compute_)) {
+    inputs_.push_back(value.toDouble());
+    to_round_.set(inputs_.size() - 1);
+  } else if (compute_ == at::kBool) {
+    inputs_.push_back(int64_t{value.toBool()});
+  } else if (value.type() == at::kUInt64) {
+    inputs_.push_back(static_cast<int64_t>(value.toUInt64()));
+  } else {
+    inputs_.push_back(value.toLong());
+  }
+  return *this;
+}
+
+MapCall& MapCall::parameter(const at::Scalar& value) {
+  if (!at::isFloatingType(compute_)) return number(checked_cast(value, compute_));
+  inputs_.push_back(double{value.toFloat()});
+  return *this;
+}
+
+MapCall& MapCall::unrounded() {
+  to_round_.reset();
+  return *this;
+}
+
+bool MapCall::is_integer_zero(size_t index) const {
+  const auto* value = std::get_if<int64_t>(&inputs_[index]);
+  if (value == nullptr) return false;
+  const size_t dropped_bits = 64 - (8 * c10::elementSize(compute_));
+  return static_cast<uint64_t>(*value) << dropped_bits == 0;
+}
+
+void MapCall::run(const codegen::Formula& formula) {
+  const DType compute = dtype_of(compute_);
+  if (compute > DType::F32) throw Unsupported("no arithmetic on {}", c10::toString(compute_));
+  if ((is_real(compute) ? formula.real : formula.integer) == nullptr) {
+    refuse_type(formula.name, compute_);
+  }
+  TORCH_INTERNAL_ASSERT(inputs_.size() == formula.arity, formula.name);
+  for (size_t index = 0; to_round_.any() && index < inputs_.size(); ++index) {
+    if (to_round_[index]) inputs_[index] = round_to(compute_, std::get<double>(inputs_[index]));
+  }
+  stream_->map(formula, compute, output_, std::span(inputs_.data(), inputs_.size()));
+}
+
+at::Scalar checked_cast(const at::Scalar& value, at::ScalarType type) {
+  return AT_DISPATCH_ALL_TYPES_AND3(at::kBool, at::kHalf, at::kBFloat16, type, "checked_cast",
+                                    [&] { return at::Scalar(value.to<scalar_t>()); });
+}
+
+void refuse_type(const char* op, at::ScalarType type) {
+  C10_THROW_ERROR(NotImplementedError, c10::str('"', op, "\" not implemented for '", type, "'"));
+}
+
+}  // namespace keel::aten
