@@ -1,34 +1,23 @@
 // A batch of products of strided matrices.
 
-#include "ops/tile/output.glsl"
 #include "ops/tile/tile.glsl"
 
-// Strides are those of the batch, the line (a row of A, a column of B) and k.
-struct Args {
-  Output result;
-  Address a;
-  Address b;
-  uvec3 a_strides;
-  uvec3 b_strides;
-  TileGrid grid;
-  uint batches;
-};
-#include "codegen/glsl/arguments.glsl"
+// After tile.glsl, which enables extensions.
+#include "ops/matmul/arguments.glsl"
 
-#define CursorA Address
-#define CursorB Address
+// Cursors count elements: whole addresses would take twice the registers.
+#define CursorA uint
+#define CursorB uint
 
-Address open(Address base, uvec3 strides, uint line, uint k) {
-  return ADVANCE(IN, base, offset_in(strides, uvec3(tile.batch, line, k)));
-}
-Address open_a(uint m, uint k) { return open(args.a, args.a_strides, m, k); }
-Address open_b(uint n, uint k) { return open(args.b, args.b_strides, n, k); }
+uint open_a(uint m, uint k) { return offset_in(args.a_strides, uvec3(tile.batch, m, k)); }
+uint open_b(uint n, uint k) { return offset_in(args.b_strides, uvec3(tile.batch, n, k)); }
 
-Piece fetch_a(Address at) { return A_WIDTH == 1 ? load_narrow(at) : load_wide(at); }
-Piece fetch_b(Address at) { return B_WIDTH == 1 ? load_narrow(at) : load_wide(at); }
+Piece fetch(Address at, uint width) { return width == 1 ? load_narrow(at) : load_wide(at); }
+Piece fetch_a(uint at) { return fetch(ADVANCE(IN, args.a, at), A_WIDTH); }
+Piece fetch_b(uint at) { return fetch(ADVANCE(IN, args.b, at), B_WIDTH); }
 
-void advance_a(inout Address at) { at = ADVANCE(IN, at, TILE_K * args.a_strides.z); }
-void advance_b(inout Address at) { at = ADVANCE(IN, at, TILE_K * args.b_strides.z); }
+void advance_a(inout uint at) { at += TILE_K * args.a_strides.z; }
+void advance_b(inout uint at) { at += TILE_K * args.b_strides.z; }
 
 void store_result(uint m, uint n, vec4 sums) {
   const uint matrix = tile.split * args.batches + tile.batch;

@@ -7,11 +7,9 @@
 
 namespace keel::ops {
 
-// Multiplies `a` [batch, m, k] by `b` [batch, k, n], which have one real type and any strides. The
-// target may have another real type, and must not overlap them. Any size may be 0.
+// Multiplies `a` [batch, m, k] by `b` [batch, k, n], which have one type and any strides. Any size
+// may be 0. The target must not overlap them, and may have another type of the same kind. Integers
+// wrap, and take no addend or scale.
 void matmul(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output);
-
-// The same for integers, in wrapping arithmetic. The target may be wider than the operands.
-void integer_matmul(runtime::Stream& stream, const View& a, const View& b, const View& target);
 
 }  // namespace keel::ops

@@ -80,6 +80,12 @@ void store_strip(TileGrid grid, uint strip, uint first_row) {
   }
 }
 
+// Unlike subgroupBarrier(), this does not wait for stores to device memory.
+void share_in_subgroup() {
+  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared,
+                 gl_SemanticsAcquireRelease);
+}
+
 void store_sums(TileGrid grid) {
   const uint strip = gl_SubgroupID * STRIP_SIZE;
   barrier();
@@ -87,8 +93,8 @@ void store_sums(TileGrid grid) {
     [[unroll]] for (uint j = 0; j < FRAGMENTS_N; ++j) {
       coopMatStore(sums[i][j], tiles, strip + j * FRAGMENT_N / 4, STRIP_PITCH, ROW_MAJOR);
     }
-    subgroupBarrier();
+    share_in_subgroup();
     store_strip(grid, strip, tile.m + part_row() + i * FRAGMENT_M);
-    subgroupBarrier();
+    share_in_subgroup();
   }
 }

@@ -34,13 +34,28 @@ void define_output(codegen::Variant& variant, const ProductOutput& output) {
       .define("HAS_ADDEND", wide && output.addend);
 }
 
+void with_splits(runtime::Stream& stream, int64_t splits, const ProductOutput& output,
+                 const std::function<void(const ProductOutput&)>& multiply) {
+  if (splits == 1) {
+    multiply(output);
+    return;
+  }
+  const Dims& sizes = output.target.sizes;
+  const runtime::Scratch partials =
+      stream.scratch(DType::F32, {splits, sizes[0], sizes[1], sizes[2]});
+  multiply({.target = View::contiguous(partials.view().data, DType::F32,
+                                       {splits * sizes[0], sizes[1], sizes[2]})});
+  sum_splits(stream, partials.view(), output);
+}
+
 void sum_splits(runtime::Stream& stream, const View& partials, const ProductOutput& output) {
-  constexpr int64_t kThreads = 64;
+  constexpr int64_t kThreads = 128;
   const Dims& sizes = output.target.sizes;
   const int64_t quads_in_row = ceil_div(sizes[2], 4);
   const int64_t quads = sizes[0] * sizes[1] * quads_in_row;
   codegen::Variant variant("ops/tile/sum_splits.comp", kThreads);
-  define_output(variant, output);
+  const int64_t team = partials.sizes[0] > 16 ? 16 : 1;
+  define_output(variant.define("TEAM", team), output);
   runtime::Launch launch = stream.launch(variant);
   bind_output(launch, output);
   launch.reads(partials)
@@ -51,7 +66,7 @@ void sum_splits(runtime::Stream& stream, const View& partials, const ProductOutp
       .divisor(quads_in_row)
       .divisor(sizes[1])
       .cost(to_u32(partials.numel()))
-      .dispatch(ceil_div(quads, kThreads));
+      .dispatch(ceil_div(quads, kThreads / team));
 }
 
 }  // namespace keel::ops

@@ -16,6 +16,7 @@ uint offset_in(uvec3 strides, uvec3 at) {
   return at.x * strides.x + at.y * strides.y + at.z * strides.z;
 }
 
+#if IS_REAL(OUT)
 // Stores the first `count` (at least one) of four sums that are neighbours in a row.
 void store_output(Output o, uvec3 at, uint count, vec4 sums) {
   vec4 values = sums * o.alpha;
@@ -36,5 +37,6 @@ void store_output(Output o, uvec3 at, uint count, vec4 sums) {
   }
 #endif
 }
+#endif
 
 #endif

@@ -1,6 +1,7 @@
 // Where a product goes, and the second half of a product that was split along k.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "memory/view.h"
@@ -22,6 +23,11 @@ void define_output(codegen::Variant& variant, const ProductOutput& output);
 
 // Appends the strides of a view of three dimensions, as a uvec3.
 void bind_strides(runtime::Launch& launch, const View& view);
+
+// Calls `multiply` with where it should store: `output` itself if there is one split, and otherwise
+// fp32 partial sums of [splits * batch, m, n], which are then added up.
+void with_splits(runtime::Stream& stream, int64_t splits, const ProductOutput& output,
+                 const std::function<void(const ProductOutput&)>& multiply);
 
 // Adds up contiguous fp32 `partials` of [splits, batch, m, n] in a fixed order.
 void sum_splits(runtime::Stream& stream, const View& partials, const ProductOutput& output);

@@ -24,9 +24,10 @@ uvec2 OF(place)(uint i) {
 
 // Lines past the end repeat the last ones. What they add up to is never stored.
 void OF(open_pieces)(uint first_line, uint lines, uint k) {
+  const uint last = ALONG_K ? lines - 1 : (lines - 1) / WIDTH * WIDTH;
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
     const uvec2 at = OF(place)(i);
-    OF(cursors)[i] = OF(open)(min(first_line + at.x, lines - (ALONG_K ? 1 : WIDTH)), k + at.y);
+    OF(cursors)[i] = OF(open)(min(first_line + at.x, last), k + at.y);
   }
 }
 

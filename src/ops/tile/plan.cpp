@@ -79,17 +79,21 @@ void set_splits(TilePlan& plan, int64_t wanted) {
 double estimate_cycles(const TilePlan& plan, const Candidate& candidate, int64_t units) {
   const TileShape& shape = plan.shape;
   const double rate = plan.core == TileCore::Matrix ? kMatrixRate : kFmaRate;
-  const double step = static_cast<double>(shape.m * shape.n * shape.k) / (rate * candidate.efficiency);
+  const double step =
+      static_cast<double>(shape.m * shape.n * shape.k) / (rate * candidate.efficiency);
   const double steps = static_cast<double>(plan.k_per_split) / static_cast<double>(shape.k);
   const double store = static_cast<double>(shape.m * shape.n) * 4 / kBytesPerCycle / 4;
   // Tiles that share a unit share its arithmetic, and hide each other's latency.
   const auto wave = [&](int64_t tiles) {
     const auto count = static_cast<double>(tiles);
-    return tiles == 0 ? 0 : kTileLatency + (count * store) + (steps * std::max((count + 0.2) * step, kStepLatency));
+    return tiles == 0 ? 0
+                      : kTileLatency + (count * store) +
+                            (steps * std::max((count + 0.2) * step, kStepLatency));
   };
   const int64_t tiles = ceil_div(plan.groups(), units);
   const int64_t full_waves = tiles / candidate.resident;
-  double cycles = (static_cast<double>(full_waves) * wave(candidate.resident)) + wave(tiles % candidate.resident);
+  double cycles = (static_cast<double>(full_waves) * wave(candidate.resident)) +
+                  wave(tiles % candidate.resident);
   if (plan.splits > 1) {
     const TileProblem& problem = plan.problem;
     const auto partials = static_cast<double>(plan.splits * problem.batch * problem.m * problem.n);

@@ -55,8 +55,8 @@ struct TilePlan {
   int64_t splits = 1;
   int64_t k_per_split = 0;  // a multiple of shape.k
 
-  // An operand may be wide if its extent (k, or else m or n) is a multiple of `width`; otherwise
-  // its pieces are single elements. The result has the same bits either way.
+  // A wide operand is fetched `width` elements at a time, and another one by one. The result has
+  // the same bits either way.
   codegen::Variant variant(const char* shader, bool a_wide, bool b_wide) const;
   TileGrid grid() const;
   int64_t groups() const;

@@ -1,4 +1,5 @@
-// Adds up the partial products of a split along k. A thread takes four neighbours in a row.
+// Adds up the partial products of a split along k. A team of TEAM threads takes four neighbours
+// in a row.
 
 #include "ops/tile/output.glsl"
 
@@ -26,25 +27,36 @@ vec4 load_partial(uint index, uint count) {
 #endif
 }
 
-void run(uint group) {
-  uint row = group * WORKGROUP_SIZE + THREAD;
-  if (row >= args.quads) return;
-  const uint n = peel(row, args.quads_in_row) * 4;
-  const uint count = args.n - n;
-  const uint first = row * args.n + n;
+vec4 sum_share(uint first, uint count, uint split) {
   vec4 sums = vec4(0);
-  uint split = 0;
   // Several loads in flight at once hide their latency.
-  for (; split + 8 <= args.splits; split += 8) {
-    vec4 parts[8];
-    [[unroll]] for (uint i = 0; i < 8; ++i) {
-      parts[i] = load_partial(first + (split + i) * args.split_stride, count);
+  for (; split < args.splits; split += 4 * TEAM) {
+    vec4 parts[4];
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+      const uint part = split + i * TEAM;
+      parts[i] = vec4(0);
+      if (part < args.splits) parts[i] = load_partial(first + part * args.split_stride, count);
     }
-    [[unroll]] for (uint i = 0; i < 8; ++i)
-      sums += parts[i];
+    sums += (parts[0] + parts[1]) + (parts[2] + parts[3]);
   }
-  for (; split < args.splits; ++split)
-    sums += load_partial(first + split * args.split_stride, count);
+  return sums;
+}
+
+const uint TEAMS = WORKGROUP_SIZE / TEAM;
+shared vec4 shares[WORKGROUP_SIZE];
+
+void run(uint group) {
+  const uint quad = group * TEAMS + THREAD % TEAMS;
+  uint row = min(quad, args.quads - 1);
+  const uint n = peel(row, args.quads_in_row) * 4;
+  vec4 sums = sum_share(row * args.n + n, args.n - n, THREAD / TEAMS);
+#if TEAM > 1
+  shares[THREAD] = sums;
+  barrier();
+  if (THREAD >= TEAMS) return;
+  [[unroll]] for (uint i = 1; i < TEAM; ++i)
+    sums += shares[i * TEAMS + THREAD];
+#endif
   const uint m = peel(row, args.m);
-  store_output(args.result, uvec3(row, m, n), count, sums);
+  if (quad < args.quads) store_output(args.result, uvec3(row, m, n), args.n - n, sums);
 }

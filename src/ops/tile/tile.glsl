@@ -11,8 +11,9 @@
 //   the same for B, with open_b(uint n, uint k)
 //   void store_result(uint m, uint n, vec4 sums)     C[m, n] to C[m, n + 3]
 //
-// Only pieces that lie wholly inside the operand are fetched, so loaders need no bounds checks of
-// their own. A cursor may be opened or advanced beyond the last k, and is then never fetched.
+// Only pieces that start inside the operand are fetched, at multiples of their width. If the width
+// does not divide the extent, the loader must give zeros past the last k, and may give anything
+// past the last m or n. A cursor may be opened or advanced beyond the last k, but is not fetched.
 // store_result gets m and n in range and n a multiple of 4, but n + 1 to n + 3 may be out of range.
 // It is inlined up to 32 times, so keep it short. All may read `tile` (see grid.glsl).
 //
