@@ -1,0 +1,3 @@
+from torch_keel.cli import main
+
+raise SystemExit(main())

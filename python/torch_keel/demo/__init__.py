@@ -1,0 +1,1 @@
+"""PyTorch's quickstart tutorial on Fashion-MNIST."""
