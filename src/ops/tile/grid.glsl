@@ -18,6 +18,7 @@ struct Tile {
   uint n;
   uint k_begin;
   uint k_end;
+  uint k;  // where the step that is being fetched starts
 };
 Tile tile;
 

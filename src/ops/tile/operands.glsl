@@ -36,14 +36,17 @@ uint fetch_first(TileGrid grid, uint first_column) {
   const uint k = tile.k_begin + others * TILE_K;
   open_pieces_a(tile.m, grid.m, k);
   open_pieces_b(first_column, grid.n, k);
+  tile.k = k;
   fetch_partial_a(tile.k_end - k);
   fetch_partial_b(tile.k_end - k);
   open_pieces_a(tile.m, grid.m, tile.k_begin);
   open_pieces_b(first_column, grid.n, tile.k_begin);
+  tile.k = tile.k_begin;
   return others;
 }
 
 void fetch_next() {
   fetch_and_advance_a();
   fetch_and_advance_b();
+  tile.k += TILE_K;
 }

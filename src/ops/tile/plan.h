@@ -19,6 +19,7 @@ struct TileProblem {
   bool a_along_k = true;  // neighbours in memory differ in k, rather than in m or n
   bool b_along_k = false;
   bool may_split = false;  // the caller can add up partial sums over k: see ops/tile/output.h
+  bool gathers = false;    // a column of B costs registers, so a thread should fetch from only one
 };
 
 enum class TileCore : uint8_t {
