@@ -11,7 +11,7 @@ struct Args {
   Address totals;  // [row][segment]
   uint states;     // the source and the target are themselves totals, with strides in words
   uint rows;
-  uint length;
+  uint row_length;
   uint thread_bits;  // log2 of the threads in a row
   uint rows_adjacent;
   uint tiles;
@@ -66,7 +66,7 @@ void run(uint group) {
   State carried = identity();
   if (used && args.target != 0 && segment > 0) carried = decode_state(load_words4(total - 16));
   const uint begin = segment * args.tiles * threads * ITEMS;
-  const uint length = min(args.tiles * threads * ITEMS, args.length - begin);
+  const uint length = min(args.tiles * threads * ITEMS, args.row_length - begin);
   for (uint tile = 0; tile < length; tile += threads * ITEMS) {
     const uint first = tile + lane * ITEMS;
     State items[ITEMS];

@@ -6,7 +6,7 @@ struct Args {
   Address sorted;
   Address values;
   uint index_bytes;
-  uint length;
+  uint row_length;
   Divisor values_in_row;
   uint count;
   uint right;
@@ -16,10 +16,10 @@ struct Args {
 void run(uint group) {
   const uint i = group * WORKGROUP_SIZE + THREAD;
   if (i >= args.count) return;
-  const uint row = quotient(i, args.values_in_row) * args.length;
+  const uint row = quotient(i, args.values_in_row) * args.row_length;
   const VALUE(X) value = LOAD(X, args.values, i);
   uint low = 0;
-  uint high = args.length;
+  uint high = args.row_length;
   while (low < high) {
     const uint middle = low + (high - low) / 2;
     const VALUE(X) bound = LOAD(X, args.sorted, row + middle);

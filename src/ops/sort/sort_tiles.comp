@@ -7,7 +7,7 @@ struct Args {
   uint64_t sign;      // the sign bit, or 0 for an unsigned type
   uint64_t infinity;  // its bits, or 0 for an integer
   uint descending;
-  uint length;
+  uint row_length;
   uint tile_bits;
   uint slots;  // records in a workgroup
   uint tiles;
@@ -42,7 +42,7 @@ Place place_of(uint group, uint slot) {
   place.tile = peel(place.row, args.tiles_in_row);
   place.rank = slot & ((1u << args.tile_bits) - 1);
   place.position = (place.tile << args.tile_bits) + place.rank;
-  place.used = place.used && place.position < args.length;
+  place.used = place.used && place.position < args.row_length;
   return place;
 }
 
