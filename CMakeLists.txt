@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(keel LANGUAGES CXX)
 
 option(KEEL_BUILD_EXTENSION "Build the PyTorch extension" ON)
-option(KEEL_BUILD_TESTS "Build the core's tests" OFF)
+set(KEEL_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -11,14 +11,19 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # Without this, ccache cannot reuse what was built with a precompiled header.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+endif()
+if(KEEL_SANITIZE)
+  add_compile_options(-fsanitize=${KEEL_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${KEEL_SANITIZE})
+endif()
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(glslang CONFIG REQUIRED)
-find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_library(XXHASH_LIBRARY xxhash REQUIRED)
+include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE shaders CONFIGURE_DEPENDS src/*.glsl src/*.comp)
 add_custom_command(
@@ -28,12 +33,12 @@ add_custom_command(
   DEPENDS ${shaders} cmake/embed_shaders.cmake
   COMMENT "Embedding shaders")
 
-# Everything below aten/: no torch, so it is the same for every torch version.
+# The layers below ops/. They know neither torch nor any kernel family.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  src/support/*.cpp src/gpu/*.cpp src/memory/*.cpp src/codegen/*.cpp src/runtime/*.cpp src/ops/*.cpp)
+  src/support/*.cpp src/gpu/*.cpp src/memory/*.cpp src/codegen/*.cpp src/runtime/*.cpp)
 add_library(keel_core STATIC ${core_sources} ${PROJECT_BINARY_DIR}/shader_files.cpp)
 target_include_directories(keel_core PUBLIC src)
-target_include_directories(keel_core SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(keel_core SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_precompile_headers(keel_core PRIVATE src/support/pch.h)
 target_link_libraries(keel_core
   PUBLIC fmt::fmt Threads::Threads
@@ -41,12 +46,23 @@ target_link_libraries(keel_core
           ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 if(KEEL_BUILD_EXTENSION)
+  file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS src/ops/*.cpp)
+  add_library(keel_ops STATIC ${ops_sources})
+  target_precompile_headers(keel_ops PRIVATE src/support/pch.h)
+  target_link_libraries(keel_ops PUBLIC keel_core)
   include(cmake/extension.cmake)
 endif()
 
-if(KEEL_BUILD_TESTS)
-  find_package(GTest REQUIRED)
+# Built only on request, so that installing Keel does not need GoogleTest.
+find_package(GTest QUIET)
+if(GTest_FOUND)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/core/*.cpp)
-  add_executable(keel_core_tests ${test_sources})
+  add_executable(keel_core_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_precompile_headers(keel_core_tests PRIVATE src/support/pch.h <gtest/gtest.h>)
   target_link_libraries(keel_core_tests PRIVATE keel_core GTest::gtest_main)
+else()
+  add_custom_target(keel_core_tests
+    COMMAND ${CMAKE_COMMAND} -E echo "The core's tests need GoogleTest: libgtest-dev or googletest."
+    COMMAND ${CMAKE_COMMAND} -E false
+    VERBATIM)
 endif()

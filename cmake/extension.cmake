@@ -5,17 +5,26 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-  OUTPUT_VARIABLE torch_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  OUTPUT_VARIABLE torch_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT torch_dir)
+  message(FATAL_ERROR "Keel is built against the torch that will run it, and ${Python_EXECUTABLE} "
+                      "has none. Install torch, then use `pip install --no-build-isolation .`")
+endif()
+
+# A wheel has its headers inside the package, and conda's are in the environment's own folder.
+cmake_path(SET conda_include NORMALIZE "${torch_dir}/../../../../include")
+find_path(torch_include torch/library.h PATHS ${torch_dir}/include ${conda_include}
+          NO_DEFAULT_PATH NO_CACHE REQUIRED)
 
 file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/aten/*.cpp)
 Python_add_library(_C MODULE ${extension_sources})
 target_include_directories(_C SYSTEM PRIVATE
-  ${torch_dir}/include ${torch_dir}/include/torch/csrc/api/include)
+  ${torch_include} ${torch_include}/torch/csrc/api/include)
 target_compile_definitions(_C PRIVATE AT_PER_OPERATOR_HEADERS)
 target_precompile_headers(_C PRIVATE src/aten/common/pch.h)
-target_link_libraries(_C PRIVATE keel_core)
+target_link_libraries(_C PRIVATE keel_ops)
 foreach(name c10 torch_cpu torch_python)
-  find_library(${name}_LIBRARY ${name} HINTS ${torch_dir}/lib REQUIRED)
+  find_library(${name}_LIBRARY ${name} PATHS ${torch_dir}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
   target_link_libraries(_C PRIVATE ${${name}_LIBRARY})
 endforeach()
 
@@ -27,6 +36,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT APPLE)
 endif()
 
 if(SKBUILD)
+  set_target_properties(_C PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _C LIBRARY DESTINATION torch_keel)
 else()
   set_target_properties(_C PROPERTIES

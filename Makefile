@@ -1,0 +1,104 @@
+# Every target builds what it needs in .env/ and build/. Nothing has to be activated.
+
+ENV := $(CURDIR)/.env
+BIN := $(ENV)/bin
+# `make CONDA=` uses a venv, pip and the system's libraries even where there is a conda tool.
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+WORKERS ?= 2
+
+# An environment stays the kind that it was made as.
+ifneq ($(wildcard .env/pyvenv.cfg),)
+override CONDA :=
+endif
+
+# In a shell, not through `export`: make 3.81 on macOS looks for commands on its original PATH.
+IN_ENV = PATH="$(BIN):$$PATH" CMAKE_PREFIX_PATH="$(ENV)" CMAKE_GENERATOR=Ninja \
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CCACHE_SLOPPINESS=pch_defines,time_macros \
+	$(if $(shell ls .env/bin/clang++ 2>/dev/null),CXX="$(BIN)/clang++") \
+	CMAKE_CXX_COMPILER_LAUNCHER="$$(PATH="$(BIN):$$PATH" command -v ccache)"
+PYTEST = OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest -q -n $(WORKERS)
+
+CPP_FILES := $(shell find src tests -name '*.cpp')
+FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
+
+.PHONY: help setup demo bench test test-core test-asan test-tsan test-python test-modes \
+	lint format clean
+.DELETE_ON_ERROR:
+
+help:
+	@echo "make demo    train PyTorch's quickstart on Keel"
+	@echo "make test    run the tests: test-core, test-asan, test-tsan, test-python, test-modes"
+	@echo "make bench   time Keel beside CUDA, MPS or the CPU"
+	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
+	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
+	@echo "Pass options to demo, bench and test-python with ARGS='...'."
+
+ifneq ($(CONDA),)
+DRIVER := $(if $(filter Darwin,$(shell uname -s)),moltenvk,mesa-lavapipe)
+PACKAGES := $(shell sed -n '/^dependencies:/,$$s/^  - //p' environment.yml) $(DRIVER)
+.env/.ready: environment.yml
+	"$(CONDA)" $(if $(wildcard .env/conda-meta),install,create) --yes --prefix "$(ENV)" \
+		--override-channels --channel conda-forge $(PACKAGES)
+	"$(BIN)/python" -m pip install --quiet expecttest
+	touch $@
+else
+.env/.ready: requirements.txt
+	@command -v $${CXX:-c++} >/dev/null || \
+		{ echo "Keel needs a C++20 compiler: install g++, or Xcode's command line tools."; exit 1; }
+	$(PYTHON) -m venv "$(ENV)" || { echo "On Debian and Ubuntu, install python3-venv."; exit 1; }
+	"$(BIN)/python" -m pip install --requirement requirements.txt
+	touch $@
+endif
+
+# Folders are listed too, so that deleting a file rebuilds.
+build/.installed: .env/.ready CMakeLists.txt pyproject.toml $(shell find cmake src)
+	$(IN_ENV) python -m pip install --verbose --no-build-isolation --no-deps --editable . \
+		--config-settings build-dir=build/release
+	touch $@
+
+setup: build/.installed
+
+demo bench: setup
+	"$(BIN)/keel" $@ $(ARGS)
+
+test: test-core test-asan test-tsan test-python test-modes
+
+build/release/keel_core_tests: setup
+	$(IN_ENV) cmake --build build/release --target keel_core_tests
+
+test-core: build/release/keel_core_tests
+	$< --gtest_brief=1
+
+# The Vulkan driver is not instrumented, so what it does itself is left out.
+test-asan: SANITIZE := address,undefined
+test-tsan: SANITIZE := thread
+test-asan test-tsan: test-%: .env/.ready
+	$(IN_ENV) cmake -S . -B build/$* -DKEEL_BUILD_EXTENSION=OFF -DKEEL_SANITIZE=$(SANITIZE)
+	$(IN_ENV) cmake --build build/$* --target keel_core_tests
+	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 \
+		build/$*/keel_core_tests --gtest_brief=1
+
+test-python: setup
+	$(PYTEST) $(ARGS)
+
+test-modes: setup
+	KEEL_CHECK=1 KEEL_VALIDATE=1 $(PYTEST) -m modes
+	KEEL_EMULATE=apple $(PYTEST) -m modes
+
+# clang-tidy reads the build's precompiled headers, so the build comes first.
+lint: build/release/keel_core_tests
+	"$(BIN)/ruff" format --check
+	"$(BIN)/ruff" check
+	"$(BIN)/mypy"
+	@echo clang-format && "$(BIN)/clang-format" --dry-run --Werror $(FORMATTED)
+	@echo clang-tidy && echo $(CPP_FILES) | \
+		xargs -n 4 -P $(JOBS) "$(BIN)/clang-tidy" --quiet -p build/release
+
+format: .env/.ready
+	"$(BIN)/ruff" format
+	@"$(BIN)/clang-format" -i $(FORMATTED)
+
+clean:
+	rm -rf build

@@ -1,0 +1,41 @@
+# Finds the core's libraries, and names all that are missing at once.
+find_package(Threads REQUIRED)
+find_package(fmt QUIET)
+find_package(SPIRV-Tools-opt CONFIG QUIET)  # some builds of glslang need it but do not look for it
+find_package(glslang CONFIG QUIET)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+find_library(XXHASH_LIBRARY xxhash)
+
+set(missing "")
+macro(require found debian homebrew)
+  if(NOT ${found})
+    if(APPLE)
+      string(APPEND missing " ${homebrew}")
+    else()
+      string(APPEND missing " ${debian}")
+    endif()
+  endif()
+endmacro()
+require(fmt_FOUND libfmt-dev fmt)
+require(glslang_FOUND "glslang-dev glslang-tools spirv-tools" glslang)
+require(VULKAN_INCLUDE_DIR "libvulkan-dev mesa-vulkan-drivers" "vulkan-headers vulkan-loader molten-vk")
+require(XXHASH_INCLUDE_DIR libxxhash-dev xxhash)
+if(missing)
+  if(APPLE)
+    set(install "brew install")
+  else()
+    set(install "sudo apt install")
+  endif()
+  message(FATAL_ERROR
+    "Keel needs libraries that are not installed. Install them with\n"
+    "  ${install}${missing}\n"
+    "or your system's equivalent. Or put micromamba on PATH, delete .env and run make again.")
+endif()
+
+file(STRINGS ${VULKAN_INCLUDE_DIR}/vulkan/vulkan_core.h has_matrices
+     REGEX "define VK_KHR_cooperative_matrix 1")
+if(NOT has_matrices OR glslang_VERSION VERSION_LESS 13)
+  message(WARNING "These Vulkan headers or this glslang (${glslang_VERSION}) predate cooperative "
+                  "matrices, so Keel will not use matrix cores. conda-forge has newer ones.")
+endif()

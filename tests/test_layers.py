@@ -1,0 +1,39 @@
+"""Includes point one way, down the layers."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1] / "src"
+HEIGHTS = {"support": 0, "gpu": 1, "memory": 2, "codegen": 2, "runtime": 3, "ops": 4, "aten": 5}
+LIBRARY_OWNERS = {
+    "vulkan": "gpu",
+    "glslang": "codegen",
+    **dict.fromkeys(["torch", "ATen", "c10", "pybind11"], "aten"),
+}
+
+
+def includes(layer):
+    """Each (file, delimiter, first folder of the included path) in the layer."""
+    for path in (SOURCE / layer).rglob("*"):
+        if path.is_file():
+            for match in re.finditer(r'^\s*#\s*include\s*([<"])([^/">]+)', path.read_text(), re.M):
+                yield str(path.relative_to(SOURCE)), *match.groups()
+
+
+def is_allowed(layer, delimiter, folder):
+    if delimiter == '"':
+        return folder == layer or HEIGHTS.get(folder, len(HEIGHTS)) < HEIGHTS[layer]
+    return folder not in HEIGHTS and LIBRARY_OWNERS.get(folder, layer) == layer
+
+
+def test_every_folder_is_a_layer():
+    assert {path.name for path in SOURCE.iterdir() if path.is_dir()} == HEIGHTS.keys()
+
+
+@pytest.mark.parametrize("layer", HEIGHTS)
+def test_includes_point_down(layer):
+    found = list(includes(layer))
+    assert found
+    assert [include for include in found if not is_allowed(layer, *include[1:])] == []
