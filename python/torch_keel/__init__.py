@@ -5,6 +5,7 @@ process's accelerator. The GPU is opened on first use, not here.
 """
 
 import torch
+from torch.utils import backend_registration
 
 from torch_keel import _loader
 
@@ -14,6 +15,6 @@ from torch_keel import api  # noqa: E402
 
 __version__ = "0.1.0"
 
-torch.utils.rename_privateuse1_backend("keel")
+backend_registration.rename_privateuse1_backend("keel")
 torch._register_device_module("keel", api)
-torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)

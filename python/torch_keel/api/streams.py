@@ -15,7 +15,7 @@ class Stream(torch.Stream):
     """A `torch.Stream` on a Keel device."""
 
     def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
-        return super().__new__(cls, _device(device), priority=priority)  # type: ignore[call-arg]
+        return super().__new__(cls, _device(device), priority=priority)
 
 
 class Event(torch.Event):
