@@ -36,16 +36,16 @@ BFLOAT16 = ("llama110m", "gemma2b")
 # Rounding changes which boxes Mask R-CNN keeps, so only its first loss is compared.
 FIRST_LOSS_TOLERANCE = 1e-3
 
-Runs = tuple[trajectory.Trajectory, ...]
+Runs = tuple[trajectory.Trajectory, trajectory.Trajectory]
 
 
-def on_baseline(name: str, options: argparse.Namespace) -> Runs:
+def on_baseline(name: str, options: argparse.Namespace) -> trajectory.Reference:
     torch.backends.cudnn.allow_tf32 = False
     recorder = trajectory.Recorder(name, options.baseline, options.size)
     if name == "maskrcnn":
-        return (recorder.record(1),)
+        return trajectory.Reference(recorder.record(1), [])
     wider = torch.float32 if name in BFLOAT16 else torch.float64
-    return recorder.record(STEPS), recorder.record(STEPS, widen=wider)
+    return recorder.reference(STEPS, wider)
 
 
 def on_keel(name: str, options: argparse.Namespace) -> Runs:
@@ -55,7 +55,7 @@ def on_keel(name: str, options: argparse.Namespace) -> Runs:
     return recorder.record(options.gemma_steps if name == "gemma2b" else STEPS), recorder.record(5)
 
 
-def run_and_release(side: Callable[..., Runs], name: str, options: argparse.Namespace) -> bytes:
+def run_and_release(side: Callable[..., object], name: str, options: argparse.Namespace) -> bytes:
     """Leave the GPU's memory to the other process. The pool would share each tensor by a file."""
     try:
         return pickle.dumps(side(name, options))
@@ -65,18 +65,18 @@ def run_and_release(side: Callable[..., Runs], name: str, options: argparse.Name
             torch.accelerator.empty_cache()
 
 
-def judge(name: str, keel: Runs, baseline: Runs) -> list[tuple[bool, str]]:
+def judge(name: str, keel: Runs, baseline: trajectory.Reference) -> list[tuple[bool, str]]:
     run, again = keel
     curve = f"{len(run.losses)} finite losses, {run.losses[0]:.5f} to {run.losses[-1]:.5f}"
     verdicts = [(all(map(math.isfinite, run.losses)), curve), (again.repeats(run), "same bits")]
     if name == "maskrcnn":
-        error = abs(run.losses[0] / baseline[0].losses[0] - 1)
+        error = abs(run.losses[0] / baseline.exact.losses[0] - 1)
         verdicts.append((error <= FIRST_LOSS_TOLERANCE, f"first loss is off by {error:.1e}"))
         verdicts.append((sum(run.losses[-5:]) < sum(run.losses[:5]), "the loss falls"))
         return verdicts
     start = trajectory.Trajectory(run.losses[:STEPS], run.gradients)
     for compare in (trajectory.gradient_deviations, trajectory.loss_deviations):
-        worst = max(compare(start, *baseline), key=lambda deviation: deviation.ratio)
+        worst = max(compare(start, baseline), key=lambda deviation: deviation.ratio)
         text = (
             f"{worst.what} is off by {worst.error:.1e}, the baseline by {worst.baseline_error:.1e}"
         )

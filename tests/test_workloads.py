@@ -13,11 +13,12 @@ STEPS = 20
 
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "maskrcnn"])
 def test_training_follows_the_cpu_and_repeats(name):
-    cpu, keel = Recorder(name, "cpu", "tiny"), Recorder(name, "keel", "tiny")
-    runs = keel.record(STEPS), cpu.record(STEPS), cpu.record(STEPS, widen=torch.float64)
-    deviations = gradient_deviations(*runs) + loss_deviations(*runs)
+    keel = Recorder(name, "keel", "tiny")
+    run = keel.record(STEPS)
+    reference = Recorder(name, "cpu", "tiny").reference(STEPS, torch.float64)
+    deviations = gradient_deviations(run, reference) + loss_deviations(run, reference)
     assert [deviation for deviation in deviations if not deviation.is_rounding] == []
-    assert keel.record(3).repeats(runs[0])
+    assert keel.record(3).repeats(run)
 
 
 def test_mask_rcnn_starts_as_on_the_cpu_and_learns():
@@ -55,10 +56,9 @@ def test_rotary_embedding_at_position_8192():
 
 def test_the_comparison_notices_a_small_fault():
     """A learning rate that is 1% off, and one gradient that is 0.1% off."""
-    cpu = Recorder("autoencoder", "cpu", "tiny")
-    references = cpu.record(5), cpu.record(5, widen=torch.float64)
+    reference = Recorder("autoencoder", "cpu", "tiny").reference(5, torch.float64)
     faulty = Recorder("autoencoder", "cpu", "tiny", lr=1.01e-3).record(5)
     faulty.gradients["0.bias"] *= 1.001
-    assert not loss_deviations(faulty, *references)[-1].is_rounding
-    wrong = [d.what for d in gradient_deviations(faulty, *references) if not d.is_rounding]
+    assert not loss_deviations(faulty, reference)[-1].is_rounding
+    wrong = [d.what for d in gradient_deviations(faulty, reference) if not d.is_rounding]
     assert wrong == ["gradient of 0.bias"]

@@ -2,9 +2,14 @@
 
 Two right devices round differently, so neither is the truth. A run in higher precision stands in
 for it, and the distance of PyTorch's own device from that run says how much rounding can explain.
+
+One such distance is not enough. When rounding flips a ReLU or a maximum, the error jumps: on
+mnist_cnn, the CPU's two convolution libraries end 3e-7 and 1e-3 from float64. So the baseline also
+runs from weights that are nudged by as much as a float32 dot product rounds, and its worst counts.
 """
 
 import math
+import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,8 +22,10 @@ from torch import Tensor
 from .workloads import WORKLOADS, Size
 
 GRADIENT_SAMPLE = 2**16
-# Rounding errors add up like a random walk, so one run's error gives only their scale.
-ALLOWED_FACTOR = 10
+# Rounding errors add up like a random walk, so a few runs give only their scale.
+ALLOWED_FACTOR = 5
+NUDGE = 1e-6
+NUDGED_RUNS = 3
 
 
 @dataclass
@@ -37,12 +44,10 @@ class Trajectory:
         )
 
 
-def _widen(value: Any, dtype: torch.dtype) -> Any:
-    if isinstance(value, dict):
-        return {key: _widen(item, dtype) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_widen(item, dtype) for item in value]
-    return value.to(dtype) if value.is_floating_point() else value
+@dataclass
+class Reference:
+    exact: Trajectory  # in higher precision
+    rounded: list[Trajectory]  # in the workload's own
 
 
 def _sample(tensor: Tensor) -> Tensor:
@@ -59,13 +64,24 @@ class Recorder:
             key: t.to("cpu", copy=True) for key, t in self.job.model.state_dict().items()
         }
 
+    def reference(self, steps: int, wider: torch.dtype) -> Reference:
+        """This converts the model to `wider` for good, so it is a recorder's last use."""
+        rounded = [self.record(steps)]
+        if next(self.job.model.parameters()).dtype == torch.float32:  # narrower ones would not move
+            rounded += [self.record(steps, nudge_seed=seed) for seed in range(NUDGED_RUNS)]
+        with self._precision(wider):
+            return Reference(self.record(steps), rounded)
+
     def record(
-        self, steps: int, *, fixed_batch: bool = False, widen: torch.dtype | None = None
+        self, steps: int, *, fixed_batch: bool = False, nudge_seed: int | None = None
     ) -> Trajectory:
-        """With `widen`, the model is converted to that type, and stays so."""
         job, trajectory = self.job, Trajectory()
         job.optimizer.state.clear()
         job.model.load_state_dict(self._start)
+        if nudge_seed is not None:
+            torch.manual_seed(nudge_seed)
+            for weight in job.model.parameters():
+                weight.detach().addcmul_(weight.detach(), torch.randn_like(weight), value=NUDGE)
         torch.manual_seed(0)
 
         def keep_gradients(*_: object) -> None:
@@ -75,10 +91,9 @@ class Recorder:
                 if weight.grad is not None
             }
 
-        with job.optimizer.register_step_pre_hook(keep_gradients), self._precision(widen):
+        with job.optimizer.register_step_pre_hook(keep_gradients):
             for step in range(steps):
-                batch = job.batch(0 if fixed_batch else step)
-                loss = job.step(*(_widen(batch, widen) if widen else batch))
+                loss = job.step(*job.batch(0 if fixed_batch else step))
                 trajectory.losses.append(loss.item())
                 trajectory.checksums.append(self._checksum())
         return trajectory
@@ -88,16 +103,17 @@ class Recorder:
         return hash(tuple(torch.stack(sums).tolist()))
 
     @contextmanager
-    def _precision(self, dtype: torch.dtype | None) -> Iterator[None]:
-        if dtype is None:
-            yield
-            return
+    def _precision(self, dtype: torch.dtype) -> Iterator[None]:
         self.job.model.to(dtype)
         # The models' own casts, and autocast, would round again.
         without_autocast = getattr(self.job.loss, "__wrapped__", self.job.loss)
+
+        def loss(*batch: Tensor) -> Tensor:
+            return without_autocast(*(t.to(dtype) if t.is_floating_point() else t for t in batch))
+
         with (
             mock.patch.object(Tensor, "float", lambda tensor: tensor.to(dtype)),
-            mock.patch.object(self.job, "loss", without_autocast),
+            mock.patch.object(self.job, "loss", loss),
         ):
             yield
 
@@ -122,33 +138,34 @@ class Deviation:
 _EPSILON = torch.finfo(torch.float32).eps
 
 
-def loss_deviations(got: Trajectory, baseline: Trajectory, exact: Trajectory) -> list[Deviation]:
-    """A step's error is often near zero by chance, so its scale is the baseline's worst nearby."""
+def loss_deviations(got: Trajectory, reference: Reference) -> list[Deviation]:
+    """A step's error is often near zero by chance, so its scale is the baseline's worst so far.
+
+    That looks two steps ahead, since a jump does not come at the same step in every run.
+    """
 
     def errors(run: Trajectory) -> list[float]:
-        return [abs(loss / true - 1) for loss, true in zip(run.losses, exact.losses, strict=True)]
+        pairs = zip(run.losses, reference.exact.losses, strict=True)
+        return [abs(loss / true - 1) for loss, true in pairs]
 
-    scales = errors(baseline)
+    scales = [max(step) for step in zip(*map(errors, reference.rounded), strict=True)]
     return [
         Deviation(f"loss {step}", error, max(_EPSILON, *scales[: step + 3]))
         for step, error in enumerate(errors(got))
     ]
 
 
-def gradient_deviations(
-    got: Trajectory, baseline: Trajectory, exact: Trajectory
-) -> list[Deviation]:
+def gradient_deviations(got: Trajectory, reference: Reference) -> list[Deviation]:
     """One for each parameter. A small one can be exact by luck, so the typical error is a floor."""
 
-    def errors(run: Trajectory) -> dict[str, float]:
-        return {
-            name: float((run.gradients[name] - true).norm() / true.norm().clamp(min=1e-30))
-            for name, true in exact.gradients.items()
-        }
+    def error(run: Trajectory, name: str) -> float:
+        true = reference.exact.gradients[name]
+        return float((run.gradients[name] - true).norm() / true.norm().clamp(min=1e-30))
 
-    scales = errors(baseline)
-    typical = sorted(scales.values())[len(scales) // 2]
+    names = reference.exact.gradients
+    scales = {name: max(error(run, name) for run in reference.rounded) for name in names}
+    floor = max(_EPSILON, statistics.median(scales.values()))
     return [
-        Deviation(f"gradient of {name}", error, max(_EPSILON, typical, scales[name]))
-        for name, error in errors(got).items()
+        Deviation(f"gradient of {name}", error(got, name), max(floor, scales[name]))
+        for name in names
     ]
