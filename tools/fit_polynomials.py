@@ -16,7 +16,7 @@ import numpy as np
 
 Function = Callable[[Any], Any]
 FOLDER = Path(__file__).parent.parent / "src/codegen/glsl/math/fits"
-mp.mp.dps = 40
+mp.mp.dps = 30
 
 
 @dataclass
@@ -130,7 +130,97 @@ def erf() -> list[Fit]:
     ]
 
 
-GROUPS = {group.__name__: group for group in (common, inverse, erf)}
+def quantile() -> list[Fit]:
+    def ratio(x: Any) -> Any:
+        y = mp.sqrt(-mp.expm1(-x))
+        return mp.erfinv(y) / y
+
+    def tail(x: Any) -> Any:
+        with mp.workdps(70):
+            return ratio(1 / (x + 0.25) ** 2) * (x + 0.25)
+
+    central = "erfinv(y) / y with x = w - 2.5 and w = -log(1 - y^2)"
+    return [
+        Fit("erfinv", central, lambda x: ratio(x + 2.5), -2.5, 2.5, 9),
+        Fit("erfinv_tail", "The same times r = w^-0.5, with x = r - 0.25", tail, -0.153, 0.198, 10),
+    ]
+
+
+def gamma() -> list[Fit]:
+    def quotient(x: Any) -> Any:
+        return mp.loggamma(x + 2) / (x * (x + 1))
+
+    return [Fit("lgamma", "lgamma(x + 2) / (x (x + 1))", quotient, -1, 1, 12)]
+
+
+def oscillating(name: str, wave: Function, high: float) -> list[Fit]:
+    """For a wave that is (A - iB) exp(iy) at y = 1 / x, where A and B vary slowly."""
+
+    def amplitude(x: Any) -> Any:
+        return wave(1 / x) * mp.expj(-1 / x)
+
+    meaning = f"{name}: the factor of {{}}(y), with x = 1 / y"
+    return [
+        Fit(f"{name}_cos", meaning.format("cos"), lambda x: amplitude(x).real, 0, high, 7),
+        Fit(f"{name}_sin", meaning.format("sin"), lambda x: -amplitude(x).imag, 0, high, 7),
+    ]
+
+
+def bessel_order(n: int) -> list[Fit]:
+    def near(kind: str, meaning: str, function: Function, bound: int, degree: int) -> Fit:
+        meaning = meaning.format(n=n) + " with x = y^2"
+        return Fit(f"{kind}{n}", meaning, lambda x: function(mp.sqrt(x)), 0, bound**2, degree)
+
+    def far(kind: str, function: Function, bound: int, degree: int) -> Fit:
+        meaning = f"sqrt(y) {kind}{n}(y) without its exponential, with x = 1 / y"
+        return Fit(
+            f"{kind}{n}_far", meaning, lambda x: function(1 / x) / mp.sqrt(x), 0, 1 / bound, degree
+        )
+
+    def smooth_y(y: Any) -> Any:
+        return (mp.bessely(n, y) - 2 / mp.pi * mp.log(y / 2) * mp.besselj(n, y)) * y**n
+
+    def smooth_k(y: Any) -> Any:
+        return (mp.besselk(n, y) + (-1) ** n * mp.log(y / 2) * mp.besseli(n, y)) * y**n
+
+    absolute = [
+        near("y", "y^{n} (y{n}(y) - 2/pi log(y / 2) j{n}(y))", smooth_y, 2, 5),
+        near("k", "y^{n} (k{n}(y) + (-1)^{n} log(y / 2) i{n}(y))", smooth_k, 2, 5),
+    ]
+    for fit in absolute:
+        fit.weight = lambda x: 1
+    return [
+        near("j", "j{n}(y) / y^{n}", lambda y: mp.besselj(n, y) / y**n, 2, 5),
+        near("i", "i{n}(y) / y^{n}", lambda y: mp.besseli(n, y) / y**n, 8, 9),
+        *absolute,
+        far("i", lambda y: mp.besseli(n, y) * mp.exp(-y), 8, 5),
+        far("k", lambda y: mp.besselk(n, y) * mp.exp(y), 2, 7),
+        *oscillating(f"hankel{n}", lambda y: mp.hankel1(n, y) * mp.sqrt(y), 0.5),
+    ]
+
+
+def bessel() -> list[Fit]:
+    return bessel_order(0) + bessel_order(1)
+
+
+def airy() -> list[Fit]:
+    def argument(y: Any) -> Any:
+        return mp.cbrt(1.5 * y) ** 2
+
+    def decaying(x: Any) -> Any:
+        return mp.airyai(argument(1 / x)) * mp.exp(1 / x) * argument(1 / x) ** 0.25
+
+    def wave(y: Any) -> Any:
+        return (mp.airyai(-argument(y)) - 1j * mp.airybi(-argument(y))) * argument(y) ** 0.25
+
+    return [
+        Fit("airy", "Ai(x)", mp.airyai, -2, 2, 15, lambda x: 1),
+        Fit("airy_far", "Ai(t) t^0.25 exp(y) with y = 2/3 t^1.5 = 1 / x", decaying, 0, 0.531, 7),
+        *oscillating("airy", wave, 0.531),
+    ]
+
+
+GROUPS = {group.__name__: group for group in (common, inverse, erf, quantile, gamma, bessel, airy)}
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)

@@ -1,5 +1,7 @@
 // Mathematical functions, signs, rounding and the parts of a float.
+#include <ATen/ops/mvlgamma_native.h>
 #include <ATen/ops/neg_meta.h>
+#include <ATen/ops/polygamma_meta.h>
 
 #include <cmath>
 #include <limits>
@@ -13,6 +15,10 @@ using codegen::Formula;
 using Iterator = at::TensorIteratorBase;
 using Replacement = std::optional<double>;
 
+const Formula& kReciprocal = ops::formula("reciprocal");
+const Formula& kReciprocalF64 = ops::formula("reciprocal_f64");
+const Formula& kDigamma = ops::formula("digamma");
+const Formula& kPolygamma = ops::formula("polygamma");
 const Formula& kRoundFraction = ops::formula("round_fraction");
 const Formula& kRoundMultiple = ops::formula("round_multiple");
 const Formula& kNanToNum = ops::formula("nan_to_num");
@@ -21,6 +27,28 @@ const Formula& kExponent = ops::formula("exponent");
 const Formula& kNextAfterF32 = ops::formula("nextafter_f32");
 const Formula& kNextAfterF16 = ops::formula("nextafter_f16");
 const Formula& kNextAfterBF16 = ops::formula("nextafter_bf16");
+
+void reciprocal(Iterator& iterator, const Tensor& self) {
+  const at::TensorBase& out = iterator.tensor_base(0);
+  if (self.scalar_type() == at::kDouble && out.scalar_type() == at::kDouble && !self.is_cpu()) {
+    MapCall call(stream_of(out), view_of(out).as_bits(), at::kLong);
+    return call.input(view_of(self).as_bits()).run(kReciprocalF64);
+  }
+  ArgumentScan types;
+  types.add(self);
+  types.add(out.scalar_type());
+  types.check_computable();
+  MapCall(iterator).run(kReciprocal);
+}
+
+// (-1)^(n + 1) n! zeta(n + 1, x)
+void polygamma(Iterator& iterator, int64_t n, const Tensor& /*self*/) {
+  MapCall call(iterator);
+  if (n == 0) return call.run(kDigamma);
+  const double order = static_cast<double>(n) + 1;
+  const auto factorial = static_cast<float>(std::tgamma(order));
+  call.parameter(order).parameter(n % 2 == 0 ? -factorial : factorial).run(kPolygamma);
+}
 
 void round_decimals(Iterator& iterator, const Tensor& /*self*/, int64_t decimals) {
   const auto scale = static_cast<float>(std::pow(10.0, std::abs(static_cast<double>(decimals))));
@@ -75,12 +103,18 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
       add_formulas<BinaryReal>(library, {function.name});
     }
   }
+  add_structured<UnaryReal<>>(library, FormNames("reciprocal").forms(), reciprocal,
+                              {.any_dtype = true});
   add_pointwise<BinaryReal>(library, "copysign.Tensor", Apply("copysign"), "out");
   add_pointwise<BinaryReal>(library, "xlogy.Tensor", Apply("xlogy"), "OutTensor");
   add_structured<BinaryReal>(library, {"ldexp.Tensor", "ldexp_", "ldexp.out"}, Apply("ldexp"));
-  add_formulas<Binary<>>(library, {"hypot", "logaddexp", "logaddexp2", "gcd", "lcm"},
+  add_formulas<Binary<>>(library,
+                         {"hypot", "logaddexp", "logaddexp2", "igamma", "igammac", "gcd", "lcm"},
                          Apply::Bools::Refused);
   add_pointwise<Binary<>>(library, "nextafter", next_after);
+  add_structured<at::meta::structured_polygamma>(library, {"polygamma", nullptr, "polygamma.out"},
+                                                 polygamma);
+  add_operator(library, "mvlgamma.out", at::native::mvlgamma_out);
 
   add_formulas<at::meta::structured_neg>(library, {"neg"});
   add_formulas<Unary<>>(library, {"abs", "floor", "ceil", "round", "trunc", "frac"},

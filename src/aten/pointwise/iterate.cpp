@@ -86,6 +86,15 @@ MapCall& MapCall::parameter(const at::Scalar& value) {
 
 MapCall& MapCall::unrounded() {
   to_round_.reset();
+  // Beside a half type, an fp32 view can only be a 0-dim tensor, which counts as a number too.
+  const auto has_type = [this](size_t index, DType type) {
+    const auto* view = std::get_if<View>(&inputs_[index]);
+    return view != nullptr && view->dtype == type;
+  };
+  if (at::isReducedFloatingType(compute_) && output_.dtype == dtype_of(compute_) &&
+      has_type(0, output_.dtype) && has_type(1, DType::F32)) {
+    compute_ = at::kFloat;
+  }
   return *this;
 }
 

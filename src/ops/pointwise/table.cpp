@@ -14,6 +14,11 @@ constexpr const char* kMath = "codegen/glsl/math.glsl";
 constexpr const char* kInverse = "codegen/glsl/math/inverse.glsl";
 constexpr const char* kHyperbolic = "codegen/glsl/math/hyperbolic.glsl";
 constexpr const char* kErf = "codegen/glsl/math/erf.glsl";
+constexpr const char* kNormal = "codegen/glsl/math/normal.glsl";
+constexpr const char* kGamma = "codegen/glsl/math/gamma.glsl";
+constexpr const char* kBessel = "codegen/glsl/math/bessel.glsl";
+constexpr const char* kAiry = "codegen/glsl/math/airy.glsl";
+constexpr const char* kOrthogonal = "codegen/glsl/math/orthogonal.glsl";
 constexpr const char* kArithmetic = "ops/pointwise/arithmetic.glsl";
 constexpr const char* kIntegers = "ops/pointwise/integers.glsl";
 constexpr const char* kActivations = "ops/pointwise/activations.glsl";
@@ -35,7 +40,6 @@ constexpr Formula test(const char* name, uint8_t arity, const char* text,
 }
 
 constexpr auto kRealFunctions = std::to_array<Formula>({
-    real("reciprocal", 1, "m_div(1.0, a)", kMath),
     real("sqrt", 1, "m_sqrt(a)", kMath),
     real("rsqrt", 1, "m_rsqrt(a)", kMath),
     real("exp", 1, "m_exp(a)", kMath),
@@ -65,6 +69,45 @@ constexpr auto kRealFunctions = std::to_array<Formula>({
     real("angle", 1, "a < 0.0 ? M_PI : isnan(a) ? a : 0.0", kMath),
     real("special_entr", 1, "a < 0.0 ? -INF : a == 0.0 ? 0.0 : -a * m_log(a)", kMath),
     real("special_xlog1py", 2, "a == 0.0 && !isnan(b) ? 0.0 : a * m_log1p(b)", kMath),
+    real("sinc", 1, "a == 0.0 ? 1.0 : m_div(m_sin_pi(a), M_PI * a)", kGamma),
+    real("erfinv", 1, "m_erfinv(a)", kNormal),
+    real("special_ndtri", 1, "m_ndtri(a)", kNormal),
+    real("special_log_ndtr", 1, "m_log_ndtr(a)", kNormal),
+    real("lgamma", 1, "m_lgamma(a)", kGamma),
+    real("digamma", 1, "m_digamma(a)", kGamma),
+    real("special_zeta", 2, "m_zeta(a, b)", kGamma),
+    real("i0", 1, "m_bessel_i(0, a, false)", kBessel),
+    real("special_i0e", 1, "m_bessel_i(0, a, true)", kBessel),
+    real("special_i1", 1, "m_bessel_i(1, a, false)", kBessel),
+    real("special_i1e", 1, "m_bessel_i(1, a, true)", kBessel),
+    real("special_modified_bessel_i0", 1, "m_bessel_i(0, a, false)", kBessel),
+    real("special_modified_bessel_k0", 1, "m_bessel_k(0, a, false)", kBessel),
+    real("special_scaled_modified_bessel_k0", 1, "m_bessel_k(0, a, true)", kBessel),
+    real("special_bessel_j0", 1, "m_bessel_j(0, a)", kBessel),
+    real("special_bessel_y0", 1, "m_bessel_y(0, a)", kBessel),
+    real("special_modified_bessel_i1", 1, "m_bessel_i(1, a, false)", kBessel),
+    real("special_modified_bessel_k1", 1, "m_bessel_k(1, a, false)", kBessel),
+    real("special_scaled_modified_bessel_k1", 1, "m_bessel_k(1, a, true)", kBessel),
+    real("special_bessel_j1", 1, "m_bessel_j(1, a)", kBessel),
+    real("special_bessel_y1", 1, "m_bessel_y(1, a)", kBessel),
+    real("special_spherical_bessel_j0", 1, "m_spherical_bessel_j0(a)", kBessel),
+    real("special_airy_ai", 1, "m_airy_ai(a)", kAiry),
+    real("special_chebyshev_polynomial_t", 2, "m_chebyshev(1, a, b)", kOrthogonal),
+    real("special_chebyshev_polynomial_u", 2, "m_chebyshev(2, a, b)", kOrthogonal),
+    real("special_chebyshev_polynomial_v", 2, "m_chebyshev(3, a, b)", kOrthogonal),
+    real("special_chebyshev_polynomial_w", 2, "m_chebyshev(4, a, b)", kOrthogonal),
+    real("special_shifted_chebyshev_polynomial_t", 2, "m_chebyshev(1, a + a - 1.0, b)",
+         kOrthogonal),
+    real("special_shifted_chebyshev_polynomial_u", 2, "m_chebyshev(2, a + a - 1.0, b)",
+         kOrthogonal),
+    real("special_shifted_chebyshev_polynomial_v", 2, "m_chebyshev(3, a + a - 1.0, b)",
+         kOrthogonal),
+    real("special_shifted_chebyshev_polynomial_w", 2, "m_chebyshev(4, a + a - 1.0, b)",
+         kOrthogonal),
+    real("special_hermite_polynomial_h", 2, "m_hermite(2.0, a, b)", kOrthogonal),
+    real("special_hermite_polynomial_he", 2, "m_hermite(1.0, a, b)", kOrthogonal),
+    real("special_laguerre_polynomial_l", 2, "m_laguerre(a, b)", kOrthogonal),
+    real("special_legendre_polynomial_p", 2, "m_legendre(a, b)", kOrthogonal),
 });
 
 constexpr auto kOperators = std::to_array<Formula>({
@@ -76,6 +119,8 @@ constexpr auto kOperators = std::to_array<Formula>({
     {"add_scaled", 3, "fma(b, c, a)", "a + b * c"},
     {"sub_scaled", 3, "fma(-b, c, a)", "a - b * c"},
     {"rsub_scaled", 3, "fma(-a, c, b)", "b - a * c"},
+    real("reciprocal", 1, "m_div(1.0, a)", kMath),
+    integer("reciprocal_f64", 1, "reciprocal_of_float64(a)", "ops/pointwise/float64.glsl"),
     real("div", 2, "m_div(a, b)", kMath),
     {"div_trunc", 2, "round_to_zero(m_div(a, b))", "divide_to_zero(a, b)", kArithmetic},
     {"div_floor", 2, "divide_down(a, b)", "divide_down(a, b)", kArithmetic},
@@ -92,6 +137,9 @@ constexpr auto kOperators = std::to_array<Formula>({
     real("xlogy", 2, "a == 0.0 && !isnan(b) ? 0.0 : a * m_log(b)", kMath),
     real("logaddexp", 2, "log_add_exp(a, b)", kArithmetic),
     real("logaddexp2", 2, "log_add_exp2(a, b)", kArithmetic),
+    real("polygamma", 3, "c * m_zeta(b, a)", kGamma),
+    real("igamma", 2, "m_incomplete_gamma(a, b).x", kGamma),
+    real("igammac", 2, "m_incomplete_gamma(a, b).y", kGamma),
     integer("gcd", 2, "common_divisor(a, b)", kIntegers),
     integer("lcm", 2, "common_multiple(a, b)", kIntegers),
 
