@@ -1,0 +1,44 @@
+#include "ops/reduce/rows.h"
+
+#include <algorithm>
+
+#include "ops/reduce/walk.h"
+#include "support/tuning.h"
+
+namespace keel::ops {
+
+std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t count, int64_t length,
+                               int64_t arrays) {
+  const int64_t usual_size = reduction_workgroup_size(capabilities);
+  // A workgroup of 1024 leaves each thread 64 registers, enough for one array of eight packs.
+  const int64_t largest_size = capabilities.software || arrays > 1
+                                   ? usual_size
+                                   : std::min<int64_t>(capabilities.max_workgroup_size, 1024);
+  const int64_t packs = ceil_div(length, 4);
+  Rows rows;
+  rows.count_ = count;
+  rows.length_ = length;
+  rows.packs_ = packs <= 8 ? 1 : packs <= 4 * usual_size ? tuned("rows.packs", 4) : 8;
+  rows.width_ = next_power_of_two(ceil_div(packs, rows.packs_));
+  rows.workgroup_size_ = std::max(rows.width_, usual_size);
+  if (rows.width_ > tuned("rows.largest", largest_size)) return std::nullopt;
+  return rows;
+}
+
+codegen::Variant Rows::variant(const char* shader,
+                               std::initializer_list<std::optional<View>> packed) const {
+  const bool aligned = std::ranges::all_of(packed, [](const std::optional<View>& view) {
+    return !view || view->is_aligned(4 * size_of(view->dtype));
+  });
+  return codegen::Variant(shader, workgroup_size_)
+      .define("PACKS", packs_)
+      .define("VECTOR", aligned && length_ % 4 == 0);
+}
+
+void Rows::dispatch(runtime::Launch& launch) const {
+  launch.u32(count_).u32(length_).u32(width_);
+  launch.cost(16.0 * static_cast<double>(count_ * length_))
+      .dispatch(ceil_div(count_, workgroup_size_ / width_));
+}
+
+}  // namespace keel::ops

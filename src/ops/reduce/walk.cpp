@@ -1,0 +1,189 @@
+#include "ops/reduce/walk.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/tuning.h"
+
+namespace keel::ops {
+namespace {
+
+// No accumulator takes more steps, which bounds both the rounding error and a workgroup's work.
+constexpr int64_t kLongestChain = 256;
+// The words of the largest accumulator.
+constexpr int64_t kPartialWords = 3;
+// Loads that a thread has in flight.
+constexpr int64_t kUnroll = 4;
+
+View dimensions(const View& layout, size_t first, size_t last) {
+  View view = layout;
+  view.sizes = Dims(layout.sizes.begin() + first, layout.sizes.begin() + last);
+  view.strides = Dims(layout.strides.begin() + first, layout.strides.begin() + last);
+  if (view.numel() == 0) return View::contiguous(view.data, view.dtype, {0});
+  coalesce({&view, 1});
+  return view;
+}
+
+// An outer and an inner dimension. One of size 1 has stride 0.
+struct Pair {
+  int64_t outer;
+  int64_t inner;
+  std::array<uint32_t, 2> strides;
+
+  explicit Pair(const View& view)
+      : outer(view.rank() == 2 ? view.sizes[0] : 1),
+        inner(view.sizes.back()),
+        strides{outer > 1 ? to_u32(view.strides[0]) : 0,
+                inner > 1 ? to_u32(view.strides.back()) : 0} {}
+
+  // Packs along a broadcast dimension would all hold the same element.
+  int64_t sparseness() const {
+    return strides[1] == 0 ? std::numeric_limits<int64_t>::max() : strides[1];
+  }
+};
+
+bool has_whole_packs(const Pair& packed, const Pair& other) {
+  return packed.strides[1] == 1 && packed.inner % 4 == 0 && packed.strides[0] % 4 == 0 &&
+         other.strides[0] % 4 == 0 && other.strides[1] % 4 == 0;
+}
+
+// About as many workgroups as the device runs at once.
+int64_t resident_groups(const gpu::Capabilities& capabilities) {
+  return std::max<int64_t>(capabilities.compute_units, 1) * tuned("reduce.groups_per_unit", 8);
+}
+
+}  // namespace
+
+uint32_t type_code(const std::optional<View>& view) {
+  if (!view) return 0;
+  switch (view->dtype) {
+    case DType::Bool:
+      return 0;
+    case DType::F16:
+      return 16;
+    case DType::BF16:
+      return 17;
+    case DType::F32:
+      return 18;
+    default:
+      return size_of(view->dtype);
+  }
+}
+
+int64_t reduction_workgroup_size(const gpu::Capabilities& capabilities) {
+  return tuned("reduce.workgroup", capabilities.software ? 32 : 256);
+}
+
+bool Walk::fits(const View& layout, size_t kept_rank) {
+  return dimensions(layout, 0, kept_rank).rank() <= 2 &&
+         dimensions(layout, kept_rank, layout.rank()).rank() <= 2;
+}
+
+Walk::Walk(runtime::Stream& stream, const View& layout, size_t kept_rank)
+    : stream_(&stream), workgroup_size_(reduction_workgroup_size(stream.capabilities())) {
+  const View kept_view = dimensions(layout, 0, kept_rank);
+  const View reduced_view = dimensions(layout, kept_rank, layout.rank());
+  if (kept_view.rank() > 2 || reduced_view.rank() > 2) {
+    throw Error("keel: a reduction was planned over too many dimensions");
+  }
+  results_ = kept_view.numel();
+  elements_ = layout.numel();
+  // Offsets and positions have 32 bits, and a thread looks past its last step.
+  to_u32(layout.extent());
+  to_u32(reduced_view.numel() + (kLongestChain * workgroup_size_));
+
+  const Pair kept(kept_view);
+  const Pair reduced(reduced_view);
+  columns_ = kept.sparseness() < reduced.sparseness();
+  whole_packs_ = columns_ ? has_whole_packs(kept, reduced) : has_whole_packs(reduced, kept);
+  const int64_t inner_slots = columns_ ? ceil_div(kept.inner, 4) : kept.inner;
+  const int64_t inner_steps = columns_ ? reduced.inner : ceil_div(reduced.inner, 4);
+  geometry_.slots = to_u32(kept.outer * inner_slots);
+  geometry_.inner_slots = Divisor(inner_slots);
+  geometry_.steps = to_u32(reduced.outer * inner_steps);
+  geometry_.inner_steps = Divisor(inner_steps);
+  geometry_.kept_strides = kept.strides;
+  geometry_.reduced_strides = reduced.strides;
+  geometry_.pack_extent = to_u32(columns_ ? kept.inner : reduced.inner);
+  if (results_ != 0) share_out();
+}
+
+int64_t Walk::choose_width() const {
+  const int64_t slots = geometry_.slots;
+  const int64_t steps = geometry_.steps;
+  const int64_t threads = resident_groups(stream_->capabilities()) * workgroup_size_;
+  int64_t width = std::min(next_power_of_two(ceil_div(steps, kUnroll)), workgroup_size_);
+  // Neighbouring threads must read neighbouring packs: eight of them make a cache line.
+  const int64_t neighbours = tuned("reduce.neighbours", 8);
+  if (columns_) {
+    width = std::min(width, workgroup_size_ / std::min(next_power_of_two(slots), neighbours));
+  }
+  // Once the device is full, longer runs for each thread leave less to merge.
+  const int64_t run = tuned("reduce.run", 16);
+  const int64_t narrowest = columns_ ? 1 : neighbours;
+  while (width > narrowest && slots * width >= 2 * threads && 2 * steps <= run * width) width /= 2;
+  return width;
+}
+
+void Walk::share_out() {
+  const int64_t width = choose_width();
+  const int64_t tiles = ceil_div(geometry_.slots, workgroup_size_ / width);
+  const int64_t chain = ceil_div(geometry_.steps, width);
+  const int64_t wanted = resident_groups(stream_->capabilities()) / tiles;
+  // A second kernel takes as long as a few rounds of loads.
+  const bool worth_splitting = chain > tuned("reduce.unsplit_chain", 16);
+  const int64_t useful = worth_splitting ? std::min(wanted, ceil_div(chain, kUnroll)) : 1;
+  const int64_t parts = std::max({useful, ceil_div(chain, kLongestChain), int64_t{1}});
+  const int64_t part_chain = round_up(std::max<int64_t>(ceil_div(chain, parts), 1), kUnroll);
+  geometry_.width = width;
+  geometry_.tiles = Divisor(tiles);
+  geometry_.parts = std::max<int64_t>(ceil_div(chain, part_chain), 1);
+  geometry_.part_steps = part_chain * width;
+}
+
+void Walk::launch(const codegen::Variant& variant, std::initializer_list<View> inputs,
+                  const Bind& bind) const {
+  if (results_ == 0) return;
+  const DType dtype = inputs.begin()->dtype;
+  const bool vector = whole_packs_ && std::ranges::all_of(inputs, [&](const View& input) {
+                        return input.is_aligned(4 * size_of(dtype));
+                      });
+  // The order of the sums does not depend on this, and a CPU gains nothing from it.
+  const int64_t unroll = tuned("reduce.unroll", stream_->capabilities().software ? 1 : kUnroll);
+
+  std::optional<runtime::Scratch> scratch;
+  std::optional<View> partials;
+  if (geometry_.parts > 1) {
+    scratch = stream_->scratch(DType::I32, {results_, geometry_.parts, kPartialWords});
+    partials = scratch->view();
+  }
+  runtime::Launch launch = stream_->launch(codegen::Variant(variant)
+                                               .dtype("X", dtype)
+                                               .define("MERGES_PARTS", 0)
+                                               .define("COLUMNS", columns_)
+                                               .define("VECTOR", vector)
+                                               .define("UNROLL", unroll));
+  bind(launch.writes(partials).arg(geometry_));
+  const auto elements = static_cast<double>(elements_ * std::ssize(inputs));
+  launch.cost(4 * elements, elements * static_cast<double>(size_of(dtype)))
+      .dispatch(int64_t{geometry_.tiles.value} * geometry_.parts);
+  if (partials) merge_parts(variant, dtype, *partials, bind);
+}
+
+void Walk::merge_parts(codegen::Variant variant, DType dtype, const View& partials,
+                       const Bind& bind) const {
+  Geometry geometry = geometry_;
+  geometry.slots = to_u32(results_);
+  geometry.width = std::min(next_power_of_two(ceil_div(geometry.parts, kUnroll)), workgroup_size_);
+  // It reads no element, so all types with one kind of accumulator share a variant.
+  variant.dtype("X", is_real(dtype) ? DType::F32 : DType::I64)
+      .define("MERGES_PARTS", 1)
+      .define("COLUMNS", 0)
+      .define("VECTOR", 0);
+  runtime::Launch launch = stream_->launch(variant);
+  bind(launch.reads(partials).arg(geometry));
+  const auto words = static_cast<double>(partials.numel());
+  launch.cost(words, 4 * words).dispatch(ceil_div(results_, workgroup_size_ / geometry.width));
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,24 @@
+// Mean and variance by Welford's method, for ops/reduce/walk.glsl. A sum of squares would lose the
+// variance of values that lie far from zero.
+
+// (count, mean, sum of squared deviations)
+#define Accumulator vec3
+
+vec3 identity() { return vec3(0.0); }
+
+// The quotients only weigh a correction, so GLSL's inexact division will do. The first element
+// becomes the mean exactly, which keeps the variance of equal values at zero.
+vec3 absorb(vec3 total, vec4 pack, Site site, uint item) {
+  const float count = total.x + 1.0;
+  const float delta = pack[item] - total.y;
+  const float mean = total.x == 0.0 ? pack[item] : fma(delta, 1.0 / count, total.y);
+  return vec3(count, mean, fma(delta, pack[item] - mean, total.z));
+}
+
+vec3 merge(vec3 a, vec3 b) {
+  const float count = a.x + b.x;
+  const float delta = b.y - a.y;
+  const float shift = delta * (b.x / count);
+  const vec3 both = vec3(count, a.y + shift, fma(delta, shift * a.x, a.z + b.z));
+  return a.x == 0.0 ? b : b.x == 0.0 ? a : both;
+}
