@@ -1,0 +1,131 @@
+// Cross entropy with a backward pass that never stores the gradient of the log-probabilities, which
+// is as large as the logits and nearly all zeros.
+//
+// It saves what PyTorch's composite saves. Saving the logits instead would spare a write, but break
+// programs that change them before the backward pass.
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/autocast_mode.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "aten/loss/nll.h"
+#include "aten/reduce/shared.h"
+
+namespace keel::aten {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+// Every class's number must be exact in fp32.
+constexpr int64_t kMostClasses = int64_t{1} << 24;
+
+// Transforms, subclasses and dispatch modes must see each of the composite's operators.
+bool is_plain(const Tensor& tensor) {
+  return !tensor.defined() ||
+         (tensor.is_privateuseone() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
+          !tensor._is_zerotensor() && !tensor.is_neg() && !at::isTensorSubclassLike(tensor) &&
+          !tensor._fw_grad(/*level=*/0).defined());
+}
+
+struct Saved {
+  Tensor log_probabilities;
+  Tensor target;
+  Tensor weight;
+  Tensor total_weight;
+  int64_t reduction;
+  int64_t ignore_index;
+};
+
+Tensor fused_backward(const Tensor& grad_loss, const Saved& saved) {
+  const Tensor& scores = saved.log_probabilities;
+  const c10::DeviceGuard guard(scores.device());
+  const NllTargets targets(scores, saved.target, saved.weight, saved.reduction, saved.ignore_index);
+  const Tensor gradient = grad_loss.contiguous();
+  const Tensor classes = at::arange(scores.size(1), scores.options().dtype(at::kFloat));
+  const Tensor grad_logits = scores.new_empty(scores.sizes());
+  ops::cross_entropy_backward(stream_of(scores), targets.problem(), targets.view_of_loss(gradient),
+                              view_of(saved.total_weight), targets.view_of_scores(scores),
+                              view_of(classes), targets.view_of_scores(grad_logits));
+  return grad_logits;
+}
+
+// The composite's own steps, which can be differentiated again.
+Tensor composite_backward(const Tensor& grad_loss, Tensor grad_scores, const Saved& saved) {
+  const Tensor& scores = saved.log_probabilities;
+  if (grad_loss.defined()) {
+    const Tensor from_loss =
+        at::nll_loss_backward(grad_loss, scores, saved.target, saved.weight, saved.reduction,
+                              saved.ignore_index, saved.total_weight);
+    grad_scores = grad_scores.defined() ? grad_scores + from_loss : from_loss;
+  }
+  if (!grad_scores.defined()) return {};
+  return at::_log_softmax_backward_data(grad_scores, scores, 1, scores.scalar_type());
+}
+
+// The log-probabilities are a second output, so that a double backward pass can reach the logits
+// through them.
+struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
+  static variable_list forward(AutogradContext* context, const Tensor& logits, const Tensor& target,
+                               const std::optional<Tensor>& weight, int64_t reduction,
+                               int64_t ignore_index) {
+    const Tensor scores = at::_log_softmax(logits, 1, false);
+    const auto [loss, total_weight] =
+        at::nll_loss_forward(scores, target, weight, reduction, ignore_index);
+    context->set_materialize_grads(false);
+    context->save_for_backward({scores, target, weight.value_or(Tensor()), total_weight});
+    context->saved_data["reduction"] = reduction;
+    context->saved_data["ignore_index"] = ignore_index;
+    return {loss, scores};
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const variable_list tensors = context->get_saved_variables();
+    const Saved saved{.log_probabilities = tensors[0].contiguous(),
+                      .target = tensors[1],
+                      .weight = tensors[2],
+                      .total_weight = tensors[3],
+                      .reduction = context->saved_data["reduction"].toInt(),
+                      .ignore_index = context->saved_data["ignore_index"].toInt()};
+    const Tensor& grad_loss = gradients[0];
+    const bool fuses = grad_loss.defined() && !gradients[1].defined() &&
+                       !at::GradMode::is_enabled() && is_plain(grad_loss) &&
+                       std::ranges::all_of(tensors, is_plain);
+    const Tensor grad_logits = fuses ? translated([&] { return fused_backward(grad_loss, saved); })
+                                     : composite_backward(grad_loss, gradients[1], saved);
+    return {grad_logits, {}, {}, {}, {}};
+  }
+};
+
+bool can_fuse(const Tensor& logits, const Tensor& target, const Tensor& weight) {
+  if (!is_plain(logits) || !is_plain(target) || !is_plain(weight)) return false;
+  // Under autocast, the composite takes the loss of half-precision logits in fp32.
+  const at::ScalarType type = logits.scalar_type();
+  const bool half = type == at::kHalf || type == at::kBFloat16;
+  if (type != at::kFloat && (!half || at::autocast::is_autocast_enabled(at::kPrivateUse1))) {
+    return false;
+  }
+  return logits.requires_grad() && at::GradMode::is_enabled() && logits.dim() == 2 &&
+         logits.size(1) <= kMostClasses && logits.numel() <= std::numeric_limits<uint32_t>::max() &&
+         target.scalar_type() == at::kLong && target.dim() == 1 &&
+         target.size(0) == logits.size(0) &&
+         (!weight.defined() || (weight.scalar_type() == type && !weight.requires_grad()));
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                     const std::optional<Tensor>& weight, int64_t reduction,
+                     c10::SymInt ignore_index, double label_smoothing) {
+  const std::optional<int64_t> ignored = ignore_index.maybe_as_int();
+  if (label_smoothing == 0 && ignored && can_fuse(logits, target, weight.value_or(Tensor()))) {
+    return CrossEntropy::apply(logits, target, weight, reduction, *ignored)[0];
+  }
+  return at::native::cross_entropy_loss_symint(logits, target, weight, reduction,
+                                               std::move(ignore_index), label_smoothing);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("cross_entropy_loss", cross_entropy);
+}
+
+}  // namespace keel::aten

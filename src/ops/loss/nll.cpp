@@ -1,0 +1,75 @@
+#include "ops/loss/nll.h"
+
+#include "ops/reduce/walk.h"
+
+namespace keel::ops {
+namespace {
+
+// a is the log-probability, b the gradient at the target's, c the class and d the target. As a map
+// it fuses with a cast of the gradient.
+constexpr codegen::Formula kCrossEntropyBackward{
+    .name = "cross_entropy_backward", .arity = 4, .real = "fma(-m_exp(a), b, c == d ? b : 0.0)"};
+
+// Appends the members of `struct Problem` that follow the scores' address.
+void bind_problem(runtime::Launch& launch, const NllProblem& problem, const View& scores) {
+  to_u32(scores.extent());
+  launch.reads(problem.target).reads(problem.weight).checks_indices("nll_loss");
+  launch.i64(problem.ignore_index).divisor(scores.sizes[2]);
+  for (const int64_t stride : scores.strides) launch.u32(stride);
+  launch.u32(scores.sizes[1]).u32(static_cast<int64_t>(problem.reduction));
+  launch.u32(type_code(problem.weight));
+}
+
+// Writes one element for each target, and leaves the others as they are.
+void scatter_gradient(runtime::Stream& stream, const NllProblem& problem, const View& grad_loss,
+                      const View& total_weight, const View& grad_scores, bool overwrites) {
+  const int64_t samples = problem.target.numel();
+  const int64_t size = reduction_workgroup_size(stream.capabilities());
+  runtime::Launch launch = stream.launch(
+      codegen::Variant("ops/loss/nll_backward.comp", size).dtype("X", problem.target.dtype));
+  bind_problem(overwrites ? launch.writes(grad_scores) : launch.updates(grad_scores), problem,
+               grad_scores);
+  launch.reads(grad_loss).reads(total_weight);
+  launch.u32(type_code(grad_scores)).u32(type_code(grad_loss)).u32(samples);
+  const auto work = static_cast<double>(samples);
+  launch.cost(work, 64 * work).dispatch(ceil_div(samples, size));
+}
+
+}  // namespace
+
+void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& scores,
+              const View& loss, const View& total_weight) {
+  const bool reduces = problem.reduction != LossReduction::None;
+  if (!reduces) stream.fill(total_weight, 0);
+  const Walk walk(stream, problem.target, reduces ? 0 : problem.target.rank());
+  const codegen::Variant variant("ops/loss/nll.comp", walk.workgroup_size());
+  walk.launch(variant, {problem.target}, [&](runtime::Launch& launch) {
+    bind_problem(launch.reads(scores), problem, scores);
+    launch.writes(loss).writes(reduces ? std::optional(total_weight) : std::nullopt);
+    launch.u32(type_code(scores)).u32(type_code(loss));
+  });
+}
+
+void nll_loss_backward(runtime::Stream& stream, const NllProblem& problem, const View& grad_loss,
+                       const View& total_weight, const View& grad_scores) {
+  if (grad_scores.numel() == 0) return;
+  stream.fill(grad_scores, 0);
+  scatter_gradient(stream, problem, grad_loss, total_weight, grad_scores, false);
+}
+
+void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
+                            const View& grad_loss, const View& total_weight,
+                            const View& log_probabilities, const View& classes,
+                            const View& grad_logits) {
+  if (grad_logits.numel() == 0) return;
+  const Dims& sizes = grad_logits.sizes;
+  // All classes of a sample share one element, so the scatter needs no zeros around it.
+  const runtime::Scratch scratch = stream.scratch(DType::F32, problem.target.sizes);
+  const View at_target = scratch.view().unsqueeze(1).expand(sizes);
+  scatter_gradient(stream, problem, grad_loss, total_weight, at_target, true);
+  stream.map(kCrossEntropyBackward, DType::F32, grad_logits,
+             {log_probabilities, at_target, classes.unsqueeze(1).expand(sizes),
+              problem.target.unsqueeze(1).expand(sizes)});
+}
+
+}  // namespace keel::ops

@@ -1,0 +1,37 @@
+// The negative log-likelihood loss, and the gradient of cross entropy.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "runtime/stream.h"
+
+namespace keel::ops {
+
+// In PyTorch's order.
+enum class LossReduction : uint8_t { None, Mean, Sum };
+
+// Scores and their gradients are [batch, classes, places], with any strides. All else is
+// contiguous. A class out of range raises BadIndex at the next synchronisation.
+struct NllProblem {
+  View target;                 // [batch, places], int64 or uint8
+  std::optional<View> weight;  // [classes], of the scores' type
+  LossReduction reduction = LossReduction::Mean;
+  int64_t ignore_index = 0;
+};
+
+// `loss` has the target's shape, or one element if it is reduced.
+void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& scores,
+              const View& loss, const View& total_weight);
+
+void nll_loss_backward(runtime::Stream& stream, const NllProblem& problem, const View& grad_loss,
+                       const View& total_weight, const View& grad_scores);
+
+// The gradient of nll_loss(log_softmax(logits)), in one pass over the log-probabilities.
+// `classes` holds 0, 1, 2 and so on in fp32, which must be exact.
+void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
+                            const View& grad_loss, const View& total_weight,
+                            const View& log_probabilities, const View& classes,
+                            const View& grad_logits);
+
+}  // namespace keel::ops

@@ -1,0 +1,20 @@
+#include "ops/loss/probabilities.h"
+
+#include "ops/reduce/walk.h"
+
+namespace keel::ops {
+
+void check_probabilities(runtime::Stream& stream, const View& values) {
+  const int64_t count = values.numel();
+  if (count == 0) return;
+  const int64_t size = reduction_workgroup_size(stream.capabilities());
+  stream.launch(codegen::Variant("ops/loss/probabilities.comp", size))
+      .reads(values)
+      .checks_indices("binary_cross_entropy")
+      .u32(type_code(values))
+      .u32(count)
+      .cost(static_cast<double>(count))
+      .dispatch(ceil_div(count, size));
+}
+
+}  // namespace keel::ops
