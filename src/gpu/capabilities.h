@@ -23,6 +23,7 @@ struct Capabilities {
   bool software = false;        // runs on the CPU, where shared memory and barriers are slow
   bool unified_memory = false;  // device memory is the host's
   int64_t memory_bytes = 0;
+  uint32_t spirv_minor = 5;  // takes SPIR-V up to 1.x
 
   int64_t max_allocation_bytes = 0;
   uint32_t max_allocations = 0;

@@ -1,0 +1,77 @@
+#include "codegen/compiler.h"
+
+#include "codegen/glslang.h"
+#include "codegen/spirv.h"
+#include "support/arithmetic.h"
+#include "support/host.h"
+#include "support/log.h"
+
+namespace keel::codegen {
+namespace {
+
+bool has_subgroups(const Kernel& kernel, const gpu::Capabilities& device) {
+  return device.subgroups && kernel.workgroup_size % device.subgroup_size == 0;
+}
+
+void check_limits(const Kernel& kernel, const KernelFacts& facts, size_t argument_bytes,
+                  const gpu::Capabilities& device) {
+  if (round_up(facts.argument_bytes, 8) != round_up(argument_bytes, 8)) {
+    throw Error("keel: kernel '{}' takes {} bytes of arguments, but was given {}", kernel.name,
+                facts.argument_bytes, argument_bytes);
+  }
+  if (kernel.workgroup_size > device.max_workgroup_size ||
+      facts.shared_bytes > device.max_shared_bytes) {
+    throw Error(
+        "keel: kernel '{}' needs {} threads and {} bytes of shared memory, but the device allows "
+        "{} and {}",
+        kernel.name, kernel.workgroup_size, facts.shared_bytes, device.max_workgroup_size,
+        device.max_shared_bytes);
+  }
+}
+
+}  // namespace
+
+std::string assemble(const Kernel& kernel, Binding binding, const gpu::Capabilities& device) {
+  return fmt::format(
+      "#version 460\n"
+      "#extension GL_GOOGLE_include_directive : require\n"
+      "#define WORKGROUP_SIZE {}\n"
+      "#define HAS_SUBGROUPS {:d}\n"
+      "#define SUBGROUP_SIZE {}\n"
+      "#define HAS_FLOAT16 {:d}\n"
+      "#define HAS_FUSED_FMA {:d}\n"
+      "#define IS_SOFTWARE {:d}\n"
+      "#define ARGS_IN_TABLE {:d}\n"
+      "#include \"codegen/glsl/prelude.glsl\"\n"
+      "#line 1\n"
+      "{}",
+      kernel.workgroup_size, has_subgroups(kernel, device), device.subgroup_size, device.float16,
+      device.fused_multiply_add, device.software, binding == Binding::Table, kernel.source);
+}
+
+std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, size_t argument_bytes,
+                                       const gpu::Device& device, DiskCache& cache) {
+  const double start = now_seconds();
+  const gpu::Capabilities& can = device.capabilities();
+  const std::string source = assemble(kernel, binding, can);
+  const std::string key = fmt::format("{} {} {}\n{}", device.identity(), kExactPassVersion,
+                                      can.fence_arithmetic, compiler_input(source));
+  std::optional<Binary> binary = cache.load(key);
+  const bool cached = binary.has_value();
+  if (!cached) {
+    try {
+      binary = Binary{.spirv = make_exact(compile_glsl(source, can.spirv_minor), can)};
+    } catch (const Error& error) {
+      throw Error("keel: kernel '{}' does not compile:\n{}", kernel.name, error.what());
+    }
+  }
+  check_limits(kernel, inspect(binary->spirv), argument_bytes, can);
+  auto pipeline = std::make_shared<gpu::Pipeline>(device.context(), binary->spirv,
+                                                  has_subgroups(kernel, can), binary->driver_data);
+  if (!cached) cache.store(key, *binary);
+  log(LogLevel::Submissions, "{} '{}' in {:.0f} ms", cached ? "loaded" : "compiled", kernel.name,
+      (now_seconds() - start) * 1e3);
+  return pipeline;
+}
+
+}  // namespace keel::codegen

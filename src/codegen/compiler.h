@@ -1,0 +1,26 @@
+// Turns a kernel into a pipeline for one device.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/disk_cache.h"
+#include "codegen/kernel.h"
+#include "gpu/device.h"
+
+namespace keel::codegen {
+
+// Where a pipeline finds its arguments: see glsl/arguments.glsl.
+enum class Binding : uint8_t { Push, Table };
+
+// The whole text that is compiled.
+std::string assemble(const Kernel& kernel, Binding binding, const gpu::Capabilities& device);
+
+// Any thread may call this. Throws Error if the kernel does not compile, exceeds the device's
+// limits, or does not take `argument_bytes` of arguments.
+std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, size_t argument_bytes,
+                                       const gpu::Device& device, DiskCache& cache);
+
+}  // namespace keel::codegen

@@ -1,0 +1,254 @@
+#include "gpu/adapter.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "gpu/quirks.h"
+#include "support/errors.h"
+
+namespace keel::gpu {
+namespace {
+
+template <class Head, class Link>
+void chain(Head& head, Link& link) {
+  link.pNext = head.pNext;
+  head.pNext = &link;
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return text;
+}
+
+int preference(const Adapter& adapter) {
+  if (adapter.capabilities.software) return 2;
+  return adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : 1;
+}
+
+}  // namespace
+
+Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical, const Settings& settings)
+    : handle(physical) {
+  instance.vkGetPhysicalDeviceProperties(handle, &properties);
+  capabilities.name = properties.deviceName;
+  if (properties.apiVersion < VK_API_VERSION_1_2) {
+    missing = "Vulkan 1.2";
+    return;
+  }
+  offered_ = enumerate<VkExtensionProperties>([&](uint32_t* count, auto* items) {
+    instance.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items);
+  });
+  enable("VK_KHR_portability_subset");
+  enable(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  read_features(instance);
+  read_properties(instance);
+  read_matrices(instance);
+  read_queues_and_memory(instance);
+  apply_quirks(*this);
+  if (settings.emulate_apple) apply_apple_mask(capabilities);
+}
+
+bool Adapter::enable(const char* extension) {
+  if (has_extension(extension)) extensions.push_back(extension);
+  return has_extension(extension);
+}
+
+void Adapter::read_features(const Instance& instance) {
+  chain(features_, v11_);
+  chain(features_, v12_);
+  if (properties.apiVersion >= VK_API_VERSION_1_3) chain(features_, v13_);
+#ifdef KEEL_MATRIX_CORES
+  if (enable(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features_, matrix_);
+  if (enable(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)) chain(features_, matrix2_);
+  if (enable(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) chain(features_, bfloat16_);
+#endif
+  instance.vkGetPhysicalDeviceFeatures2(handle, &features_);
+
+  // Everything offered is enabled, except what slows every kernel or every allocation.
+  features_.features = {.shaderInt64 = features_.features.shaderInt64,
+                        .shaderInt16 = features_.features.shaderInt16};
+  v12_.bufferDeviceAddressCaptureReplay = VK_FALSE;
+  v12_.bufferDeviceAddressMultiDevice = VK_FALSE;
+  v11_.protectedMemory = VK_FALSE;
+  v13_.robustImageAccess = VK_FALSE;
+#ifdef KEEL_MATRIX_CORES
+  matrix_.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+#endif
+
+  const auto require = [&](bool present, const char* name) {
+    if (!present) missing += (missing.empty() ? "" : ", ") + std::string(name);
+  };
+  require(features_.features.shaderInt64, "shaderInt64");
+  require(v11_.storageBuffer16BitAccess, "storageBuffer16BitAccess");
+  require(v12_.storageBuffer8BitAccess, "storageBuffer8BitAccess");
+  require(v12_.bufferDeviceAddress, "bufferDeviceAddress");
+  require(v12_.scalarBlockLayout, "scalarBlockLayout");
+  require(v12_.timelineSemaphore, "timelineSemaphore");
+  require(properties.limits.maxComputeWorkGroupInvocations >= 256, "workgroups of 256 threads");
+}
+
+void Adapter::read_properties(const Instance& instance) {
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+  VkPhysicalDeviceVulkan11Properties v11{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
+  VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+  VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
+  VkPhysicalDeviceShaderSMBuiltinsPropertiesNV multiprocessors{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+  VkPhysicalDeviceShaderCoreProperties2AMD cores{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+  chain(all, v11);
+  chain(all, v12);
+  if (properties.apiVersion >= VK_API_VERSION_1_3) chain(all, v13);
+  if (has_extension(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(all, multiprocessors);
+  if (has_extension(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) chain(all, cores);
+  instance.vkGetPhysicalDeviceProperties2(handle, &all);
+
+  Capabilities& can = capabilities;
+  const VkPhysicalDeviceLimits& limits = properties.limits;
+  driver_id = v12.driverID;
+  can.driver = fmt::format("{} {}", v12.driverName, v12.driverInfo);
+  can.software = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  can.unified_memory = properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  can.spirv_minor = v13_.maintenance4 ? 6 : 5;
+  VkDeviceSize largest = std::min<VkDeviceSize>(v11.maxMemoryAllocationSize, VkDeviceSize{1} << 36U);
+  if (v13.maxBufferSize != 0) largest = std::min(largest, v13.maxBufferSize);
+  can.max_allocation_bytes = static_cast<int64_t>(largest);
+  can.max_allocations = limits.maxMemoryAllocationCount;
+  can.max_push_bytes = std::min(limits.maxPushConstantsSize, 256U);
+  can.max_shared_bytes = limits.maxComputeSharedMemorySize;
+  can.max_workgroup_size =
+      std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
+  can.max_groups = limits.maxComputeWorkGroupCount[0];
+  can.compute_units = std::max(multiprocessors.shaderSMCount, cores.activeComputeUnitCount);
+
+  constexpr VkSubgroupFeatureFlags kOperations =
+      VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT |
+      VK_SUBGROUP_FEATURE_SHUFFLE_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT |
+      VK_SUBGROUP_FEATURE_VOTE_BIT;
+  pins_subgroup_size = v13_.subgroupSizeControl && v13_.computeFullSubgroups &&
+                       (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+  const bool one_size = v13.minSubgroupSize == v11.subgroupSize &&
+                        v13.maxSubgroupSize == v11.subgroupSize;
+  can.subgroup_size = v11.subgroupSize;
+  can.subgroups = (pins_subgroup_size || one_size) && v11.subgroupSize >= 4 &&
+                  v11.subgroupSize <= 64 &&
+                  (v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+                  (v11.subgroupSupportedOperations & kOperations) == kOperations;
+
+  can.preserves_special_values = v12.shaderSignedZeroInfNanPreserveFloat32;
+  can.rounds_to_nearest = v12.shaderRoundingModeRTEFloat32;
+  can.preserves_denormals = v12.shaderDenormPreserveFloat32;
+  const bool denormals_independent =
+      v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+  can.float16_arithmetic = v12_.shaderFloat16;
+  can.float16 = can.float16_arithmetic && can.rounds_to_nearest &&
+                v12.shaderRoundingModeRTEFloat16 && v12.shaderDenormPreserveFloat16 &&
+                v12.shaderSignedZeroInfNanPreserveFloat16 &&
+                (can.preserves_denormals || denormals_independent);
+}
+
+void Adapter::read_matrices([[maybe_unused]] const Instance& instance) {
+#ifdef KEEL_MATRIX_CORES
+  if (!matrix_.cooperativeMatrix || !capabilities.subgroups || !v12_.vulkanMemoryModel) return;
+  const auto list_shapes = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
+      instance.function("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
+  const auto shapes = enumerate<VkCooperativeMatrixPropertiesKHR>(
+      [&](uint32_t* count, auto* items) { list_shapes(handle, count, items); },
+      {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
+  for (const VkCooperativeMatrixPropertiesKHR& shape : shapes) {
+    const bool half = shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && v12_.shaderFloat16;
+    const bool brain = shape.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR &&
+                       bfloat16_.shaderBFloat16CooperativeMatrix;
+    if ((half || brain) && shape.BType == shape.AType && shape.scope == VK_SCOPE_SUBGROUP_KHR &&
+        shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType) {
+      capabilities.matrix_shapes.push_back(
+          {half ? DType::F16 : DType::BF16, shape.MSize, shape.NSize, shape.KSize});
+    }
+  }
+  std::ranges::stable_sort(capabilities.matrix_shapes, std::greater(),
+                           [](const MatrixShape& shape) { return shape.m * shape.n * shape.k; });
+
+  capabilities.workgroup_matrices =
+      matrix2_.cooperativeMatrixWorkgroupScope && matrix2_.cooperativeMatrixFlexibleDimensions &&
+      matrix2_.cooperativeMatrixReductions && matrix2_.cooperativeMatrixConversions &&
+      matrix2_.cooperativeMatrixPerElementOperations &&
+      matrix2_.cooperativeMatrixTensorAddressing && matrix2_.cooperativeMatrixBlockLoads;
+  if (!capabilities.workgroup_matrices) return;
+  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+  VkPhysicalDeviceCooperativeMatrix2PropertiesNV workgroup{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_PROPERTIES_NV};
+  chain(all, workgroup);
+  instance.vkGetPhysicalDeviceProperties2(handle, &all);
+  capabilities.workgroup_matrices_bf16 = capabilities.matrix_shape(DType::BF16) != nullptr;
+  capabilities.workgroup_matrix_reserved_shared_bytes =
+      workgroup.cooperativeMatrixWorkgroupScopeReservedSharedMemory;
+#endif
+}
+
+void Adapter::read_queues_and_memory(const Instance& instance) {
+  const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, auto* items) {
+    instance.vkGetPhysicalDeviceQueueFamilyProperties(handle, count, items);
+  });
+  const auto compute = std::ranges::find_if(
+      families, [](const auto& family) { return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  if (compute == families.end()) {
+    missing = "a compute queue";
+    return;
+  }
+  queue_family = compute - families.begin();
+  timestamps = compute->timestampValidBits > 0;
+
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+  instance.vkGetPhysicalDeviceMemoryProperties2(handle, &memory);
+  for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
+    const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
+    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
+    capabilities.memory_bytes = std::max<int64_t>(capabilities.memory_bytes, heap.size);
+  }
+}
+
+std::vector<std::unique_ptr<Adapter>> select_adapters(const Instance& instance,
+                                                      const Settings& settings) {
+  std::vector<std::unique_ptr<Adapter>> usable;
+  std::vector<std::string> refused;
+  for (VkPhysicalDevice physical : instance.physical_devices()) {
+    auto adapter = std::make_unique<Adapter>(instance, physical, settings);
+    if (adapter->missing.empty()) {
+      usable.push_back(std::move(adapter));
+    } else {
+      refused.push_back(fmt::format("{} lacks {}", adapter->capabilities.name, adapter->missing));
+    }
+  }
+  if (usable.empty()) {
+    throw Error("keel: no Vulkan device has what Keel needs: {}. Update the driver.",
+                fmt::join(refused, "; "));
+  }
+  std::ranges::stable_sort(usable, {}, [](const auto& adapter) { return preference(*adapter); });
+
+  const std::string wanted = lower_case(settings.device);
+  const bool by_index = wanted.size() <= 2 && wanted.find_first_not_of("0123456789") == wanted.npos;
+  const bool any_gpu = !usable.front()->capabilities.software;
+  std::vector<std::unique_ptr<Adapter>> selected;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < usable.size(); ++i) {
+    const Capabilities& can = usable[i]->capabilities;
+    names.push_back(fmt::format("{} ({})", i, can.name));
+    bool chosen = any_gpu ? !can.software : i == 0;
+    if (!wanted.empty()) {
+      chosen = by_index ? wanted == std::to_string(i)
+                        : lower_case(can.name).find(wanted) != std::string::npos;
+    }
+    if (chosen) selected.push_back(std::move(usable[i]));
+  }
+  if (selected.empty()) {
+    throw BadValue("keel: KEEL_DEVICE='{}' matches no device. Use an index or part of a name: {}.",
+                   settings.device, fmt::join(names, ", "));
+  }
+  return selected;
+}
+
+}  // namespace keel::gpu

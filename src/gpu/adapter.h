@@ -1,0 +1,62 @@
+// A physical device: what it offers, and which of its features Keel turns on.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gpu/capabilities.h"
+#include "gpu/instance.h"
+#include "support/settings.h"
+
+namespace keel::gpu {
+
+// Its feature structs point at each other, so it stays where it was made.
+class Adapter {
+ public:
+  Adapter(const Instance& instance, VkPhysicalDevice physical, const Settings& settings);
+  Adapter(const Adapter&) = delete;
+  Adapter& operator=(const Adapter&) = delete;
+  ~Adapter() = default;
+
+  bool has_extension(const char* name) const { return lists(offered_, name); }
+  const VkPhysicalDeviceFeatures2& features() const { return features_; }
+
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties properties{};
+  VkDriverId driver_id{};
+  Capabilities capabilities;
+  std::string missing;  // what Keel needs and the device lacks; empty if it is usable
+  std::vector<const char*> extensions;
+  uint32_t queue_family = 0;
+  bool timestamps = false;
+  bool pins_subgroup_size = false;
+
+ private:
+  bool enable(const char* extension);
+  void read_features(const Instance& instance);
+  void read_properties(const Instance& instance);
+  void read_matrices(const Instance& instance);
+  void read_queues_and_memory(const Instance& instance);
+
+  std::vector<VkExtensionProperties> offered_;
+  VkPhysicalDeviceFeatures2 features_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+  VkPhysicalDeviceVulkan11Features v11_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
+  VkPhysicalDeviceVulkan12Features v12_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
+  VkPhysicalDeviceVulkan13Features v13_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+#ifdef KEEL_MATRIX_CORES
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceCooperativeMatrix2FeaturesNV matrix2_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV};
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+#endif
+};
+
+// The devices that are keel:0, keel:1 and so on: discrete GPUs first, software drivers only if
+// there is no GPU, and only those that KEEL_DEVICE selects. Throws Error if there is none.
+std::vector<std::unique_ptr<Adapter>> select_adapters(const Instance& instance,
+                                                      const Settings& settings);
+
+}  // namespace keel::gpu

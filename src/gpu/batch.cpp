@@ -1,0 +1,187 @@
+#include "gpu/batch.h"
+
+#include <array>
+#include <utility>
+
+#include "gpu/context.h"
+#include "support/errors.h"
+#include "support/host.h"
+
+namespace keel::gpu {
+namespace {
+
+constexpr VkPipelineStageFlags kStages =
+    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+constexpr VkAccessFlags kReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
+
+void record_barrier(const Context& vk, VkCommandBuffer commands, bool host) {
+  const VkMemoryBarrier barrier{
+      .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+      .srcAccessMask = kWrites,
+      .dstAccessMask = kReads | kWrites | (host ? VkAccessFlags{VK_ACCESS_HOST_READ_BIT} : 0)};
+  const VkPipelineStageFlags later = host ? kStages | VK_PIPELINE_STAGE_HOST_BIT : kStages;
+  vk.vkCmdPipelineBarrier(commands, kStages, later, 0, 1, &barrier, 0, nullptr, 0, nullptr);
+}
+
+void begin_commands(Context& vk, VkCommandBuffer commands) {
+  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+  vk.verify(vk.vkBeginCommandBuffer(commands, &info), "vkBeginCommandBuffer");
+}
+
+}  // namespace
+
+struct Batch::Handles {
+  explicit Handles(const Context& context) : vk(context) {}
+  Handles(const Handles&) = delete;
+  Handles& operator=(const Handles&) = delete;
+  ~Handles() {
+    vk.vkDestroyQueryPool(vk.device, queries, nullptr);
+    vk.vkDestroyCommandPool(vk.device, pool, nullptr);
+  }
+
+  VkCommandBuffer prologue() const { return commands[0]; }
+  VkCommandBuffer body() const { return commands[1]; }
+  void copy(VkCommandBuffer into, Location target, Location source, int64_t bytes) const {
+    const VkBufferCopy region{static_cast<VkDeviceSize>(source.offset),
+                              static_cast<VkDeviceSize>(target.offset),
+                              static_cast<VkDeviceSize>(bytes)};
+    vk.vkCmdCopyBuffer(into, static_cast<VkBuffer>(source.buffer->buffer_),
+                       static_cast<VkBuffer>(target.buffer->buffer_), 1, &region);
+  }
+
+  const Context& vk;
+  VkCommandPool pool = VK_NULL_HANDLE;
+  VkQueryPool queries = VK_NULL_HANDLE;
+  std::array<VkCommandBuffer, 2> commands{};
+};
+
+Batch::Batch(std::shared_ptr<Context> context)
+    : context_(std::move(context)), handles_(std::make_unique<Handles>(*context_)) {
+  Context& vk = *context_;
+  const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                     .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
+                                     .queueFamilyIndex = vk.adapter->queue_family};
+  vk.verify(vk.vkCreateCommandPool(vk.device, &pool, nullptr, &handles_->pool),
+            "vkCreateCommandPool");
+  const VkCommandBufferAllocateInfo buffers{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                            .commandPool = handles_->pool,
+                                            .commandBufferCount = 2};
+  vk.verify(vk.vkAllocateCommandBuffers(vk.device, &buffers, handles_->commands.data()),
+            "vkAllocateCommandBuffers");
+  if (!vk.adapter->timestamps) return;
+  const VkQueryPoolCreateInfo queries{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                      .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                      .queryCount = kMaxTimestamps};
+  vk.verify(vk.vkCreateQueryPool(vk.device, &queries, nullptr, &handles_->queries),
+            "vkCreateQueryPool");
+}
+
+Batch::~Batch() = default;
+
+void Batch::begin(uint32_t timestamps) {
+  Context& vk = *context_;
+  vk.verify(vk.vkResetCommandPool(vk.device, handles_->pool, 0), "vkResetCommandPool");
+  begin_commands(vk, handles_->body());
+  if (handles_->queries != VK_NULL_HANDLE) {
+    vk.vkCmdResetQueryPool(handles_->body(), handles_->queries, 0, timestamps);
+  }
+  bound_ = nullptr;
+  timestamps_ = 0;
+  has_prologue_ = false;
+}
+
+void Batch::dispatch(const Pipeline& pipeline, std::span<const std::byte> push, uint32_t groups) {
+  const Context& vk = *context_;
+  if (groups > vk.adapter->capabilities.max_groups) {
+    throw Error("keel: a dispatch of {} groups exceeds the device's limit", groups);
+  }
+  if (bound_ != &pipeline) {
+    vk.vkCmdBindPipeline(handles_->body(), VK_PIPELINE_BIND_POINT_COMPUTE,
+                         static_cast<VkPipeline>(pipeline.pipeline_));
+    bound_ = &pipeline;
+  }
+  vk.vkCmdPushConstants(handles_->body(), vk.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, push.size(),
+                        push.data());
+  vk.vkCmdDispatch(handles_->body(), groups, 1, 1);
+}
+
+void Batch::copy(Location target, Location source, int64_t bytes) {
+  handles_->copy(handles_->body(), target, source, bytes);
+}
+
+void Batch::fill(Location target, int64_t bytes, uint32_t word) {
+  context_->vkCmdFillBuffer(handles_->body(), static_cast<VkBuffer>(target.buffer->buffer_),
+                            target.offset, bytes, word);
+}
+
+void Batch::barrier() { record_barrier(*context_, handles_->body(), false); }
+
+void Batch::host_barrier() { record_barrier(*context_, handles_->body(), true); }
+
+void Batch::timestamp() {
+  if (handles_->queries != VK_NULL_HANDLE) {
+    context_->vkCmdWriteTimestamp(handles_->body(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                  handles_->queries, timestamps_);
+  }
+  ++timestamps_;
+}
+
+void Batch::copy_first(Location target, Location source, int64_t bytes) {
+  Context& vk = *context_;
+  begin_commands(vk, handles_->prologue());
+  handles_->copy(handles_->prologue(), target, source, bytes);
+  record_barrier(vk, handles_->prologue(), false);
+  vk.verify(vk.vkEndCommandBuffer(handles_->prologue()), "vkEndCommandBuffer");
+  has_prologue_ = true;
+}
+
+uint64_t Batch::submit() {
+  Context& vk = *context_;
+  vk.verify(vk.vkEndCommandBuffer(handles_->body()), "vkEndCommandBuffer");
+  vk.maybe_lose(Fault::LoseInSubmit, "vkQueueSubmit");
+  vk.stalled = vk.faults->strikes(Fault::Stall) || vk.stalled;
+  vk.skipping = vk.faults->strikes(Fault::LoseSilently) || vk.skipping;
+
+  const uint64_t ticket = vk.submitted + 1;
+  const VkTimelineSemaphoreSubmitInfo timeline{
+      .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+      .signalSemaphoreValueCount = 1,
+      .pSignalSemaphoreValues = &ticket};
+  const uint32_t count = has_prologue_ ? 2 : 1;
+  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                          .pNext = &timeline,
+                          .commandBufferCount = vk.skipping ? 0 : count,
+                          .pCommandBuffers = &handles_->commands.at(2 - count),
+                          .signalSemaphoreCount = 1,
+                          .pSignalSemaphores = &vk.timeline};
+  const VkResult result = vk.vkQueueSubmit(vk.queue, 1, &info, VK_NULL_HANDLE);
+  if (result == VK_SUCCESS) vk.submitted = ticket;
+  vk.verify(result, "vkQueueSubmit");
+  return ticket;
+}
+
+std::vector<double> Batch::read_timestamps() const {
+  Context& vk = *context_;
+  // Without a device clock, events at least get the time at which the host saw them.
+  std::vector<double> seconds(timestamps_, now_seconds());
+  if (handles_->queries == VK_NULL_HANDLE || timestamps_ == 0) return seconds;
+  std::array<uint64_t, kMaxTimestamps> ticks;
+  const VkResult result = vk.vkGetQueryPoolResults(
+      vk.device, handles_->queries, 0, timestamps_, timestamps_ * sizeof(uint64_t), ticks.data(),
+      sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+  vk.verify(result, "vkGetQueryPoolResults");
+  // Some clocks count from 1970, where a double would resolve only a quarter of a microsecond.
+  if (vk.first_tick == 0) {
+    vk.first_tick = ticks[0];
+    vk.first_tick_seconds = seconds[0];
+  }
+  const double period = vk.adapter->properties.limits.timestampPeriod * 1e-9;
+  for (uint32_t i = 0; i < timestamps_; ++i) {
+    seconds[i] = vk.first_tick_seconds + (static_cast<double>(ticks.at(i) - vk.first_tick) * period);
+  }
+  return seconds;
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,51 @@
+// A reusable command buffer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gpu/device.h"
+
+namespace keel::gpu {
+
+class Batch {
+ public:
+  static constexpr uint32_t kMaxTimestamps = 256;
+
+  explicit Batch(std::shared_ptr<Context> context);
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch();
+
+  // The last submission must have finished. `timestamps` bounds the calls of timestamp().
+  void begin(uint32_t timestamps);
+  void dispatch(const Pipeline& pipeline, std::span<const std::byte> push, uint32_t groups);
+  void copy(Location target, Location source, int64_t bytes);
+  void fill(Location target, int64_t bytes, uint32_t word);
+  // Later commands, in later batches too, see what earlier ones wrote.
+  void barrier();
+  // The same, and so does the host once the batch has finished.
+  void host_barrier();
+  void timestamp();
+  // A copy that runs before everything else in the batch. At most one.
+  void copy_first(Location target, Location source, int64_t bytes);
+  // Returns the ticket for Device::wait().
+  uint64_t submit();
+
+  // After the batch has finished: each timestamp, in seconds.
+  std::vector<double> read_timestamps() const;
+
+ private:
+  struct Handles;
+
+  std::shared_ptr<Context> context_;
+  std::unique_ptr<Handles> handles_;
+  const Pipeline* bound_ = nullptr;
+  uint32_t timestamps_ = 0;
+  bool has_prologue_ = false;
+};
+
+}  // namespace keel::gpu

@@ -1,0 +1,103 @@
+// An open device, without Vulkan's types. Any call may throw DeviceLost.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gpu/capabilities.h"
+#include "gpu/faults.h"
+#include "support/settings.h"
+
+namespace keel::gpu {
+
+struct Context;
+
+// The devices that `settings` selects, in order. Throws Error, with the remedy, if there is none.
+std::vector<Capabilities> list_devices(const Settings& settings);
+
+enum class MemoryKind : uint8_t {
+  Device,   // has an address
+  Staging,  // mapped
+  Shared,   // both; slow for kernels
+};
+
+// It must not be destroyed while work that uses it is queued.
+class Buffer {
+ public:
+  // Throws OutOfMemory if the driver refuses.
+  Buffer(std::shared_ptr<Context> context, int64_t bytes, MemoryKind kind);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  int64_t size() const { return size_; }
+  uint64_t address() const { return address_; }
+  std::byte* data() const { return data_; }
+
+ private:
+  friend class Batch;
+  void create(MemoryKind kind);
+  void destroy() noexcept;
+
+  std::shared_ptr<Context> context_;
+  void* buffer_ = nullptr;
+  void* memory_ = nullptr;
+  int64_t size_;
+  uint64_t address_ = 0;
+  std::byte* data_ = nullptr;
+};
+
+// A place in a buffer.
+struct Location {
+  const Buffer* buffer = nullptr;
+  int64_t offset = 0;
+
+  uint64_t address() const { return buffer->address() + offset; }
+  Location operator+(int64_t bytes) const { return {buffer, offset + bytes}; }
+};
+
+class Pipeline {
+ public:
+  // `driver_data` is what an earlier pipeline left there, or empty. Any thread may make one.
+  Pipeline(std::shared_ptr<Context> context, std::span<const uint32_t> spirv, bool full_subgroups,
+           std::vector<std::byte>& driver_data);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  ~Pipeline();
+
+ private:
+  friend class Batch;
+
+  std::shared_ptr<Context> context_;
+  void* pipeline_ = nullptr;
+};
+
+class Device {
+ public:
+  Device(uint32_t index, const Settings& settings, std::shared_ptr<Faults> faults);
+
+  const std::shared_ptr<Context>& context() const { return context_; }
+  const Capabilities& capabilities() const;
+  // Changes with the device and its driver.
+  std::string identity() const;
+  // How much more device memory the driver expects to be able to give.
+  int64_t available_bytes() const;
+
+  // Whether the submission with that ticket finished within `seconds`. That does not prove that
+  // its work ran: a lost device may report success.
+  bool wait(uint64_t ticket, double seconds) const;
+  // Ignores errors, so that it is safe before teardown.
+  void wait_until_idle() const noexcept;
+
+  // Every later call throws DeviceLost.
+  void lose() const;
+
+ private:
+  std::shared_ptr<Context> context_;
+};
+
+}  // namespace keel::gpu

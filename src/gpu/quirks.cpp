@@ -1,0 +1,94 @@
+#include "gpu/quirks.h"
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "support/arithmetic.h"
+
+namespace keel::gpu {
+namespace {
+
+constexpr uint32_t kAmd = 0x1002;
+constexpr uint32_t kApple = 0x106b;
+constexpr uint32_t kIntel = 0x8086;
+
+struct Quirk {
+  bool (*applies)(const Adapter&);
+  void (*apply)(Capabilities&);
+};
+
+void hide_matrix_cores(Capabilities& can) {
+  can.matrix_shapes.clear();
+  can.workgroup_matrices = false;
+  can.workgroup_matrices_bf16 = false;
+}
+
+bool is_moltenvk(const Adapter& adapter) { return adapter.driver_id == VK_DRIVER_ID_MOLTENVK; }
+
+constexpr auto kQuirks = std::to_array<Quirk>({
+    // Any GPU. Its rates scale with its size, and timestamps correct them later.
+    {[](const Adapter& a) { return !a.capabilities.software; },
+     [](Capabilities& can) {
+       if (can.compute_units == 0) can.compute_units = can.unified_memory ? 8 : 32;
+       can.fused_multiply_add = true;
+       can.flops_per_second = 0.4e12 * can.compute_units;
+       can.bytes_per_second = 16e9 * can.compute_units;
+     }},
+    // A driver on the CPU. Its size is fixed, since the order of sums may depend on it.
+    {[](const Adapter& a) { return a.capabilities.software; },
+     [](Capabilities& can) {
+       const double cores = std::max(1U, std::thread::hardware_concurrency());
+       can.compute_units = 4;
+       can.flops_per_second = 5e9 * cores;
+       can.bytes_per_second = 1e9 * cores;
+     }},
+    // Old lavapipe silently stops a shader's loops after 65,535 iterations in all.
+    {[](const Adapter& a) {
+       return a.driver_id == VK_DRIVER_ID_MESA_LLVMPIPE &&
+              a.properties.driverVersion < VK_MAKE_API_VERSION(0, 25, 0, 0);
+     },
+     [](Capabilities& can) { can.max_loop_iterations = 65535; }},
+    // Metal compiles each NoContraction operation as an unoptimised call.
+    {is_moltenvk, [](Capabilities& can) { can.fence_arithmetic = true; }},
+    // Apple's own GPUs are always 32 wide, though MoltenVK cannot pin that.
+    {[](const Adapter& a) { return is_moltenvk(a) && a.properties.vendorID == kApple; },
+     [](Capabilities& can) { can.subgroups = can.subgroup_size == 32; }},
+    // Radeon and Intel Macs have given wrong subgroup reductions and shuffles.
+    {[](const Adapter& a) { return is_moltenvk(a) && a.properties.vendorID != kApple; },
+     [](Capabilities& can) { can.subgroups = false; }},
+    // AMD's own drivers claim matrix cores on GPUs that have none.
+    {[](const Adapter& a) {
+       return a.properties.vendorID == kAmd && a.driver_id != VK_DRIVER_ID_MESA_RADV;
+     },
+     hide_matrix_cores},
+    // Intel's are slower than plain FMA before Xe2, whose shapes are the first to be 16 wide.
+    {[](const Adapter& a) {
+       const MatrixShape* shape = a.capabilities.matrix_shape(DType::F16);
+       return a.properties.vendorID == kIntel && shape != nullptr && shape->n < 16;
+     },
+     hide_matrix_cores},
+});
+
+}  // namespace
+
+void apply_quirks(Adapter& adapter) {
+  for (const Quirk& quirk : kQuirks) {
+    if (quirk.applies(adapter)) quirk.apply(adapter.capabilities);
+  }
+}
+
+void apply_apple_mask(Capabilities& can) {
+  hide_matrix_cores(can);
+  can.fence_arithmetic = true;
+  can.float16 = false;
+  can.preserves_denormals = false;
+  can.max_push_bytes = 128;
+  can.max_shared_bytes = std::min<uint32_t>(can.max_shared_bytes, 32 * kKiB);
+  can.max_workgroup_size = 256;
+  can.max_groups = 65535;
+  can.max_allocations = 4096;
+  can.max_allocation_bytes = std::min(can.max_allocation_bytes, 2 * kGiB);
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,14 @@
+// All that Keel knows about particular vendors and drivers.
+#pragma once
+
+#include "gpu/adapter.h"
+
+namespace keel::gpu {
+
+// Corrects what the driver claims, and adds what Vulkan has no query for.
+void apply_quirks(Adapter& adapter);
+
+// KEEL_EMULATE=apple: the floor of every target, and what MoltenVK lacks.
+void apply_apple_mask(Capabilities& capabilities);
+
+}  // namespace keel::gpu
