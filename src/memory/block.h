@@ -3,6 +3,9 @@
 
 #include <cstdint>
 
+#include "memory/pointer.h"
+#include "support/arithmetic.h"
+
 namespace keel::memory {
 
 // Ids are recycled at once; the generation tells their lives apart.
@@ -12,6 +15,8 @@ struct Block {
   int64_t bytes = 0;
 
   uint64_t key() const { return (uint64_t{generation} << 32U) | id; }
+  // What it takes in a slab, and is charged.
+  int64_t footprint() const { return round_up(bytes, kBlockAlignment); }
 };
 
 }  // namespace keel::memory

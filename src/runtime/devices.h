@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "memory/pointer.h"
 #include "runtime/stream.h"
@@ -11,6 +12,9 @@ namespace keel::runtime {
 // 0 without a usable driver. This loads the driver but opens no device. It throws only for a bad
 // setting.
 uint32_t device_count();
+
+// What device_count() counted. Throws, with the remedy, if there is no device.
+const std::vector<gpu::Capabilities>& device_list();
 
 // Opens the device if need be. Throws, with the remedy, if there is none, and in a forked child.
 Stream& stream(uint32_t device);

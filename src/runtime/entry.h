@@ -11,12 +11,11 @@
 #include <vector>
 
 #include "codegen/formula.h"
+#include "codegen/kernel.h"
 #include "memory/block.h"
 #include "memory/view.h"
 
 namespace keel::runtime {
-
-class Kernel;
 
 enum class Use : uint8_t { Read = 1, Write = 2, Update = 3 };
 
@@ -27,12 +26,16 @@ struct Access {
   int64_t bytes = 0;
   Use use = Use::Read;
   uint32_t argument = 0;  // where in a dispatch's arguments its address goes
+  // Writes that share a non-zero number touch different elements, even where their ranges overlap.
+  uint64_t siblings = 0;
 
   bool reads() const { return use != Use::Write; }
   bool writes() const { return use != Use::Read; }
-  bool overlaps(const Access& other) const {
-    return block.key() == other.block.key() && offset < other.offset + other.bytes &&
-           other.offset < offset + bytes;
+  // Whether the order of the two matters.
+  bool conflicts(const Access& other) const {
+    return block.key() == other.block.key() && (writes() || other.writes()) &&
+           offset < other.offset + other.bytes && other.offset < offset + bytes &&
+           (siblings == 0 || siblings != other.siblings);
   }
 };
 
@@ -59,11 +62,12 @@ class Arguments {
 };
 
 struct Dispatch {
-  std::shared_ptr<Kernel> kernel;
+  std::shared_ptr<const codegen::Kernel> kernel;
   Arguments arguments;
   uint32_t groups = 0;
   const char* checked_op = nullptr;  // set if the kernel can report a bad index
   uint32_t fault_argument = 0;
+  uint64_t check_number = 0;  // increases along the tape, so a replay reports nothing twice
 };
 
 // A pointwise operator, kept as a description until the window is planned so that it can fuse.
@@ -106,13 +110,12 @@ struct Entry {
   std::variant<Dispatch, Map, Upload, Download> work;
   std::vector<Access> accesses;
   double seconds = 0;  // estimated
-  // Entries that share a non-zero number write different elements, even where their ranges overlap.
-  uint64_t siblings = 0;
 };
 
 // A point on the tape that the host can wait for.
 struct Mark {
   std::atomic<bool> reached = false;
+  bool timed = true;
   double gpu_seconds = 0;  // the device's clock; valid once reached
 };
 

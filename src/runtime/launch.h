@@ -17,7 +17,7 @@ class Stream;
 // Each call appends one member to the shader's `struct Args`, in order, in scalar layout.
 class [[nodiscard]] Launch {
  public:
-  Launch(Stream& stream, std::shared_ptr<Kernel> kernel);
+  Launch(Stream& stream, std::shared_ptr<const codegen::Kernel> kernel);
 
   // Each appends an Address: that of the view's first element, or 0 for an absent or empty view.
   // The kernel may touch the bytes from there to the view's last element.
@@ -58,6 +58,7 @@ class [[nodiscard]] Launch {
   Stream* stream_;
   Dispatch dispatch_;
   std::vector<Access> accesses_;
+  double flops_ = 0;
   std::optional<double> bytes_;
 };
 

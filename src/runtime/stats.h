@@ -3,7 +3,8 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
+
+#include "memory/gauge.h"
 
 namespace keel::runtime {
 
@@ -19,14 +20,10 @@ struct Counters {
   int64_t spills = 0;
   double longest_submit_ms = 0;
   double gpu_busy_ms = 0;
+  double snapshot_ms = 0;
 };
 
-struct Gauge {
-  int64_t current = 0;
-  int64_t peak = 0;
-  int64_t added = 0;
-  int64_t removed = 0;
-};
+using memory::Gauge;
 
 struct MemoryStats {
   Gauge allocated_bytes;  // charged to live blocks

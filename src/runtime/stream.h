@@ -122,6 +122,11 @@ class Stream {
 
   // Destroys the device and its memory, as a GPU reset would.
   void lose_device();
+  // Replaces the schedule that KEEL_FAULT gave.
+  void inject_faults(const std::string& schedule);
+
+  // Drops what is still queued and closes the device. Later use throws.
+  void close() noexcept;
 
  private:
   friend class Launch;

@@ -33,6 +33,11 @@ class LruCache {
     return added->second.value;
   }
 
+  void clear() {
+    items_.clear();
+    ages_.clear();
+  }
+
   size_t size() const { return items_.size(); }
   size_t capacity() const { return capacity_; }
 

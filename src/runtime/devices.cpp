@@ -1,0 +1,106 @@
+#include "runtime/devices.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+
+#include "gpu/device.h"
+#include "runtime/worker.h"
+#include "support/log.h"
+
+namespace keel::runtime {
+namespace {
+
+constexpr uint32_t kMaxDevices = 1U << memory::Pointer::kDeviceBits;
+
+// Streams are closed but never destroyed: tensors may outlive every static object.
+std::array<std::atomic<Stream*>, kMaxDevices> streams{};
+std::mutex opening;
+std::atomic<bool> forked = false;
+std::atomic<bool> closed = false;
+
+struct Survey {
+  std::vector<gpu::Capabilities> devices;
+  std::exception_ptr failure;
+};
+
+const Survey& survey() {
+  static const Survey* const kSurvey = [] {
+    auto found = std::make_unique<Survey>();
+    const Settings& chosen = settings();
+    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    try {
+      found->devices = gpu::list_devices(chosen);
+      if (found->devices.size() > kMaxDevices) found->devices.resize(kMaxDevices);
+    } catch (const BadValue&) {
+      throw;
+    } catch (const Error&) {
+      found->failure = std::current_exception();
+    }
+    return found.release();
+  }();
+  return *kSurvey;
+}
+
+Stream& open(uint32_t device) {
+  if (forked) {
+    throw Error(
+        "keel: the device cannot be used in a forked child process. Keep tensors on the CPU in "
+        "DataLoader workers, or use multiprocessing's 'spawn' start method.");
+  }
+  const std::vector<gpu::Capabilities>& devices = device_list();
+  if (device >= devices.size()) {
+    throw Error("keel: invalid device ordinal: keel:{} was asked for, but there are {} device(s)",
+                device, devices.size());
+  }
+  const std::scoped_lock lock(opening);
+  if (Stream* other_threads = streams.at(device)) return *other_threads;
+  if (closed) throw Error("keel: the device has been closed, as the process is exiting");
+  auto* opened = new Stream(device, settings());
+  streams.at(device) = opened;
+  // Registered after the driver's own handlers, this runs before them.
+  std::atexit([] { shut_down(); });
+  if (devices[device].software && settings().device.empty()) {
+    warn(fmt::format("keel: no GPU was found, so Keel runs on {}, a slow Vulkan driver for the CPU",
+                     devices[device].name));
+  }
+  return *opened;
+}
+
+}  // namespace
+
+uint32_t device_count() { return survey().devices.size(); }
+
+const std::vector<gpu::Capabilities>& device_list() {
+  if (survey().failure) std::rethrow_exception(survey().failure);
+  return survey().devices;
+}
+
+Stream& stream(uint32_t device) {
+  Stream* const opened = open_stream(device);
+  return opened != nullptr ? *opened : open(device);
+}
+
+Stream* open_stream(uint32_t device) noexcept {
+  return forked || device >= kMaxDevices ? nullptr : streams[device].load();
+}
+
+void release(memory::Pointer pointer) noexcept {
+  if (Stream* const owner = open_stream(pointer.device())) owner->release(pointer);
+}
+
+bool in_bad_fork() noexcept { return forked; }
+
+void shut_down() noexcept {
+  closed = true;
+  for (uint32_t device = 0; device < kMaxDevices; ++device) {
+    if (Stream* const opened = open_stream(device)) opened->close();
+  }
+}
+
+void set_interrupt_check(void (*check)()) noexcept { interrupt_check = check; }
+
+}  // namespace keel::runtime

@@ -1,0 +1,180 @@
+#include "runtime/journal.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/host.h"
+#include "support/log.h"
+#include "support/tuning.h"
+
+namespace keel::runtime {
+namespace {
+
+constexpr double kShareOfTime = 0.025;
+constexpr int64_t kSnapshotAfterBytes = 16 * kMiB;
+constexpr double kSnapshotAfterSeconds = 10;
+constexpr int64_t kEntryBytes = 512;  // on the heap, roughly
+constexpr double kDiskBytesPerDay = 100e9;
+constexpr double kDay = 24 * 3600;
+
+int64_t bytes_in_memory(const auto& copies) {
+  int64_t bytes = 0;
+  for (const auto& [key, copy] : copies) bytes += copy->on_disk() ? 0 : copy->size();
+  return bytes;
+}
+
+}  // namespace
+
+Journal::Journal(const gpu::Capabilities& device, Ledger& ledger)
+    : ledger_(ledger),
+      last_snapshot_(now_seconds()),
+      disk_allowance_(kDiskBytesPerDay / 2),
+      disk_allowance_at_(last_snapshot_) {
+  // On unified memory these come out of what the tensors themselves could use.
+  const int64_t host = available_host_bytes();
+  bound_bytes_ = std::clamp(host / 16, 2 * kSnapshotAfterBytes, device.unified_memory ? kGiB : 4 * kGiB);
+  snapshot_memory_bound_ = device.unified_memory ? host / 16 : host / 2;
+}
+
+void Journal::add(Window window) {
+  if (!ledger_.settings.recovery) return;
+  int64_t bytes = kEntryBytes * static_cast<int64_t>(window.entries.size() + 1);
+  for (const Entry& entry : window.entries) {
+    if (holds_alternative<Upload>(entry.work)) bytes += entry.accesses[0].bytes;
+    for (const Access& access : entry.accesses) {
+      if (access.writes() && dirty_.emplace(access.block.key(), access.block.bytes).second) {
+        dirty_bytes_ += access.block.bytes;
+      }
+    }
+  }
+  for (const memory::Block& block : window.freed) {
+    if (dirty_.erase(block.key()) != 0) dirty_bytes_ -= block.bytes;
+    if (suspended_) snapshot_.erase(block.key());
+  }
+  if (suspended_) return;
+  windows_.push_back(std::move(window));
+  bytes_ += bytes;
+}
+
+double Journal::snapshot_seconds() const {
+  return 300e-6 + (3e-6 * static_cast<double>(dirty_.size())) +
+         (static_cast<double>(dirty_bytes_) / bytes_per_second_);
+}
+
+// A snapshot is taken as soon as it is both wanted and affordable. That is first the case where
+// little is live, so snapshots fall between training steps without knowing about them.
+bool Journal::tend(Backend& backend) {
+  if (!ledger_.settings.recovery) return false;
+  const double elapsed = now_seconds() - last_snapshot_;
+  const bool wanted = suspended_ || bytes_ > kSnapshotAfterBytes || elapsed > kSnapshotAfterSeconds;
+  const bool full = bytes_ > tuned("journal.bound_bytes", bound_bytes_);
+  // While a model is being loaded, copying it back costs no more than uploading it did.
+  const bool due = (wanted && snapshot_seconds() < kShareOfTime * elapsed) ||
+                   (full && dirty_bytes_ < std::max(2 * bytes_, kSnapshotAfterBytes));
+  if (due && take_snapshot(backend)) return true;
+  if (!full) return false;
+  suspend(due ? refusal_ : "a snapshot now would take too long");
+  return true;
+}
+
+bool Journal::allows_disk(int64_t bytes, double now) {
+  // Half a day's bytes to start with and half over the day keep any one day under the cap.
+  const double earned = (now - disk_allowance_at_) / kDay * kDiskBytesPerDay / 2;
+  disk_allowance_ = std::min(disk_allowance_ + earned, kDiskBytesPerDay / 2);
+  disk_allowance_at_ = now;
+  if (static_cast<double>(bytes) > disk_allowance_) return false;
+  disk_allowance_ -= static_cast<double>(bytes);
+  return true;
+}
+
+std::shared_ptr<memory::HostCopy> Journal::take_copy(int64_t bytes, int64_t& memory_left) {
+  if (const auto found = spare_.find(bytes); found != spare_.end()) {
+    return std::move(spare_.extract(found).mapped());
+  }
+  while (bytes > memory_left && !spare_.empty()) {
+    memory_left += spare_.extract(std::prev(spare_.end())).key();
+  }
+  const bool on_disk = bytes > memory_left && bytes >= memory::HostCopy::kLarge;
+  if (on_disk && !allows_disk(bytes, now_seconds())) {
+    throw OutOfMemory("snapshots have used today's share of writes to disk");
+  }
+  if (!on_disk) memory_left -= bytes;
+  return make_host_copy(bytes, on_disk, ledger_.settings);
+}
+
+bool Journal::take_snapshot(Backend& backend) {
+  backend.submitter.drain();
+  const double start = now_seconds();
+  const int64_t bound = tuned("snapshot.memory_bytes", snapshot_memory_bound_);
+  int64_t memory_left = bound - bytes_in_memory(snapshot_) - bytes_in_memory(spare_);
+  if (dirty_bytes_ > 4 * kSnapshotAfterBytes) {
+    memory_left = std::min(memory_left, available_host_bytes() / 2);
+  }
+  HostCopies fresh;
+  const double allowance = disk_allowance_;
+  try {
+    for (const auto& [key, bytes] : dirty_) {
+      const auto spilled = backend.placer.off_device(key);
+      fresh[key] = spilled ? spilled : take_copy(bytes, memory_left);
+    }
+  } catch (const OutOfMemory& error) {
+    refusal_ = error.what();
+    disk_allowance_ = allowance;
+    last_snapshot_ = now_seconds();
+    return false;
+  }
+  spare_.clear();
+  for (const auto& [key, copy] : fresh) {
+    if (!backend.placer.off_device(key)) backend.placer.copy_out(key, *copy);
+  }
+  backend.submitter.confirm();
+
+  // Only now may the previous snapshot go.
+  for (auto& [key, copy] : fresh) {
+    copy->page_out();
+    const auto old = std::exchange(snapshot_[key], std::move(copy));
+    if (old.use_count() == 1 && !old->on_disk()) spare_.emplace(old->size(), old);
+  }
+  last_snapshot_ = now_seconds();
+  const double seconds = last_snapshot_ - start;
+  if (dirty_bytes_ > 4 * kMiB) bytes_per_second_ = static_cast<double>(dirty_bytes_) / seconds;
+  log(LogLevel::Events, "snapshot of {} blocks, {}, in {:.1f} ms", dirty_.size(),
+      format_size(dirty_bytes_), seconds * 1e3);
+  ++ledger_.counters.snapshots;
+  ledger_.counters.snapshot_ms += seconds * 1e3;
+  dirty_.clear();
+  dirty_bytes_ = 0;
+  suspended_ = false;
+  clear();
+  return true;
+}
+
+void Journal::clear() {
+  for (const Window& window : windows_) {
+    for (const memory::Block& block : window.freed) snapshot_.erase(block.key());
+  }
+  windows_.clear();
+  bytes_ = 0;
+}
+
+void Journal::suspend(const std::string& reason) {
+  const std::string message = fmt::format(
+      "keel: recovery from a GPU reset is suspended until the next snapshot: the journal is full, "
+      "and {}",
+      reason);
+  log(LogLevel::Events, "{}", message);
+  if (!std::exchange(warned_, true)) warn(message);
+  suspended_ = true;
+  clear();
+}
+
+std::vector<Holding> Journal::holdings() const {
+  int64_t all = 0;
+  for (const auto& [key, copy] : snapshot_) all += copy->size();
+  const int64_t in_memory = bytes_in_memory(snapshot_);
+  return {{"journal", bytes_, bound_bytes_},
+          {"snapshot in memory", in_memory + bytes_in_memory(spare_), snapshot_memory_bound_},
+          {"snapshot on disk", all - in_memory, 2 * ledger_.limit_bytes}};
+}
+
+}  // namespace keel::runtime

@@ -1,0 +1,61 @@
+// What it takes to rebuild the device's memory: a snapshot, and every window since.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/backend.h"
+
+namespace keel::runtime {
+
+class Journal {
+ public:
+  Journal(const gpu::Capabilities& device, Ledger& ledger);
+
+  // False with KEEL_RECOVERY=0, and while recovery is suspended.
+  bool can_replay() const { return ledger_.settings.recovery && !suspended_; }
+  const HostCopies& snapshot() const { return snapshot_; }
+  std::deque<Window>& windows() { return windows_; }
+
+  // Takes a window that has been submitted.
+  void add(Window window);
+  // Takes a snapshot if one is due, and says whether the journal was emptied.
+  bool tend(Backend& backend);
+
+  std::vector<Holding> holdings() const;
+  int64_t bound_bytes() const { return bound_bytes_; }
+
+ private:
+  double snapshot_seconds() const;
+  bool allows_disk(int64_t bytes, double now);
+  // False if there was nowhere to put it.
+  bool take_snapshot(Backend& backend);
+  std::shared_ptr<memory::HostCopy> take_copy(int64_t bytes, int64_t& memory_left);
+  void clear();
+  void suspend(const std::string& reason);
+
+  Ledger& ledger_;
+  int64_t bound_bytes_;
+  int64_t snapshot_memory_bound_;
+
+  HostCopies snapshot_;
+  std::multimap<int64_t, std::shared_ptr<memory::HostCopy>> spare_;  // the last snapshot's, by size
+  std::deque<Window> windows_;
+  int64_t bytes_ = 0;
+  std::unordered_map<uint64_t, int64_t> dirty_;  // live blocks written since the snapshot
+  int64_t dirty_bytes_ = 0;
+  bool suspended_ = false;
+  bool warned_ = false;
+  std::string refusal_;  // why the last snapshot could not be taken
+
+  double last_snapshot_;
+  double bytes_per_second_ = 2e9;
+  double disk_allowance_;
+  double disk_allowance_at_;
+};
+
+}  // namespace keel::runtime

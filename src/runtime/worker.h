@@ -1,0 +1,75 @@
+// The queue of windows, the thread that runs them, and the waits for it.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "runtime/executor.h"
+
+namespace keel::runtime {
+
+class Worker {
+ public:
+  static constexpr size_t kMaxQueued = 4;
+
+  Worker(uint32_t index, const Settings& settings);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() { close(); }
+
+  const gpu::Capabilities& capabilities() const { return executor_.capabilities(); }
+  Mailbox& mailbox() { return ledger_.mailbox; }
+  memory::UploadPool& uploads() { return uploads_; }
+
+  // A caller that is about to wait need not wake the thread: running a short window itself saves
+  // two trips through the scheduler.
+  void enqueue(Window window, bool caller_waits);
+  // Waits while too many windows are queued.
+  void throttle();
+  void wait(const Mark& mark);
+  // Retires what has finished, if the executor is free.
+  void poll();
+  // Waits until the queue is empty, and calls `use` with the executor to itself.
+  void with_executor(const std::function<void(Executor&, Ledger&)>& use);
+
+  struct Figures {
+    Counters counters;
+    Gauge reserved_bytes;
+    Gauge slabs;
+    size_t queued = 0;
+  };
+  // As of the executor's last move.
+  Figures figures();
+
+  void close() noexcept;
+
+ private:
+  void serve();
+  // The executor's lock must be held. With `only_short`, a long window stays queued.
+  bool run_next(bool only_short);
+  void publish();
+  void wait_until(const std::function<bool()>& done, bool for_device);
+  bool help(bool for_device, bool spin);
+
+  Ledger ledger_;
+  memory::UploadPool uploads_;
+  Executor executor_;
+  std::mutex executor_mutex_;
+
+  std::mutex mutex_;  // for what follows
+  std::condition_variable work_ready_;
+  std::condition_variable progress_;
+  std::deque<Window> queue_;
+  std::atomic<size_t> unfinished_ = 0;  // queued or running
+  Figures figures_;
+  std::thread thread_;
+};
+
+// See set_interrupt_check().
+inline std::atomic<void (*)()> interrupt_check = nullptr;
+
+}  // namespace keel::runtime
