@@ -81,7 +81,7 @@ void check(VkResult result, const char* call);
 template <class T, class Query>
 std::vector<T> enumerate(Query query, const T& blank = T{}) {
   uint32_t count = 0;
-  query(&count, nullptr);
+  query(&count, static_cast<T*>(nullptr));
   std::vector<T> items(count, blank);
   if (count > 0) query(&count, items.data());
   items.resize(count, blank);
