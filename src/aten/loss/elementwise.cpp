@@ -20,7 +20,8 @@ constexpr Formula kMse{.name = "mse_loss", .arity = 3, .real = "(a - b) * (a - b
 constexpr Formula kSmoothL1{
     .name = "smooth_l1_loss",
     .arity = 3,
-    .real = "abs(a - b) < c ? m_div(0.5 * (a - b) * (a - b), c) : abs(a - b) - 0.5 * c"};
+    .real = "abs(a - b) < c ? m_div(0.5 * (a - b) * (a - b), c) : abs(a - b) - 0.5 * c",
+    .include = "codegen/glsl/math.glsl"};
 constexpr Formula kHuber{
     .name = "huber_loss",
     .arity = 3,
@@ -28,7 +29,8 @@ constexpr Formula kHuber{
 constexpr Formula kBinaryCrossEntropy{
     .name = "binary_cross_entropy",
     .arity = 3,
-    .real = "((b - 1.0) * m_max(m_log1p(-a), -100.0) - b * m_max(m_log(a), -100.0)) * c"};
+    .real = "((b - 1.0) * m_max(m_log1p(-a), -100.0) - b * m_max(m_log(a), -100.0)) * c",
+    .include = "codegen/glsl/math.glsl"};
 
 // d is the loss's gradient, and e the share of it that each element gets.
 constexpr Formula kMseBackward{
@@ -36,13 +38,17 @@ constexpr Formula kMseBackward{
 constexpr Formula kSmoothL1Backward{
     .name = "smooth_l1_loss_backward",
     .arity = 5,
-    .real = "(a - b <= -c ? -1.0 : a - b >= c ? 1.0 : m_div(a - b, c)) * e * d"};
-constexpr Formula kHuberBackward{
-    .name = "huber_loss_backward", .arity = 5, .real = "m_min(m_max(a - b, -c), c) * e * d"};
+    .real = "(a - b <= -c ? -1.0 : a - b >= c ? 1.0 : m_div(a - b, c)) * e * d",
+    .include = "codegen/glsl/math.glsl"};
+constexpr Formula kHuberBackward{.name = "huber_loss_backward",
+                                 .arity = 5,
+                                 .real = "m_min(m_max(a - b, -c), c) * e * d",
+                                 .include = "codegen/glsl/math.glsl"};
 constexpr Formula kBinaryCrossEntropyBackward{
     .name = "binary_cross_entropy_backward",
     .arity = 5,
-    .real = "m_div(d * (a - b), m_max((1.0 - a) * a, 1e-12)) * c * e"};
+    .real = "m_div(d * (a - b), m_max((1.0 - a) * a, 1e-12)) * c * e",
+    .include = "codegen/glsl/math.glsl"};
 
 // Broadcasts `tensor` to the sizes of `like`. A 0-dim CPU tensor is a number.
 Operand operand(const Tensor& tensor, const Tensor& like) {

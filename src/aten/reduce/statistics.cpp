@@ -90,8 +90,10 @@ void norm(const Tensor& self, const OptionalScalar& order, at::IntArrayRef dims,
 }
 
 // a is the element, b its slice's norm, and c the limit.
-constexpr codegen::Formula kRenorm{
-    .name = "renorm", .arity = 3, .real = "b > c ? a * m_div(c, b + 1e-7) : a"};
+constexpr codegen::Formula kRenorm{.name = "renorm",
+                                   .arity = 3,
+                                   .real = "b > c ? a * m_div(c, b + 1e-7) : a",
+                                   .include = "codegen/glsl/math.glsl"};
 
 void renorm(const Tensor& self, const at::Scalar& order, int64_t dim, const at::Scalar& limit,
             const Tensor& result) {

@@ -7,8 +7,10 @@ namespace {
 
 // a is the log-probability, b the gradient at the target's, c the class and d the target. As a map
 // it fuses with a cast of the gradient.
-constexpr codegen::Formula kCrossEntropyBackward{
-    .name = "cross_entropy_backward", .arity = 4, .real = "fma(-m_exp(a), b, c == d ? b : 0.0)"};
+constexpr codegen::Formula kCrossEntropyBackward{.name = "cross_entropy_backward",
+                                                 .arity = 4,
+                                                 .real = "fma(-m_exp(a), b, c == d ? b : 0.0)",
+                                                 .include = "codegen/glsl/math.glsl"};
 
 // Appends the members of `struct Problem` that follow the scores' address.
 void bind_problem(runtime::Launch& launch, const NllProblem& problem, const View& scores) {

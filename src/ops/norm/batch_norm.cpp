@@ -5,8 +5,10 @@ namespace {
 
 using codegen::Formula;
 
-constexpr Formula kInverseDeviation{
-    .name = "inverse_deviation", .arity = 2, .real = "m_rsqrt(a + b)"};
+constexpr Formula kInverseDeviation{.name = "inverse_deviation",
+                                    .arity = 2,
+                                    .real = "m_rsqrt(a + b)",
+                                    .include = "codegen/glsl/math.glsl"};
 constexpr Formula kRescale{.name = "rescale", .arity = 3, .real = "a * (b * c)"};
 
 Dims per_channel(const View& input) { return {1, input.sizes[1], 1}; }

@@ -12,17 +12,25 @@ namespace {
 using codegen::Formula;
 
 // a is the element, b the largest of its slice, and c the slice's sum or the logarithm of that.
-constexpr Formula kPlain{.name = "softmax", .arity = 3, .real = "m_div(m_exp(a - b), c)"};
-constexpr Formula kSafe{
-    .name = "safe_softmax", .arity = 3, .real = "b == -INF ? 0.0 : m_div(m_exp(a - b), c)"};
+constexpr Formula kPlain{.name = "softmax",
+                         .arity = 3,
+                         .real = "m_div(m_exp(a - b), c)",
+                         .include = "codegen/glsl/math.glsl"};
+constexpr Formula kSafe{.name = "safe_softmax",
+                        .arity = 3,
+                        .real = "b == -INF ? 0.0 : m_div(m_exp(a - b), c)",
+                        .include = "codegen/glsl/math.glsl"};
 constexpr Formula kShift{.name = "log_softmax", .arity = 3, .real = "(a - b) - c"};
-constexpr Formula kLogarithm{.name = "log_of_sum", .arity = 1, .real = "m_log(a)"};
+constexpr Formula kLogarithm{
+    .name = "log_of_sum", .arity = 1, .real = "m_log(a)", .include = "codegen/glsl/math.glsl"};
 
 // a is the gradient, b the output, and c the slice's sum.
 constexpr Formula kWeighted{.name = "weighted_gradient", .arity = 2, .real = "a * b"};
 constexpr Formula kPlainBackward{.name = "softmax_backward", .arity = 3, .real = "(a - c) * b"};
-constexpr Formula kLogBackward{
-    .name = "log_softmax_backward", .arity = 3, .real = "fma(-m_exp(b), c, a)"};
+constexpr Formula kLogBackward{.name = "log_softmax_backward",
+                               .arity = 3,
+                               .real = "fma(-m_exp(b), c, a)",
+                               .include = "codegen/glsl/math.glsl"};
 
 // Rows that fit in registers take one kernel. Anything else is a reduction and then a map.
 std::optional<Rows> plan_rows(const runtime::Stream& stream, std::initializer_list<View> views,
