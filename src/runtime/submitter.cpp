@@ -29,6 +29,16 @@ struct FaultRecord {
   int64_t unused;
 };
 
+std::exception_ptr error_for(const char* op, const FaultRecord& record) {
+  const char* const late =
+      "Keel reports this at the next synchronisation, so the call may be on an earlier line.";
+  // A negative size marks a bad value that is not an index. `op` then says what is wrong.
+  if (record.size < 0) return std::make_exception_ptr(Error("{}. {}", op, late));
+  return std::make_exception_ptr(
+      BadIndex("{}: index {} is out of bounds for a dimension with size {}. {}", op, record.index,
+               record.size, late));
+}
+
 }  // namespace
 
 struct Submitter::Slot {
@@ -282,12 +292,7 @@ void Submitter::deliver(Slot& slot) {
   }
   if (first != nullptr) {
     const FaultRecord& record = slot.records()[first - slot.checks.data() + 1];
-    ledger_.mailbox.post(
-        Mailbox::Kind::Failed,
-        std::make_exception_ptr(BadIndex(
-            "{}: index {} is out of bounds for a dimension with size {}. Keel reports this at the "
-            "next synchronisation, so the call may be on an earlier line.",
-            first->op, record.index, record.size)));
+    ledger_.mailbox.post(Mailbox::Kind::Failed, error_for(first->op, record));
   }
   slot.checks.clear();
 }

@@ -10,7 +10,8 @@ void check_probabilities(runtime::Stream& stream, const View& values) {
   const int64_t size = reduction_workgroup_size(stream.capabilities());
   stream.launch(codegen::Variant("ops/loss/probabilities.comp", size))
       .reads(values)
-      .checks_indices("binary_cross_entropy")
+      .checks_indices(
+          "binary_cross_entropy: all elements of input and target should be between 0 and 1")
       .u32(type_code(values))
       .u32(count)
       .cost(static_cast<double>(count))
