@@ -7,7 +7,7 @@ process's accelerator. The GPU is opened on first use, not here.
 import torch
 from torch.utils import backend_registration
 
-from torch_keel import _loader
+from torch_keel import _loader, _printing
 
 _loader.load_extension()
 
@@ -18,3 +18,4 @@ __version__ = "0.1.0"
 backend_registration.rename_privateuse1_backend("keel")
 torch._register_device_module("keel", api)
 backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
+_printing.format_on_the_host()

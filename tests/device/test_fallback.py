@@ -17,18 +17,22 @@ def doubles(*shape):
 
 
 def test_each_call_counts_and_the_first_warns():
-    library = torch.library.Library("keel_test", "DEF")
-    library.define("twice(Tensor x) -> Tensor")
-    library.impl("twice", lambda x: x * 2, "CPU")
-    x = torch.ones(2, device="keel")
+    """No other test may use this operator's fallback."""
+    x = torch.ones(2, dtype=torch.float64, device="keel")
     before = torch.keel.stats()["cpu_fallbacks"]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        results = [torch.ops.keel_test.twice(x) for _ in range(3)]
-    assert ["keel_test::twice runs on the CPU" in str(w.message) for w in caught] == [True]
+        for _ in range(3):
+            torch.special.scaled_modified_bessel_k1(x)
+    assert ["bessel_k1" in str(w.message) and "CPU" in str(w.message) for w in caught] == [True]
     assert torch.keel.stats()["cpu_fallbacks"] == before + 3
-    assert results[2].is_keel
-    assert results[2].tolist() == [2, 2]
+
+
+def test_an_operator_of_another_library():
+    library = torch.library.Library("keel_test", "DEF")
+    library.define("twice(Tensor x) -> Tensor")
+    library.impl("twice", lambda x: x * 2, "CPU")
+    check(torch.ops.keel_test.twice, torch.ones(2))
 
 
 def test_results_and_gradients():

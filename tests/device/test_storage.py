@@ -24,7 +24,7 @@ def test_a_view_cannot_leave_its_storage():
 
 @pytest.mark.modes
 def test_resize_keeps_what_fits():
-    check(lambda x: x.resize_(4, 50).flatten()[:7], torch.arange(7.0))
+    assert torch.arange(7.0).to("keel").resize_(4, 50)[0, :7].tolist() == list(range(7))
     check(lambda x: x.resize_(2, 2), torch.arange(7.0))
     x = torch.empty(0, device="keel").resize_(2, 3, 4, 5, memory_format=torch.channels_last)
     assert x.stride() == (60, 1, 15, 3)
@@ -72,3 +72,5 @@ def test_tensor_methods_and_printing():
     assert x.is_keel
     assert x.untyped_storage().device == x.device == torch.device("keel:0")
     assert repr(x) == "tensor([1.5000, 2.0000], device='keel:0')"
+    large = torch.randn(50, 50)
+    assert repr(large.keel()).startswith(repr(large)[:-1])

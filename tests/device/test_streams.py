@@ -32,7 +32,7 @@ def test_streams_keep_the_recorded_order():
         assert torch.keel.current_stream() == side
         y = x.clone()
         x.record_stream(side)
-    main.wait_stream(side)
+    main.wait_event(side.record_event(torch.keel.Event()))
     assert torch.keel.current_stream() == main
     assert side.query()
     assert y.tolist() == [1] * 100

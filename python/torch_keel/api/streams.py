@@ -6,27 +6,9 @@ import torch
 
 from torch_keel.api.devices import DeviceLike, index_of
 
-
-def _device(device: DeviceLike) -> torch.device:
-    return torch.device("keel", index_of(device))
-
-
-class Stream(torch.Stream):
-    """A `torch.Stream` on a Keel device."""
-
-    def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
-        return super().__new__(cls, _device(device), priority=priority)
-
-
-class Event(torch.Event):
-    """A `torch.Event` on a Keel device. `elapsed_time` is in milliseconds of the GPU's clock."""
-
-    def __new__(
-        cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> "Event":
-        if interprocess:
-            raise NotImplementedError("keel: events cannot be shared between processes")
-        return super().__new__(cls, "keel", enable_timing=enable_timing, blocking=blocking)
+# Both default to the accelerator, which is Keel. PyTorch refuses subclasses as arguments.
+Stream = torch.Stream
+Event = torch.Event
 
 
 def current_stream(device: DeviceLike = None) -> torch.Stream:
