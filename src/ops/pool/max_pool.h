@@ -1,0 +1,25 @@
+// Max pooling. All views but `samples` are volumes (planes.h).
+#pragma once
+
+#include <optional>
+
+#include "ops/resample/planes.h"
+#include "runtime/stream.h"
+
+namespace keel::ops {
+
+struct MaxPooling {
+  Axes axes;
+  bool adaptive = false;
+  // For fractional pooling: contiguous (batch, channel, 2 or 3), in PyTorch's order of axes.
+  std::optional<View> samples;
+};
+
+void max_pool(runtime::Stream& stream, const MaxPooling& pooling, const View& source,
+              const View& target, const View& indices);
+
+// Each index must lie in its window, as those of max_pool() do. Not for fractional pooling.
+void max_pool_backward(runtime::Stream& stream, const MaxPooling& pooling, const View& gradient,
+                       const View& indices, const View& result);
+
+}  // namespace keel::ops

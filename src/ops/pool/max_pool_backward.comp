@@ -1,0 +1,57 @@
+// Each thread owns two rows of four source elements, and visits the windows that touch them.
+#include "ops/resample/planes.glsl"
+#include "ops/resample/windows.glsl"
+
+struct Args {
+  Address gradient;
+  Address indices;
+  Address result;
+  Steps gradient_steps;
+  Steps index_steps;
+  Steps result_steps;
+  Walk walk;
+  Axis axes[3];
+  uint vector_rows;
+};
+#include "codegen/glsl/arguments.glsl"
+
+ivec2 targets_of_run(Axis axis, int first, int count) {
+  return ivec2(targets_of(axis, first).x,
+               targets_of(axis, min(first + count, axis.source_size) - 1).y);
+}
+
+void run(uint group) {
+  Site site;
+  if (!locate(group, args.walk, site)) return;
+  const ivec3 corner = site.at * ivec3(4, 2, 1);
+  const int width = args.axes[0].source_size;
+  const int height = args.axes[1].source_size;
+  const ivec2 columns = targets_of_run(args.axes[0], corner.x, 4);
+  const ivec2 rows = targets_of_run(args.axes[1], corner.y, 2);
+  const ivec2 layers = HAS_DEPTH != 0 ? targets_of(args.axes[2], corner.z) : ivec2(0, 1);
+  const ivec4 own = (corner.z * height + corner.y) * width + corner.x + ivec4(0, 1, 2, 3);
+  const uint gradient_plane = plane_of(args.gradient_steps, site);
+  const uint index_plane = plane_of(args.index_steps, site);
+
+  vec4 sums[2] = {vec4(0.0), vec4(0.0)};
+  for (int z = layers.x; z < layers.y; ++z) {
+    for (int y = rows.x; y < rows.y; ++y) {
+      for (int x = columns.x; x < columns.y; ++x) {
+        const ivec3 at = ivec3(x, y, z);
+        const ivec4 index =
+            ivec4(LOAD(i64, args.indices, index_plane + offset_of(args.index_steps, at)));
+        const float gradient =
+            LOAD(X, args.gradient, gradient_plane + offset_of(args.gradient_steps, at));
+        sums[0] = mix(sums[0], sums[0] + gradient, equal(index, own));
+        sums[1] = mix(sums[1], sums[1] + gradient, equal(index - width, own));
+      }
+    }
+  }
+  [[unroll]] for (int y = 0; y < 2; ++y) {
+    if (corner.y + y == height) return;
+    const uint i =
+        plane_of(args.result_steps, site) + offset_of(args.result_steps, corner + ivec3(0, y, 0));
+    STORE_COLUMNS(X, args.result, i, args.result_steps.space.x, corner.x, width,
+                  args.vector_rows != 0, sums[y])
+  }
+}
