@@ -265,7 +265,11 @@ void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   HostCall call(op, name, torch::jit::pop(*stack, op.schema().arguments().size()));
-  log_fallback(name, reason);
+  // Under KEEL_RNG=cpu, drawing on the CPU is what was asked for.
+  if (!translated(settings).cpu_rng ||
+      std::ranges::none_of(op.schema().arguments(), is_generator)) {
+    log_fallback(name, reason);
+  }
   call.run(*stack);
 }
 
