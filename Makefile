@@ -24,16 +24,17 @@ CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
 .PHONY: help setup demo bench test test-core test-asan test-tsan test-python test-modes \
-	lint format clean
+	conformance lint format clean
 .DELETE_ON_ERROR:
 
 help:
 	@echo "make demo    train PyTorch's quickstart on Keel"
 	@echo "make test    run the tests: test-core, test-asan, test-tsan, test-python, test-modes"
 	@echo "make bench   time Keel beside CUDA, MPS or the CPU"
+	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
-	@echo "Pass options to demo, bench and test-python with ARGS='...'."
+	@echo "Pass options to demo, bench, conformance and test-python with ARGS='...'."
 
 ifneq ($(CONDA),)
 DRIVER := $(if $(filter Darwin,$(shell uname -s)),moltenvk,mesa-lavapipe)
@@ -86,6 +87,9 @@ test-python: setup
 test-modes: setup
 	KEEL_CHECK=1 KEEL_VALIDATE=1 $(PYTEST) -m modes
 	KEEL_EMULATE=apple $(PYTEST) -m modes
+
+conformance: setup
+	PYTHONPATH=tests "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/support.md)
 
 # clang-tidy reads the build's precompiled headers, so the build comes first.
 lint: build/release/keel_core_tests

@@ -1,0 +1,1 @@
+"""Runs PyTorch's OpInfo and ModuleInfo databases on Keel against the CPU: `make conformance`."""

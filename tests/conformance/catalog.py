@@ -1,0 +1,59 @@
+"""The entries of PyTorch's databases. Importing this does not load Keel, so a parent can fork."""
+
+import re
+from typing import NamedTuple
+
+import torch
+from torch.testing._internal import common_methods_invocations
+from torch.testing._internal.common_modules import module_db
+
+DTYPES = ("float32", "bfloat16", "int64", "float16", "bool", "int32", "uint8")
+
+# Dense decompositions, FFT, sparse, and float64 and complex arithmetic.
+_MAY_FALL_BACK = re.compile(
+    r"linalg\.(?!cross|diagonal|multi_dot|vander|vecdot|vector_norm)|cholesky|lu(_|$)|qr$|geqrf"
+    r"|ormqr|svd|pca_lowrank|pinverse|triangular_solve|logdet|matrix_exp|norm\.nuc|fft\.|i?stft"
+    r"|.*sparse|c?double$|cfloat|chalf|complex|polar|view_as_(real|complex)|imag$|float_power"
+)
+
+
+def _call_unseeded(function, *args, **kwargs):
+    return function(*args, **kwargs)
+
+
+# The database reseeds around random operators, which would hide that they are random.
+common_methods_invocations.wrapper_set_seed = _call_unseeded
+
+OPERATORS = {
+    ".".join(filter(None, (op.name, op.variant_test_name))): op
+    for op in common_methods_invocations.op_db
+}
+MODULES = {f"module.{info.name}": info for info in module_db}
+
+
+class Task(NamedTuple):
+    name: str
+    dtype: str
+
+    def __str__(self):
+        return f"{self.name}-{self.dtype}"
+
+
+def may_fall_back(name):
+    return _MAY_FALL_BACK.match(name) is not None
+
+
+def _supports(name, dtype):
+    if name in MODULES:
+        return dtype.is_floating_point
+    return dtype in OPERATORS[name].supported_dtypes("cpu")
+
+
+def all_tasks():
+    """Each entry in each dtype that the CPU supports, the most used dtypes first."""
+    return [
+        Task(name, dtype)
+        for dtype in DTYPES
+        for name in (*MODULES, *OPERATORS)
+        if _supports(name, getattr(torch, dtype))
+    ]

@@ -1,0 +1,202 @@
+"""Turns an entry's samples into trials: calls that can be run on either device."""
+
+import copy
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch.testing._internal.common_modules import ModuleErrorEnum
+from torch.utils._pytree import tree_map_only
+
+from conformance.catalog import MODULES, OPERATORS
+from conformance.placement import Placement, map_arguments, tensors_in, with_gaps
+
+# Which of several equal elements these pick is not specified.
+_PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode"}
+
+
+@dataclass
+class Trial:
+    label: str
+    run: Callable[[Placement], object]
+    raises: bool = False
+
+
+def _gradients(result, arguments, device):
+    outputs = [t for t in tensors_in(result) if t.requires_grad and t.layout == torch.strided]
+    leaves = [t for t in tensors_in(arguments) if t.requires_grad]
+    if not outputs or not leaves:
+        return []
+    # Eighths are exact in every dtype, so the float64 run sees the same upstream gradient.
+    rng = torch.Generator().manual_seed(2)
+    upstream = [
+        (torch.randint(-8, 9, t.shape, generator=rng) / 8).to(t.dtype).to(t.device) for t in outputs
+    ]
+    found = torch.autograd.grad(outputs, leaves, upstream, allow_unused=True)
+    return [
+        torch.zeros(leaf.shape, dtype=leaf.dtype).to(device) if gradient is None else gradient
+        for gradient, leaf in zip(found, leaves, strict=True)
+    ]
+
+
+def _gapped(tree):
+    return map_arguments(lambda leaf: with_gaps(leaf) if torch.is_tensor(leaf) else leaf, tree)
+
+
+def _detached(tree):
+    return map_arguments(lambda leaf: leaf.detach() if torch.is_tensor(leaf) else leaf, tree)
+
+
+def _place(op, call, place):
+    args, kwargs = call
+    if op.name == "tensor_split":  # takes its indices on the CPU
+        return (place(args[0]), *args[1:]), kwargs
+    return place(args), place.keywords(kwargs)
+
+
+def _settle_ties(op, args, kwargs, result):
+    """Replace indices by the values that they select."""
+    if op.name not in _PICKS_AMONG_TIES or not isinstance(result, tuple) or args[0].numel() == 0:
+        return result
+    position = 2 if op.name in ("topk", "kthvalue") else 1
+    dim = args[position] if len(args) > position else kwargs.get("dim", -1)
+    source, values, indices = (t.detach().cpu() for t in (args[0], *result))
+    kept = indices if indices.dim() == source.dim() else indices.unsqueeze(dim)
+    chosen = source.gather(dim, kept).view(values.shape)
+    if op.name == "topk" and len(args) > 4 and not args[4]:  # unsorted
+        values, chosen = values.sort(dim).values, chosen.sort(dim).values
+    return values.to(args[0].device), chosen.to(args[0].device)
+
+
+def _forward(op, call, place):
+    args, kwargs = _place(op, _detached(call), place)
+    return _settle_ties(op, args, kwargs, op(*args, **kwargs))
+
+
+def _with_arguments(op, call, place):
+    """Also returns the arguments, which the operator may or may not be meant to change."""
+    args, kwargs = _place(op, _detached(call), place)
+    result = _settle_ties(op, args, kwargs, op(*args, **kwargs))
+    return result, [t for t in tensors_in((args, kwargs)) if t.device.type == place.device]
+
+
+def _backward(op, call, select, place):
+    args, kwargs = _place(op, call, place)
+    result = op(*args, **kwargs)
+    if op.name in _PICKS_AMONG_TIES:  # ties move the gradient, but keep its sum
+        values = result[0] if isinstance(result, tuple) else result
+        return [gradient.sum() for gradient in _gradients(values.square(), args, place.device)]
+    return _gradients(select(result), (args, kwargs), place.device)
+
+
+def _whole(tensor):
+    """The tensor's storage, gaps included."""
+    count = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return tensor.as_strided((count,), (1,), 0)
+
+
+def _in_place(op, call, place):
+    args, kwargs = _place(op, _detached(call), place)
+    result = op.inplace_variant(*args, **kwargs)
+    return result is args[0], args[0], _whole(args[0])
+
+
+def _into_out(op, call, place):
+    with torch.random.fork_rng(devices=[], device_type="cpu"):
+        args, kwargs = _place(op, _detached(call), Placement("cpu"))
+        shapes = op(*args, **kwargs)
+    shapes = tuple(shapes) if isinstance(shapes, (tuple, list)) else shapes
+    out = place(tree_map_only(torch.Tensor, lambda t: with_gaps(torch.ones_like(t)), shapes))
+    args, kwargs = _place(op, _detached(call), place)
+    op(*args, **kwargs, out=out)
+    if op.name in _PICKS_AMONG_TIES:
+        return _settle_ties(op, args, kwargs, out)
+    return [_whole(t) if t.numel() else t for t in tensors_in(out)]
+
+
+def _choose(samples, most):
+    numbered = list(enumerate(samples))
+    if most is None or len(numbered) <= most:
+        return numbered
+    return sorted(random.Random(0).sample(numbered, most), key=lambda pair: pair[0])
+
+
+def _call_of(sample):
+    return (sample.input, *sample.args), dict(sample.kwargs)
+
+
+def _summary(call):
+    def brief(leaf):
+        return f"{str(leaf.dtype)[6:]}{list(leaf.shape)}" if torch.is_tensor(leaf) else leaf
+
+    return str(map_arguments(brief, call))[:200]
+
+
+def _operator_trials(op, dtype, most):
+    trains = dtype.is_floating_point and dtype in op.supported_backward_dtypes("cpu")
+    for number, sample in _choose(op.sample_inputs("cpu", dtype, requires_grad=trains), most):
+        call = _call_of(sample)
+        gapped = _gapped(call)
+        forms = {
+            "forward": partial(_forward, op, call),
+            "strided": partial(_with_arguments, op, gapped),
+        }
+        if trains:
+            select = sample.output_process_fn_grad
+            forms["backward"] = partial(_backward, op, call, select)
+            forms["strided backward"] = partial(_backward, op, gapped, select)
+        if op.inplace_variant is not None and not sample.broadcasts_input:
+            forms["in place"] = partial(_in_place, op, gapped)
+        if op.supports_out and "out" not in sample.kwargs:
+            forms["out="] = partial(_into_out, op, call)
+        for form, run in forms.items():
+            yield Trial(f"sample {number} {form} {_summary(call)}", run)
+    if dtype == torch.float32 and op.error_inputs_func is not None:
+        for number, error in enumerate(op.error_inputs("cpu")):
+            call = _call_of(error.sample_input)
+            yield Trial(f"error {number} {_summary(call)}", partial(_forward, op, call), True)
+
+
+def _train_step(module, call, place):
+    module = copy.deepcopy(module).to(place.device)
+    if place.exact:
+        module.double()
+    args, kwargs = place(call)
+    result = module(*args, **kwargs)
+    gradients = _gradients(result, (args, kwargs, list(module.parameters())), place.device)
+    return tensors_in(result), gradients, list(module.buffers())
+
+
+def _build(info, inputs, dtype):
+    built = info.module_cls(*inputs.constructor_input.args, **inputs.constructor_input.kwargs)
+    return built.to(dtype), (inputs.forward_input.args, inputs.forward_input.kwargs)
+
+
+def _module_trials(info, dtype, most):
+    for training in (True, False) if info.train_and_eval_differ else (True,):
+        options = {"device": "cpu", "dtype": dtype, "requires_grad": True, "training": training}
+        for number, inputs in _choose(info.module_inputs_func(info, **options), most):
+            if inputs.forward_input is None:
+                continue
+            module, call = _build(info, inputs, dtype)
+            module.train(training)
+            if info.is_lazy:
+                module(*call[0], **call[1])
+            label = f"sample {number} {inputs.desc} training={training} {_summary(call)}"
+            yield Trial(label, partial(_train_step, module, call))
+            yield Trial(f"strided {label}", partial(_train_step, module, _gapped(call)))
+    if dtype == torch.float32 and info.module_error_inputs_func is not None:
+        for number, error in enumerate(info.module_error_inputs_func(info, **options)):
+            if error.error_on == ModuleErrorEnum.FORWARD_ERROR:
+                module, call = _build(info, error.module_error_input, dtype)
+                yield Trial(f"error {number}", partial(_train_step, module, call), True)
+
+
+def trials_of(task, most_samples=None):
+    torch.manual_seed(0)
+    dtype = getattr(torch, task.dtype)
+    if task.name in MODULES:
+        return list(_module_trials(MODULES[task.name], dtype, most_samples))
+    return list(_operator_trials(OPERATORS[task.name], dtype, most_samples))
