@@ -44,10 +44,12 @@ float paths_to(uint step, uint place) {
 }
 
 float loss_of_sequence() {
+  // The places are clamped because a driver may make these loads even where they are not needed.
+  const uint last = max(sequence.frames, 1) - 1;
+  const float on_blank = cell(last, sequence.states - 1).value;
+  const float on_label = cell(last, max(sequence.states, 2) - 2).value;
   if (sequence.frames == 0) return sequence.states == 1 ? 0.0 : INF;
-  const uint last = sequence.frames - 1;
-  return -log_sum(cell(last, sequence.states - 1).value,
-                  sequence.states > 1 ? cell(last, sequence.states - 2).value : -INF, -INF);
+  return -log_sum(on_blank, sequence.states > 1 ? on_label : -INF, -INF);
 }
 
 void run(uint group) {
