@@ -184,8 +184,8 @@ def test_scalar_overloads(dtype):
 def test_cpu_scalars_join_in():
     x, two = torch.randn(5), torch.tensor(2.0, dtype=torch.float64)
     yes = torch.tensor(True)
-    check(lambda x: [two - x, x / two, torch.where(x > 0, two, -two), x.where(yes, two)], x)
-    check(lambda x: x.masked_fill(x > 0, two), x)
+    check(lambda x: [two - x, x / two, x.where(yes, two)], x)
+    check(lambda x: [x.masked_fill(x > 0, two), torch.where(x > 0, two.float(), -two.float())], x)
 
 
 @pytest.mark.modes

@@ -25,6 +25,13 @@ const uint kAligned = 1, kMaximize = 2, kDecoupledDecay = 4, kNesterov = 8, kFir
 
 bool has(uint flag) { return (args.flags & flag) != 0; }
 
+// A driver may run a load that is the same for all threads even in a branch that none takes, so
+// this one always has a valid address.
+float load_or(Address address, float absent) {
+  const float value = load_f32(address != 0 ? address : args.parameter & ~3ul, 0);
+  return address != 0 ? value : absent;
+}
+
 DEFINE_QUAD_ACCESS(parameter, P)
 DEFINE_QUAD_ACCESS(gradient, G)
 DEFINE_QUAD_ACCESS(state, S)
@@ -67,7 +74,7 @@ vec4 adagrad(vec4 gradient, inout vec4 states[3], float rate) {
 void run(uint group) {
   const Quad quad = locate_quad(group, args.count, has(kAligned));
   if (quad.count == 0) return;
-  if (args.found_inf != 0 && load_f32(args.found_inf, 0) != 0.0) {
+  if (load_or(args.found_inf, 0.0) != 0.0) {
 #if STATES > 0
     // PyTorch leaves a new momentum buffer uninitialised, and the next step will read it.
     if (has(kFirstStep)) store_state(args.states[0], quad, vec4(0));
@@ -78,15 +85,17 @@ void run(uint group) {
   vec4 gradient = load_gradient(args.gradient, quad);
   vec4 states[3] = {vec4(0), vec4(0), vec4(0)};
 #if STATES > 0
-  [[unroll]] for (uint i = 0; i < STATES; ++i) states[i] = load_state(args.states[i], quad);
+  [[unroll]] for (uint i = 0; i < STATES; ++i)
+    states[i] = load_state(args.states[i], quad);
 #endif
 
+  const float grad_scale = load_or(args.grad_scale, 1.0);
   if (args.grad_scale != 0) {
-    gradient = divide(gradient, vec4(load_f32(args.grad_scale, 0)));
+    gradient = divide(gradient, vec4(grad_scale));
     store_gradient(args.gradient, quad, gradient);
   }
   if (has(kMaximize)) gradient = -gradient;
-  const float rate = args.rate_on_device != 0 ? load_f32(args.rate_on_device, 0) : args.rate;
+  const float rate = load_or(args.rate_on_device, args.rate);
   if (args.weight_decay != 0.0 && has(kDecoupledDecay)) {
     parameter = fma(vec4(-rate * args.weight_decay), parameter, parameter);
   } else if (args.weight_decay != 0.0) {
@@ -95,6 +104,7 @@ void run(uint group) {
 
   store_parameter(args.parameter, quad, parameter - RULE(gradient, states, rate));
 #if STATES > 0
-  [[unroll]] for (uint i = 0; i < STATES; ++i) store_state(args.states[i], quad, states[i]);
+  [[unroll]] for (uint i = 0; i < STATES; ++i)
+    store_state(args.states[i], quad, states[i]);
 #endif
 }

@@ -17,6 +17,9 @@ vec2 m_bessel_waves(int n, float x) {
 float m_bessel_j_near_zero(int n, float x) { return n == 0 ? fit_j0(x * x) : x * fit_j1(x * x); }
 float m_bessel_i_near_zero(int n, float x) { return n == 0 ? fit_i0(x * x) : x * fit_i1(x * x); }
 
+// Halving a tiny x would give a denormal.
+float m_log_of_half(float x) { return m_log(x < 1e-30 ? x : 0.5 * x) - (x < 1e-30 ? M_LN2 : 0.0); }
+
 float m_bessel_j(int n, float x) {
   if (abs(x) <= 2.0) return m_bessel_j_near_zero(n, x);
   const float wave = m_bessel_waves(n, abs(x)).x;
@@ -27,7 +30,7 @@ float m_bessel_y(int n, float x) {
   if (x > 2.0) return m_bessel_waves(n, x).y;
   if (x == 0.0) return -INF;
   const float rest = n == 0 ? fit_y0(x * x) : m_div(fit_y1(x * x), x);
-  return fma(m_log(0.5 * x) * (2.0 / M_PI), m_bessel_j_near_zero(n, x), rest);
+  return fma(m_log_of_half(x) * (2.0 / M_PI), m_bessel_j_near_zero(n, x), rest);
 }
 
 // With `scaled`, times exp(-|x|).
@@ -46,7 +49,7 @@ float m_bessel_k(int n, float x, bool scaled) {
     return (n == 0 ? fit_k0_far(r) : fit_k1_far(r)) * m_rsqrt(x) * (scaled ? 1.0 : m_exp(-x));
   }
   if (x == 0.0) return INF;
-  const float singular = m_log(0.5 * x) * m_bessel_i_near_zero(n, x);
+  const float singular = m_log_of_half(x) * m_bessel_i_near_zero(n, x);
   const float value = n == 0 ? fit_k0(x * x) - singular : m_div(fit_k1(x * x), x) + singular;
   return scaled ? value * m_exp(x) : value;
 }
