@@ -10,7 +10,7 @@
 
 namespace keel::aten {
 
-// For operators that only move bits.
+// For operators that only move or compare bits.
 inline constexpr Accepts kMovesBits{.any_dtype = true};
 
 // A tensor of any dtype as integers. A complex128 is two of them, in an extra last dimension.

@@ -2,7 +2,6 @@
 #include <ATen/native/BucketizationUtils.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/isin_meta.h>
-#include <ATen/ops/searchsorted.h>
 
 #include "aten/index/operands.h"
 #include "ops/sort/sort.h"
@@ -37,7 +36,7 @@ void searchsorted(Outputs& outputs, const Tensor& sequence, const Values& given,
   const Tensor wanted = apart_from(out, values.to(type).contiguous());
   const DenseOutput dense(out);
   ops::search_sorted(stream_of(out), dense.view(), view_of(bounds), view_of(wanted),
-                     side ? *side == "right" : right);
+                     right || side == "right" ? ops::Search::Right : ops::Search::Left);
   dense.finish();
 }
 
@@ -51,18 +50,14 @@ void bucketize(Outputs& outputs, const Values& values, const Tensor& boundaries,
 
 void isin(const Tensor& elements, const Tensor& tested, bool /*assume_unique*/, bool invert,
           const Tensor& out) {
-  if (tested.numel() == 0) {
-    out.fill_(invert);
-    return;
-  }
   const at::ScalarType type = at::result_type(elements, tested);
-  const Tensor wanted = elements.to(type);
-  const Tensor sorted = std::get<0>(tested.to(type).reshape(tested.numel()).sort());
-  // A NaN would mislead the search, and equals nothing anyway.
-  const Tensor bounds =
-      sorted.is_floating_point() ? sorted.masked_fill(sorted.isnan(), INFINITY) : sorted;
-  const Tensor nearest = sorted.take(at::searchsorted(bounds.slice(0, 0, -1), wanted));
-  out.copy_(invert ? wanted.ne(nearest) : wanted.eq(nearest));
+  const Tensor wanted = apart_from(out, elements.to(type).contiguous());
+  const Tensor sorted = std::get<0>(tested.to(type).reshape({1, tested.numel()}).sort());
+  const DenseOutput dense(out);
+  ops::search_sorted(stream_of(out), dense.view(), view_of(sorted), view_of(wanted),
+                     ops::Search::Present);
+  dense.finish();
+  if (invert) out.logical_not_();
 }
 
 void is_scalar(const Tensor& elements, const at::Scalar& tested, bool /*assume_unique*/,
@@ -72,6 +67,7 @@ void is_scalar(const Tensor& elements, const at::Scalar& tested, bool /*assume_u
 
 void scalar_isin(const at::Scalar& element, const Tensor& tested, bool /*assume_unique*/,
                  bool invert, const Tensor& out) {
+  out.resize_({});  // meta() leaves the shape to the kernel
   out.copy_(invert ? tested.ne(element).all() : tested.eq(element).any());
 }
 
@@ -80,14 +76,15 @@ void scalar_isin(const at::Scalar& element, const Tensor& tested, bool /*assume_
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   using namespace at::meta;
   add_forms(library, {.functional = "searchsorted.Tensor", .out = "searchsorted.Tensor_out"},
-            searchsorted<Tensor>);
+            searchsorted<Tensor>, kMovesBits);
   add_forms(library, {.functional = "searchsorted.Scalar", .out = "searchsorted.Scalar_out"},
             searchsorted<at::Scalar>);
   add_forms(library, {.functional = "bucketize.Tensor", .out = "bucketize.Tensor_out"},
-            bucketize<Tensor>);
+            bucketize<Tensor>, kMovesBits);
   add_forms(library, {.functional = "bucketize.Scalar"}, bucketize<at::Scalar>);
   add_structured<structured_isin_Tensor_Tensor>(
-      library, {.functional = "isin.Tensor_Tensor", .out = "isin.Tensor_Tensor_out"}, isin);
+      library, {.functional = "isin.Tensor_Tensor", .out = "isin.Tensor_Tensor_out"}, isin,
+      kMovesBits);
   add_structured<structured_isin_Tensor_Scalar>(
       library, {.functional = "isin.Tensor_Scalar", .out = "isin.Tensor_Scalar_out"}, is_scalar);
   add_structured<structured_isin_Scalar_Tensor>(

@@ -15,7 +15,7 @@ using runtime::Scratch;
 
 constexpr int64_t kLargestTile = 2048;
 
-// How to make an element's bits compare as unsigned integers: see key_of() in sort_tiles.comp.
+// The twin of KeyFormat in keys.glsl.
 struct KeyFormat {
   uint64_t sign = 0;
   uint64_t infinity = 0;
@@ -148,20 +148,22 @@ void sort(runtime::Stream& stream, const View& input, size_t dim, bool descendin
 }
 
 void search_sorted(runtime::Stream& stream, const View& output, const View& sorted,
-                   const View& values, bool right) {
+                   const View& values, Search search) {
   const int64_t count = values.numel();
   if (count == 0) return;
   check_reach(sorted);
   const int64_t length = sorted.sizes[1];
-  stream.launch(codegen::Variant("ops/sort/search.comp", Walk::kThreads).dtype("X", values.dtype))
+  stream.launch(codegen::Variant("ops/sort/search.comp", Walk::kThreads))
       .writes(output)
       .reads(sorted)
       .reads(values)
+      .arg(key_format(values.dtype))
+      .u32(size_of(values.dtype))
       .u32(size_of(output.dtype))
       .u32(length)
       .divisor(count / sorted.sizes[0])
       .u32(count)
-      .u32(right)
+      .u32(static_cast<int64_t>(search))
       .cost(32 * count * std::bit_width(static_cast<uint64_t>(length)))
       .dispatch(ceil_div(count, Walk::kThreads));
 }

@@ -1,6 +1,7 @@
 // Sorting and searching.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "runtime/stream.h"
@@ -13,9 +14,15 @@ namespace keel::ops {
 void sort(runtime::Stream& stream, const View& input, size_t dim, bool descending,
           const std::optional<View>& values, const View& indices);
 
-// For each of `values`, how many of the same row of `sorted` are less, or with `right` not greater.
-// All are dense, and `sorted` is [rows, length]. `output` is int32 or int64.
+// What to find out about a value, in the order of search.comp.
+enum class Search : uint8_t {
+  Left,     // how many elements are less, as int32 or int64
+  Right,    // how many are not greater
+  Present,  // whether one is equal, as a bool
+};
+
+// Looks up each of `values` in its row of `sorted`, which is [rows, length]. All are dense.
 void search_sorted(runtime::Stream& stream, const View& output, const View& sorted,
-                   const View& values, bool right);
+                   const View& values, Search search);
 
 }  // namespace keel::ops

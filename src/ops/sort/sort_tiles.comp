@@ -1,11 +1,11 @@
 // Sorts tiles of a row in shared memory with a bitonic network. Small tiles share a workgroup.
+#include "ops/sort/keys.glsl"
 #include "ops/sort/records.glsl"
 
 struct Args {
   Target target;
   Address source;
-  uint64_t sign;      // the sign bit, or 0 for an unsigned type
-  uint64_t infinity;  // its bits, or 0 for an integer
+  KeyFormat format;
   uint descending;
   uint row_length;
   uint tile_bits;
@@ -18,13 +18,6 @@ struct Args {
 DEFINE_WALK
 
 shared Record slots[TILE];
-
-uint64_t key_of(uint64_t bits) {
-  if (args.infinity == 0) return bits ^ args.sign;
-  const uint64_t magnitude = bits & ~args.sign;
-  if (magnitude > args.infinity) return args.sign + args.infinity + 1;
-  return bits == magnitude ? args.sign + magnitude : args.sign - magnitude;
-}
 
 // What a slot stands for. It is padding unless `used`.
 struct Place {
@@ -49,7 +42,7 @@ Place place_of(uint group, uint slot) {
 Record record_at(Place place) {
   if (!place.used) return Record(0xffffffffu);
   const uint at = walk(place.row).x + place.position * args.target.strides.x;
-  const uint64_t key = key_of(load_bits(args.source, at, args.target.value_bytes));
+  const uint64_t key = key_of(args.format, load_bits(args.source, at, args.target.value_bytes));
   return Record(uvec3(place.position, unpackUint2x32(args.descending != 0 ? ~key : key)));
 }
 
