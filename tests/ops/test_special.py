@@ -4,6 +4,7 @@ import runpy
 from math import inf, nan
 from pathlib import Path
 
+import mpmath
 import pytest
 import torch
 from oracle import assert_matches
@@ -49,7 +50,6 @@ def line(low, high, *extras):
         ("bessel_y0", -1, 40, [0, 2, 1e-10]),
         ("bessel_y1", -1, 40, [0, 2, 1e-10]),
         ("spherical_bessel_j0", -20, 20, [0, inf]),
-        ("airy_ai", -8, 12, [0, inf, 200]),
     ],
 )
 def test_one_argument(name, low, high, extras):
@@ -59,6 +59,14 @@ def test_one_argument(name, low, high, extras):
 @pytest.mark.parametrize("n", [0, 1, 2, 5])
 def test_polygamma(n):
     check_against_float64(lambda x: x.polygamma(n), line(0, 20, 0, 1e-3, 1e4, -2.25, -100.125))
+
+
+def test_airy():
+    # Near -2.1, the CPU's own float64 result is off by 3e-6.
+    x = torch.linspace(-40, 12, 105)
+    want = torch.tensor([float(mpmath.airyai(value)) for value in x.tolist()])
+    assert_matches(special.airy_ai(x.to("keel")), want, (1e-6, 2e-7))
+    check_against_float64(special.airy_ai, torch.tensor([0, 200, inf, -inf, nan]))
 
 
 def test_multivariate_lgamma():
