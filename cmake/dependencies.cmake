@@ -34,8 +34,9 @@ if(missing)
 endif()
 
 file(STRINGS ${VULKAN_INCLUDE_DIR}/vulkan/vulkan_core.h has_matrices
-     REGEX "define VK_KHR_cooperative_matrix 1")
-if(NOT has_matrices OR glslang_VERSION VERSION_LESS 13)
-  message(WARNING "These Vulkan headers or this glslang (${glslang_VERSION}) predate cooperative "
+     REGEX "define VK_KHR_shader_bfloat16 1")
+if(NOT has_matrices OR glslang_VERSION VERSION_LESS 15.2)
+  add_compile_definitions(KEEL_NO_MATRIX_CORES)
+  message(WARNING "These Vulkan headers or this glslang (${glslang_VERSION}) predate bfloat16 "
                   "matrices, so Keel will not use matrix cores. conda-forge has newer ones.")
 endif()
