@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 namespace keel::codegen {
 namespace {
