@@ -44,6 +44,19 @@ def test_cat_and_stack(dim):
     check(lambda *parts: (torch.cat(parts, dim), torch.stack(parts, dim)), *parts)
 
 
+@pytest.mark.modes
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.complex128], ids=str)
+def test_stack_of_views_of_one_tensor(dtype):
+    def stack(x):
+        order = [7, 2, 9, 2, 5, 1, 8, 3, 4]
+        views = [lambda i: x[i], lambda i: x[i, 1, 2], lambda i: x.view(-1)[i : i + 16]]
+        mixed = [x[i].t() if i % 2 else x[i] for i in order]
+        stacks = [torch.stack([view(i) for i in order]) for view in views]
+        return stacks, torch.stack([x[i].t() for i in order], 1), torch.stack(mixed)
+
+    check(stack, numbered(10, 4, 4, dtype=dtype))
+
+
 def test_cat_promotes_and_skips_empty_inputs():
     parts = [numbered(2, 3, dtype=torch.int8), torch.empty(0), torch.ones(0, 3), leaf(4, 3).half()]
     check(lambda *parts: torch.cat(parts), *(part.detach() for part in parts))

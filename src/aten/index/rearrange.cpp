@@ -16,6 +16,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <vector>
 
 #include "aten/index/operands.h"
 
@@ -47,6 +48,19 @@ void cat(const at::ITensorListRef& tensors, int64_t dim, const Tensor& out) {
   }
 }
 
+// Many views of one tensor, such as the samples of a dataset, cost less as a single gather.
+bool stack_views(at::TensorList tensors, int64_t dim, const Tensor& out) {
+  constexpr size_t kFewest = 8;
+  if (tensors.size() < kFewest) return false;
+  std::vector<memory::Pointer> starts;
+  starts.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    if (tensor.strides() != tensors[0].strides()) return false;
+    starts.push_back(memory::Pointer::from_raw(tensor.const_data_ptr()));
+  }
+  return ops::stack_from_one_block(stream_of(out), bits_of(out), dim, bits_of(tensors[0]), starts);
+}
+
 // PyTorch's own version makes a view of every input, which a DataLoader would pay for each sample.
 Tensor stack(at::TensorList tensors, int64_t dim) {
   const auto plain = [&](const Tensor& tensor) {
@@ -60,6 +74,7 @@ Tensor stack(at::TensorList tensors, int64_t dim) {
   at::DimVector sizes(tensors[0].sizes());
   sizes.insert(sizes.begin() + dim, std::ssize(tensors));
   Tensor out = tensors[0].new_empty(sizes);
+  if (out.numel() == 0 || stack_views(tensors, dim, out)) return out;
   runtime::Stream& stream = stream_of(out);
   const View whole = bits_of(out);
   View slice = whole.select(dim, 0);

@@ -1,7 +1,11 @@
 #include "ops/index/rearrange.h"
 
 #include <algorithm>
+#include <limits>
+#include <numeric>
+#include <vector>
 
+#include "ops/index/gather_scatter.h"
 #include "ops/index/walk.h"
 
 namespace keel::ops {
@@ -20,6 +24,35 @@ void rearrange(runtime::Stream& stream, const View& output, const View& input, W
 }
 
 }  // namespace
+
+bool stack_from_one_block(runtime::Stream& stream, const View& output, size_t dim, const View& item,
+                          std::span<const memory::Pointer> starts) {
+  const auto elsewhere = [&](memory::Pointer start) { return start.block() != item.data.block(); };
+  if (std::ranges::any_of(starts, elsewhere)) return false;
+  const auto [first, last] = std::ranges::minmax(starts, {}, &memory::Pointer::offset);
+  const int64_t bytes = size_of(item.dtype);
+  const int64_t extent = ((last.offset() - first.offset()) / bytes) + item.extent();
+  if (std::max(extent, output.numel()) > std::numeric_limits<uint32_t>::max()) return false;
+
+  std::vector<uint32_t> offsets;
+  offsets.reserve(starts.size());
+  Index index{.kind = IndexKind::Offsets};
+  for (const memory::Pointer start : starts) {
+    offsets.push_back((start.offset() - first.offset()) / bytes);
+    index.stride = std::gcd(index.stride, int64_t{offsets.back()});
+  }
+  const runtime::Scratch uploaded = stream.scratch(DType::U32, {std::ssize(offsets)});
+  stream.upload(uploaded.view().data, offsets.data(), std::ssize(offsets) * size_of(DType::U32));
+  index.values = {uploaded.view().data, DType::U32, output.sizes, Dims(output.rank(), 0)};
+  index.values.strides[dim] = 1;
+  gather(stream, output,
+         {.op = "stack",
+          .table = View::contiguous(first, item.dtype, {extent}),
+          .sizes = output.sizes,
+          .strides = item.unsqueeze(dim).strides,
+          .indices = {index}});
+  return true;
+}
 
 void flip(runtime::Stream& stream, const View& output, const View& input,
           std::bitset<kMaxRank> dims) {

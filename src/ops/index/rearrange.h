@@ -3,10 +3,16 @@
 
 #include <bitset>
 #include <cstdint>
+#include <span>
 
 #include "runtime/stream.h"
 
 namespace keel::ops {
+
+// Fills output.select(dim, i) from a view like `item` that starts at starts[i], with one gather.
+// Returns false, having done nothing, unless all of them lie within reach in one block.
+bool stack_from_one_block(runtime::Stream& stream, const View& output, size_t dim, const View& item,
+                          std::span<const memory::Pointer> starts);
 
 void flip(runtime::Stream& stream, const View& output, const View& input,
           std::bitset<kMaxRank> dims);
