@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[1] / "src"
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^/">]+)/', re.MULTILINE)
 HEIGHTS = {"support": 0, "gpu": 1, "memory": 2, "codegen": 2, "runtime": 3, "ops": 4, "aten": 5}
 LIBRARY_OWNERS = {
     "vulkan": "gpu",
@@ -18,7 +19,7 @@ def includes(layer):
     """Each (file, delimiter, first folder of the included path) in the layer."""
     for path in (SOURCE / layer).rglob("*"):
         if path.is_file():
-            for match in re.finditer(r'^\s*#\s*include\s*([<"])([^/">]+)', path.read_text(), re.M):
+            for match in INCLUDE.finditer(path.read_text()):
                 yield str(path.relative_to(SOURCE)), *match.groups()
 
 
