@@ -27,7 +27,8 @@ std::string convert(const std::string& value, DType from, DType to) {
   }
   if (to == DType::F64) {
     if (is_real(from)) return call("real_to_f64");
-    return from == DType::U64 ? call("u64_to_f64") : fmt::format("wide_to_f64({})", call("int64_t"));
+    return from == DType::U64 ? call("u64_to_f64")
+                              : fmt::format("wide_to_f64({})", call("int64_t"));
   }
   std::string cast = value;
   if (from == DType::F64) {
@@ -119,9 +120,9 @@ class Writer {
   std::string input_text(const Program::Input& input, DType compute) const {
     if (input.from == From::Number) return fmt::format("args.number{}", input.index);
     const bool tensor = input.from == From::Tensor;
-    return convert(fmt::format("{}{}", tensor ? "in" : "value", input.index),
-                   tensor ? program_.tensors[input.index].dtype : program_.nodes[input.index].output,
-                   compute);
+    return convert(
+        fmt::format("{}{}", tensor ? "in" : "value", input.index),
+        tensor ? program_.tensors[input.index].dtype : program_.nodes[input.index].output, compute);
   }
 
   // One element of every output, from one element of every input.
@@ -181,7 +182,8 @@ class Writer {
     } else {
       line("  VALUE4({0}) in{1}_{2};", x, i, u);
       line("  [[unroll]] for (uint k = 0; k < 4; ++k) {{");
-      line("    in{1}_{2}[k] = load_{0}(args.tensor{1}, at{1}_{2} + k * args.stride{1}_0);", x, i, u);
+      line("    in{1}_{2}[k] = load_{0}(args.tensor{1}, at{1}_{2} + k * args.stride{1}_0);", x, i,
+           u);
       line("  }}");
     }
   }

@@ -19,10 +19,10 @@ namespace keel::codegen {
 // them, innermost first.
 struct Program {
   enum class Walk : uint8_t {
-    Dense,    // the offset is the element's index
-    Single,   // one element, broadcast
-    Packed,   // has strides; a vector's elements are adjacent and aligned
-    Repeated, // has strides; a vector's elements are all the same one
+    Dense,     // the offset is the element's index
+    Single,    // one element, broadcast
+    Packed,    // has strides; a vector's elements are adjacent and aligned
+    Repeated,  // has strides; a vector's elements are all the same one
     Strided,
   };
   struct Tensor {

@@ -114,7 +114,8 @@ void Adapter::read_properties(const Instance& instance) {
   can.software = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   can.unified_memory = properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   can.spirv_minor = v13_.maintenance4 ? 6 : 5;
-  VkDeviceSize largest = std::min<VkDeviceSize>(v11.maxMemoryAllocationSize, VkDeviceSize{1} << 36U);
+  VkDeviceSize largest =
+      std::min<VkDeviceSize>(v11.maxMemoryAllocationSize, VkDeviceSize{1} << 36U);
   if (v13.maxBufferSize != 0) largest = std::min(largest, v13.maxBufferSize);
   can.max_allocation_bytes = static_cast<int64_t>(largest);
   can.max_allocations = limits.maxMemoryAllocationCount;
@@ -131,8 +132,8 @@ void Adapter::read_properties(const Instance& instance) {
       VK_SUBGROUP_FEATURE_VOTE_BIT;
   pins_subgroup_size = v13_.subgroupSizeControl && v13_.computeFullSubgroups &&
                        (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
-  const bool one_size = v13.minSubgroupSize == v11.subgroupSize &&
-                        v13.maxSubgroupSize == v11.subgroupSize;
+  const bool one_size =
+      v13.minSubgroupSize == v11.subgroupSize && v13.maxSubgroupSize == v11.subgroupSize;
   can.subgroup_size = v11.subgroupSize;
   can.subgroups = (pins_subgroup_size || one_size) && v11.subgroupSize >= 4 &&
                   v11.subgroupSize <= 64 &&
@@ -161,8 +162,8 @@ void Adapter::read_matrices([[maybe_unused]] const Instance& instance) {
       {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR});
   for (const VkCooperativeMatrixPropertiesKHR& shape : shapes) {
     const bool half = shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && v12_.shaderFloat16;
-    const bool brain = shape.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR &&
-                       bfloat16_.shaderBFloat16CooperativeMatrix;
+    const bool brain =
+        shape.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR && bfloat16_.shaderBFloat16CooperativeMatrix;
     if ((half || brain) && shape.BType == shape.AType && shape.scope == VK_SCOPE_SUBGROUP_KHR &&
         shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && shape.ResultType == shape.CType) {
       capabilities.matrix_shapes.push_back(

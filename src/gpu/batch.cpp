@@ -179,7 +179,8 @@ std::vector<double> Batch::read_timestamps() const {
   }
   const double period = vk.adapter->properties.limits.timestampPeriod * 1e-9;
   for (uint32_t i = 0; i < timestamps_; ++i) {
-    seconds[i] = vk.first_tick_seconds + (static_cast<double>(ticks.at(i) - vk.first_tick) * period);
+    seconds[i] =
+        vk.first_tick_seconds + (static_cast<double>(ticks.at(i) - vk.first_tick) * period);
   }
   return seconds;
 }

@@ -29,7 +29,7 @@ struct Context {
   VkPipelineLayout layout = VK_NULL_HANDLE;
   VkSemaphore timeline = VK_NULL_HANDLE;  // counts finished submissions
   uint64_t submitted = 0;
-  uint64_t first_tick = 0;  // of the device's clock
+  uint64_t first_tick = 0;        // of the device's clock
   double first_tick_seconds = 0;  // on the host's
   std::atomic<bool> lost = false;
   bool stalled = false;   // injected: waits time out

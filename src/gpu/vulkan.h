@@ -12,18 +12,18 @@
 #define KEEL_MATRIX_CORES
 #endif
 
-#define KEEL_INSTANCE_FUNCTIONS(X)          \
-  X(vkDestroyInstance)                      \
-  X(vkEnumeratePhysicalDevices)             \
-  X(vkEnumerateDeviceExtensionProperties)   \
-  X(vkGetPhysicalDeviceProperties)          \
-  X(vkGetPhysicalDeviceProperties2)         \
-  X(vkGetPhysicalDeviceFeatures2)           \
-  X(vkGetPhysicalDeviceMemoryProperties2)   \
+#define KEEL_INSTANCE_FUNCTIONS(X)            \
+  X(vkDestroyInstance)                        \
+  X(vkEnumeratePhysicalDevices)               \
+  X(vkEnumerateDeviceExtensionProperties)     \
+  X(vkGetPhysicalDeviceProperties)            \
+  X(vkGetPhysicalDeviceProperties2)           \
+  X(vkGetPhysicalDeviceFeatures2)             \
+  X(vkGetPhysicalDeviceMemoryProperties2)     \
   X(vkGetPhysicalDeviceQueueFamilyProperties) \
-  X(vkCreateDebugUtilsMessengerEXT)         \
-  X(vkDestroyDebugUtilsMessengerEXT)        \
-  X(vkCreateDevice)                         \
+  X(vkCreateDebugUtilsMessengerEXT)           \
+  X(vkDestroyDebugUtilsMessengerEXT)          \
+  X(vkCreateDevice)                           \
   X(vkGetDeviceProcAddr)
 
 #define KEEL_DEVICE_FUNCTIONS(X)   \

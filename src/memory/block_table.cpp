@@ -28,7 +28,8 @@ const Block& BlockTable::use(Pointer pointer, int64_t size) {
   const int64_t held = pointer.block() < rows_.size() ? rows_[pointer.block()].block.bytes : 0;
   if (size <= 0 || size > held - pointer.offset()) {
     throw Error(
-        "keel: a tensor spans bytes {} to {} of a storage that holds {}. Its storage was resized or "
+        "keel: a tensor spans bytes {} to {} of a storage that holds {}. Its storage was resized "
+        "or "
         "freed, or its strides reach past the end.",
         pointer.offset(), pointer.offset() + size, held);
   }

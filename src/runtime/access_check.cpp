@@ -22,7 +22,8 @@ void AccessCheck::find_regions() {
     const int64_t begin = std::max<int64_t>(range.start.offset - kMargin, 0);
     const int64_t end = std::min(range.start.offset + range.bytes + kMargin, buffer->size());
     Region* last = regions_.empty() ? nullptr : &regions_.back();
-    if (last != nullptr && last->start.buffer == buffer && begin <= last->start.offset + last->bytes) {
+    if (last != nullptr && last->start.buffer == buffer &&
+        begin <= last->start.offset + last->bytes) {
       last->bytes = std::max(last->bytes, end - last->start.offset);
     } else {
       regions_.push_back({.start = {buffer, begin}, .bytes = end - begin});

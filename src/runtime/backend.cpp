@@ -44,7 +44,8 @@ std::optional<Backend::Remainder> Backend::run(Window& window) {
   const auto last_uses = find_last_uses(window);
   std::vector<std::pair<size_t, memory::Block>> frees;
   frees.reserve(window.freed.size());
-  for (const memory::Block& block : window.freed) frees.emplace_back(last_uses.at(block.key()), block);
+  for (const memory::Block& block : window.freed)
+    frees.emplace_back(last_uses.at(block.key()), block);
   std::ranges::stable_sort(frees, {}, [](const auto& free) { return free.first; });
   for (size_t i = 0; i < frees.size(); ++i) window.freed[i] = frees[i].second;
 

@@ -12,7 +12,10 @@ namespace {
 class ChainFinder {
  public:
   explicit ChainFinder(std::span<const Entry> entries)
-      : entries_(entries), chains_(entries.size()), open_(entries.size()), absorbed_(entries.size()) {}
+      : entries_(entries),
+        chains_(entries.size()),
+        open_(entries.size()),
+        absorbed_(entries.size()) {}
 
   std::vector<Chain> run() && {
     for (uint32_t index = 0; index < entries_.size(); ++index) {
@@ -48,7 +51,8 @@ class ChainFinder {
     for (const Access& access : entry.accesses) {
       const auto found = touches_.find(access.block.key());
       if (found == touches_.end()) continue;
-      std::erase_if(found->second, [&](const Touch& touch) { return !open_[chain_of(touch.entry)]; });
+      std::erase_if(found->second,
+                    [&](const Touch& touch) { return !open_[chain_of(touch.entry)]; });
       for (const Touch& touch : found->second) {
         if (!access.conflicts(*touch.access)) continue;
         reads_a_chain_ = reads_a_chain_ || access.reads();
@@ -125,7 +129,9 @@ class ChainFinder {
 
 }  // namespace
 
-std::vector<Chain> find_chains(std::span<const Entry> entries) { return ChainFinder(entries).run(); }
+std::vector<Chain> find_chains(std::span<const Entry> entries) {
+  return ChainFinder(entries).run();
+}
 
 bool is_plain_copy(const Map& map) {
   return map.formula == &codegen::kCopy && map.values[1].access != Map::Value::kNumber &&

@@ -118,9 +118,9 @@ void Encoder::encode(Steps run) {
     encode_dispatch(run);
     if (!check.after()) {
       ledger_.mailbox.post(Mailbox::Kind::Failed,
-                           std::make_exception_ptr(Error(
-                               "keel: kernel '{}' wrote outside the ranges that it declared",
-                               dispatch_of(step.entry)->kernel->name)));
+                           std::make_exception_ptr(
+                               Error("keel: kernel '{}' wrote outside the ranges that it declared",
+                                     dispatch_of(step.entry)->kernel->name)));
     }
   } else {
     encode_dispatch(run);
@@ -175,9 +175,10 @@ void Encoder::encode_dispatch(Steps run) {
       device_.max_groups);
   for (int64_t done = 0; done < groups; done += part) {
     const int64_t count = std::min(part, groups - done);
-    submitter_.reserve({.seconds = seconds * static_cast<double>(count) / static_cast<double>(groups),
-                        .table_bytes = table_bytes,
-                        .checks = first.checked_op != nullptr ? run.size() : 0});
+    submitter_.reserve(
+        {.seconds = seconds * static_cast<double>(count) / static_cast<double>(groups),
+         .table_bytes = table_bytes,
+         .checks = first.checked_op != nullptr ? run.size() : 0});
     const PushHeader header{.first_group = static_cast<uint32_t>(done)};
     if (binding == Binding::Push) {
       std::array<std::byte, 256> push{};

@@ -32,7 +32,8 @@ int64_t find_default_limit(const gpu::Device& device) {
 
 template <class T>
 void append(std::vector<T>& items, std::vector<T>& more) {
-  items.insert(items.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
+  items.insert(items.end(), std::make_move_iterator(more.begin()),
+               std::make_move_iterator(more.end()));
 }
 
 }  // namespace
@@ -46,7 +47,7 @@ Executor::Executor(uint32_t index, Ledger& ledger, memory::UploadPool& uploads)
       backend_(open_backend({})),
       capabilities_(backend_->device.capabilities()),
       default_limit_(find_default_limit(backend_->device)),
-      fuser_(capabilities_, ledger.settings.fuse),
+      fuser_(capabilities_, ledger),
       journal_(capabilities_, ledger) {}
 
 std::unique_ptr<Backend> Executor::open_backend(HostCopies contents) {
@@ -144,8 +145,10 @@ void Executor::survive(const std::function<void()>& work) {
               : " On some Macs AGX_RELAX_CDM_CTXSTORE_TIMEOUT=1 prevents this.")));
     }
     if (losses == 0 && ledger_.counters.recoveries == 0) {
-      warn(fmt::format("keel:{} was lost ({}). Keel restores it and repeats the work since its last "
-                       "snapshot; results are unaffected.", index_, cause));
+      warn(
+          fmt::format("keel:{} was lost ({}). Keel restores it and repeats the work since its last "
+                      "snapshot; results are unaffected.",
+                      index_, cause));
     }
     // If a watchdog was the cause, shorter submissions may satisfy it.
     ledger_.submission_seconds = std::max(ledger_.submission_seconds / 2, 0.005);
@@ -184,7 +187,8 @@ void Executor::give_up(std::exception_ptr error) {
 
 void Executor::close() {
   ledger_.mailbox.withdraw(Mailbox::Kind::Fatal);
-  give_up(std::make_exception_ptr(Error("keel:{} has been closed, as the process is exiting", index_)));
+  give_up(
+      std::make_exception_ptr(Error("keel:{} has been closed, as the process is exiting", index_)));
 }
 
 std::vector<Holding> Executor::holdings() const {

@@ -31,7 +31,7 @@ void Fuser::run(Window& window, Pipelines& pipelines) {
   std::vector<Entry>& entries = window.entries;
   const auto is_map = [](const Entry& entry) { return holds_alternative<Map>(entry.work); };
   if (std::ranges::none_of(entries, is_map)) return;
-  if (!enabled_) {
+  if (!ledger_.settings.fuse) {
     for (Entry& entry : entries) {
       if (is_map(entry)) entry = lower_alone(entry);
     }
@@ -99,6 +99,10 @@ bool Fuser::emit_fused(const std::vector<Link>& links, const Extents& space, Pip
   constexpr int64_t kSightingsWorthAKernel = 3;
   constexpr double kSecondsWorthAKernel = 50e-6;
   Entry fused = lower(links, space, device_, program_);
+  // All of a kernel's tensors must be on the device at once, which the unfused ones need not be.
+  int64_t bytes = 0;
+  for (const Access& access : fused.accesses) bytes += access.block.footprint();
+  if (bytes > ledger_.limit_bytes) return false;
   Plan& plan = current_plan();
   const bool at_once = tuned("fusion.at_once", 0) != 0;
   const bool heavy = !device_.software && fused.seconds > kSecondsWorthAKernel;

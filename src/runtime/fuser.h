@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/chains.h"
+#include "runtime/ledger.h"
 #include "runtime/lowering.h"
 #include "runtime/pipelines.h"
 #include "runtime/stats.h"
@@ -18,7 +19,8 @@ namespace keel::runtime {
 // enough to be worth a kernel, and that kernel has compiled in the background.
 class Fuser {
  public:
-  Fuser(gpu::Capabilities device, bool enabled) : device_(std::move(device)), enabled_(enabled) {}
+  Fuser(gpu::Capabilities device, const Ledger& ledger)
+      : device_(std::move(device)), ledger_(ledger) {}
 
   void run(Window& window, Pipelines& pipelines);
   Holding holding() const;
@@ -38,7 +40,7 @@ class Fuser {
                   std::vector<Entry>& lowered);
 
   gpu::Capabilities device_;
-  bool enabled_;
+  const Ledger& ledger_;
   LruCache<std::string, Plan> plans_{4096};
   codegen::Program program_;
   std::string key_;

@@ -40,8 +40,8 @@ uint32_t Hazards::add(std::span<const AddressRange> ranges) {
   };
   uint32_t after = 0;
   for_each_span([&](const AddressRange& range, const Span& span, bool sibling) {
-    after = std::max(
-        {after, sibling ? span.written_before_siblings : span.written, range.writes ? span.read : 0});
+    after = std::max({after, sibling ? span.written_before_siblings : span.written,
+                      range.writes ? span.read : 0});
   });
   const uint32_t level = after + 1;
   for_each_span([&](const AddressRange& range, Span& span, bool sibling) {

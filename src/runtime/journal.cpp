@@ -32,7 +32,8 @@ Journal::Journal(const gpu::Capabilities& device, Ledger& ledger)
       disk_allowance_at_(last_snapshot_) {
   // On unified memory these come out of what the tensors themselves could use.
   const int64_t host = available_host_bytes();
-  bound_bytes_ = std::clamp(host / 16, 2 * kSnapshotAfterBytes, device.unified_memory ? kGiB : 4 * kGiB);
+  bound_bytes_ =
+      std::clamp(host / 16, 2 * kSnapshotAfterBytes, device.unified_memory ? kGiB : 4 * kGiB);
   snapshot_memory_bound_ = device.unified_memory ? host / 16 : host / 2;
 }
 

@@ -37,6 +37,7 @@ class Lowering {
     if (count_ < kSmallCount) {
       walk_generally();
     } else {
+      tile_transposes();
       walk_quickly(device);
     }
     Entry entry;
@@ -56,8 +57,9 @@ class Lowering {
     append_numbers(dispatch.arguments);
     append_layout(dispatch.arguments);
     dispatch.groups = ceil_div(count_ / program_.lanes, program_.workgroup_size * program_.unroll);
-    entry.seconds = estimate_seconds(device, 10.0 * static_cast<double>(count_ * program_.nodes.size()),
-                                     static_cast<double>(bytes));
+    entry.seconds =
+        estimate_seconds(device, 10.0 * static_cast<double>(count_ * program_.nodes.size()),
+                         static_cast<double>(bytes));
     return entry;
   }
 
@@ -155,6 +157,42 @@ class Lowering {
     const Extents& strides = slot.traversal.strides;
     return strides[0] == 1 && slot.access->offset % (4 * size_of(slot.tensor.dtype)) == 0 &&
            std::all_of(strides.begin() + 1, strides.end(), [](uint32_t s) { return s % 4 == 0; });
+  }
+
+  // Splits dimension `from` and puts its inner `size` elements before dimension `to`.
+  void hoist(size_t from, size_t to, uint32_t size) {
+    space_[from] /= size;
+    space_.insert(to, size);
+    for (Slot& slot : slots_) {
+      Extents& strides = slot.traversal.strides;
+      const uint32_t stride = strides[from];
+      strides[from] *= size;
+      strides.insert(to, stride);
+    }
+  }
+
+  // If an input lies in memory along another dimension than the output does, neighbouring threads
+  // take a small square of the two, so that both sides use whole cache sectors.
+  void tile_transposes() {
+    for (const Slot& slot : slots_) {
+      const Extents& strides = slot.traversal.strides;
+      const size_t along = std::ranges::find(strides, 1U) - strides.begin();
+      if (strides[0] < 2 || along == strides.size() || space_.size() + 2 > kMaxRank) continue;
+      const uint32_t width = largest_divisor(space_[0], tuned("map.tile_width", 16));
+      const uint32_t height = largest_divisor(space_[along], tuned("map.tile_height", 32));
+      if (width < 4 || height < 4) return;
+      hoist(along, 0, height);
+      hoist(1, 0, width);
+      return;
+    }
+  }
+
+  // One that is a multiple of 4 if there is any, since vectors need that.
+  static uint32_t largest_divisor(uint32_t size, uint32_t most) {
+    const uint32_t step = size % 4 == 0 && most >= 4 ? 4 : 1;
+    uint32_t divisor = most / step * step;
+    while (size % divisor != 0) divisor -= step;
+    return divisor;
   }
 
   void walk_generally() {

@@ -230,7 +230,8 @@ void Placer::evict(const std::vector<Heap::Placement>& blocks) {
   HostCopies copies;
   try {
     for (const Heap::Placement& placement : blocks) {
-      copies[placement.block.key()] = make_host_copy(placement.block.bytes, on_disk, ledger_.settings);
+      copies[placement.block.key()] =
+          make_host_copy(placement.block.bytes, on_disk, ledger_.settings);
     }
   } catch (const OutOfMemory& error) {
     throw NoRoom("{}", error.what());
@@ -270,7 +271,8 @@ std::shared_ptr<memory::HostCopy> Placer::off_device(uint64_t key) const {
 Holding Placer::holding() const {
   int64_t bytes = 0;
   for (const auto& [key, copy] : off_device_) bytes += copy->size();
-  return {"blocks off the device", bytes, ledger_.settings.spill ? ledger_.spill_bytes : ledger_.limit_bytes};
+  return {"blocks off the device", bytes,
+          ledger_.settings.spill ? ledger_.spill_bytes : ledger_.limit_bytes};
 }
 
 }  // namespace keel::runtime

@@ -61,7 +61,8 @@ struct Stream::State {
     std::vector<std::string> largest;
     for (const int64_t size : blocks.largest(5)) largest.push_back(format_size(size));
     throw OutOfMemory(
-        "keel:{} is out of memory: tried to allocate {}, but {}. {} live tensors hold {}{}{}. Use a "
+        "keel:{} is out of memory: tried to allocate {}, but {}. {} live tensors hold {}{}{}. Use "
+        "a "
         "smaller batch, torch.autocast or activation checkpointing; raise the limit with "
         "torch.keel.set_memory_limit(); or set KEEL_SPILL=1 to train slowly beyond it.",
         index, format_size(bytes), cause, blocks.count.current, format_size(blocks.bytes.current),
@@ -107,8 +108,8 @@ Siblings::~Siblings() { current_siblings = previous_; }
 uint64_t Siblings::current() { return current_siblings; }
 
 Stream::Stream(uint32_t index, const Settings& settings, std::optional<uint32_t> max_blocks)
-    : state_(std::make_unique<State>(index, settings,
-                                     max_blocks.value_or((1U << memory::Pointer::kBlockBits) - 1))) {
+    : state_(std::make_unique<State>(
+          index, settings, max_blocks.value_or((1U << memory::Pointer::kBlockBits) - 1))) {
   set_memory_limit(settings.memory_limit);
   log(LogLevel::Events, "opened {} ({}), with a limit of {}", capabilities().name,
       capabilities().driver, format_size(state_->limit));
@@ -124,7 +125,8 @@ memory::Pointer Stream::allocate(int64_t bytes) {
   state.worker.mailbox().raise(Mailbox::Kind::Fatal);
   state.worker.mailbox().raise(Mailbox::Kind::Blocked);
   const std::scoped_lock lock(state.mutex);
-  const int64_t largest = capabilities().max_allocation_bytes / memory::kBlockAlignment * memory::kBlockAlignment;
+  const int64_t largest =
+      capabilities().max_allocation_bytes / memory::kBlockAlignment * memory::kBlockAlignment;
   if (bytes < 0 || bytes > largest) {
     state.refuse(bytes, fmt::format("the largest allocation that {} allows is {}",
                                     capabilities().name, format_size(largest)));
@@ -337,7 +339,8 @@ void Stream::lose_device() {
 }
 
 void Stream::inject_faults(const std::string& schedule) {
-  state_->with_executor([&](Executor& executor, Ledger& /*ledger*/) { executor.inject_faults(schedule); });
+  state_->with_executor(
+      [&](Executor& executor, Ledger& /*ledger*/) { executor.inject_faults(schedule); });
 }
 
 void Stream::close() noexcept { state_->worker.close(); }

@@ -103,7 +103,8 @@ void Submitter::open() {
   if (ledger_.closing) throw Error("keel: the device is being closed");
   while (in_flight_ == kSlots) retire(kWaitSlice);
   Slot& slot = current();
-  slot.timed = ledger_.profiling || ledger_.settings.log_level >= static_cast<int>(LogLevel::Kernels);
+  slot.timed =
+      ledger_.profiling || ledger_.settings.log_level >= static_cast<int>(LogLevel::Kernels);
   slot.sequence = ++sequence_;
   slot.seconds = 0;
   slot.staged_bytes = slot.table_bytes = 0;
@@ -144,7 +145,8 @@ gpu::Batch& Submitter::command() {
 
 Submitter::Table Submitter::take_table(int64_t bytes) {
   Slot& slot = current();
-  const Table table{slot.staging.data() + slot.table_bytes, slot.table.address() + slot.table_bytes};
+  const Table table{slot.staging.data() + slot.table_bytes,
+                    slot.table.address() + slot.table_bytes};
   slot.table_bytes += round_up(bytes, 16);
   return table;
 }
@@ -191,7 +193,8 @@ void Submitter::read(gpu::Location source, int64_t bytes, const Download& downlo
 
 void Submitter::move(gpu::Location target, gpu::Location source, int64_t bytes) {
   const auto copy = [&](gpu::Location to, gpu::Location from, int64_t size) {
-    reserve({.seconds = estimate_seconds(device_.capabilities(), 0, 2.0 * static_cast<double>(size))});
+    reserve(
+        {.seconds = estimate_seconds(device_.capabilities(), 0, 2.0 * static_cast<double>(size))});
     barrier();
     command().copy(to, from, size);
     barrier();
@@ -277,7 +280,8 @@ void Submitter::deliver(Slot& slot) {
     HostTarget& target = *read.download.target;
     const std::scoped_lock lock(target.mutex);
     if (target.base == nullptr) continue;
-    std::memcpy(target.base + read.download.offset, slot.staging.data() + read.staged_at, read.bytes);
+    std::memcpy(target.base + read.download.offset, slot.staging.data() + read.staged_at,
+                read.bytes);
   }
   slot.reads.clear();
 
@@ -286,7 +290,8 @@ void Submitter::deliver(Slot& slot) {
   const uint64_t reported = ledger_.last_reported_check;
   for (size_t i = 0; i < slot.checks.size(); ++i) {
     const Slot::Check& check = slot.checks[i];
-    if (slot.records()[i + 1].faulted == 0 || (ledger_.replaying && check.number <= reported)) continue;
+    if (slot.records()[i + 1].faulted == 0 || (ledger_.replaying && check.number <= reported))
+      continue;
     if (first == nullptr || check.number < first->number) first = &check;
     ledger_.last_reported_check = std::max(ledger_.last_reported_check, check.number);
   }
@@ -304,7 +309,8 @@ void Submitter::account(Slot& slot, const std::vector<double>& times) {
   counters.longest_submit_ms = std::max(counters.longest_submit_ms, seconds * 1e3);
   // Slowness rises at once and falls gradually, since overrunning costs more than a short batch.
   if (slot.seconds > budget_seconds() / 50) {
-    ledger_.slowness = std::clamp(std::max(seconds / slot.seconds, ledger_.slowness * 0.9), 0.5, 50.0);
+    ledger_.slowness =
+        std::clamp(std::max(seconds / slot.seconds, ledger_.slowness * 0.9), 0.5, 50.0);
   }
   log(LogLevel::Submissions, "submission {}: {} dispatches, {:.3f} ms (estimated {:.3f})",
       slot.sequence, slot.launched.size(), seconds * 1e3, slot.seconds * 1e3);

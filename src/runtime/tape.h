@@ -29,7 +29,9 @@ class Tape {
 
   void free(const memory::Block& block) { window_.freed.push_back(block); }
   void add(std::shared_ptr<Mark> mark) { window_.marks.push_back(std::move(mark)); }
-  bool empty() const { return window_.entries.empty() && window_.freed.empty() && window_.marks.empty(); }
+  bool empty() const {
+    return window_.entries.empty() && window_.freed.empty() && window_.marks.empty();
+  }
   size_t size() const { return window_.entries.size(); }
 
   // After a wait the device is idle, so windows start short. They grow while it has work.

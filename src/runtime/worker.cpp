@@ -20,7 +20,9 @@ bool is_short(const Window& window) {
 }  // namespace
 
 Worker::Worker(uint32_t index, const Settings& settings)
-    : ledger_{.settings = settings}, executor_(index, ledger_, uploads_), thread_([this] { serve(); }) {}
+    : ledger_{.settings = settings},
+      executor_(index, ledger_, uploads_),
+      thread_([this] { serve(); }) {}
 
 void Worker::enqueue(Window window, bool caller_waits) {
   {

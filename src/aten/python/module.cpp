@@ -68,7 +68,7 @@ py::dict counters(c10::DeviceIndex device) {
                   "cpu_fallbacks"_a = cpu_fallback_count(), "recoveries"_a = totals.recoveries,
                   "snapshots"_a = totals.snapshots, "compactions"_a = totals.compactions,
                   "spills"_a = totals.spills, "longest_submit_ms"_a = totals.longest_submit_ms,
-                  "gpu_busy_ms"_a = totals.gpu_busy_ms);
+                  "gpu_busy_ms"_a = totals.gpu_busy_ms, "snapshot_ms"_a = totals.snapshot_ms);
 }
 
 py::dict capabilities(c10::DeviceIndex device) {
@@ -139,6 +139,9 @@ void bind_device(py::module_& module) {
   });
   module.def("start_profile", [] { call_core([] { stream_at(-1).start_profile(); }); });
   module.def("stop_profile", stop_profile);
+  module.def("inject_faults", [](const std::string& schedule) {
+    call_core([&] { stream_at(-1).inject_faults(schedule); });
+  });
   module.def("lose_device", [] { call_core([] { stream_at(-1).lose_device(); }); });
 }
 

@@ -62,6 +62,7 @@ int64_t f64_to_wide(int64_t bits) {
   if (exponent < 0) return int64_t(0);
   if (exponent > 63) return int64_t(1ul << 63);
   const uint64_t digits = f64_digits(bits);
-  const int64_t size = int64_t(exponent > 52 ? digits << (exponent - 52) : digits >> (52 - exponent));
+  const int64_t size =
+      int64_t(exponent > 52 ? digits << (exponent - 52) : digits >> (52 - exponent));
   return bits < 0 ? -size : size;
 }
