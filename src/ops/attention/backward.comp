@@ -1,0 +1,92 @@
+// Recomputes the weights, and gives the gradient of the queries, or with BY_KEY those of the keys
+// and values. Each sum belongs to one workgroup, which is what makes the result deterministic.
+
+#include "ops/attention/extensions.glsl"
+
+#include "ops/attention/problem.glsl"
+
+struct Args {
+  Problem common_part;
+  Strided upstream;
+  Strided gradient;  // of the queries or the keys
+  Strided second;    // the gradient of the values with BY_KEY, and otherwise that of the mask
+  Address summaries;
+  uint summaries_per_head;
+};
+#include "codegen/glsl/arguments.glsl"
+#include "ops/attention/scores.glsl"
+
+Summary summary_at(uint row, uint column) {
+  const uint64_t first = uint64_t(flat_head) * args.summaries_per_head + QUERY_AT(0, 0);
+  return Summaries(args.summaries + first * 16).at[BY_KEY != 0 ? column : row];
+}
+
+float weight_of(const uint row, const uint column, const float logit) {
+  const Summary summary = summary_at(row, column);
+#if LATE_SCALE
+  return exp2(fma(logit, LOGIT_UNIT * LOG2E, -summary.logsumexp));
+#elif defined(MASK)
+  return exp2((logit - summary.logsumexp - summary.residual) * LOG2E);
+#else
+  return exp2((logit - summary.logsumexp) * LOG2E);
+#endif
+}
+
+float through_softmax(const uint row, const uint column, const float slope, const float weight) {
+  return weight * (slope - summary_at(row, column).delta);
+}
+
+float store_mask_gradient(const uint row, const uint column, const float slope) {
+  const uint query = QUERY_AT(row, column);
+  const uint key = KEY_AT(row, column);
+  if (query < problem.queries && key < problem.keys) {
+    const uint64_t start = offset_of(args.second, batch, head) + uint64_t(query) * args.second.row;
+    store_f32(ADVANCE(f32, args.second.data, start), key * args.second.column, slope);
+  }
+  return slope;
+}
+
+void run(uint group) {
+  locate(group);
+  const uint end = walk_end();
+#if BY_KEY
+  open_streams(per_query(problem.query), per_query(args.upstream), walk_start());
+  const Held for_scores = hold(own_tile(per_key(problem.key)));
+  const Held for_slopes = hold(own_tile(per_key(problem.value)));
+  Sums value_sums = no_sums();
+#else
+  open_streams(per_key(problem.key), per_key(problem.value), walk_start());
+  const Held for_scores = hold(own_tile(per_query(problem.query)));
+  const Held for_slopes = hold(own_tile(per_query(args.upstream)));
+#endif
+  Sums sums = no_sums();
+
+  [[dont_unroll]] for (first_column = walk_start(); first_column < end; first_column += COLUMNS) {
+    step_to(first_column, first_column + COLUMNS < end);
+    if (band_is_hidden()) continue;
+    Scores weights = correlate(for_scores, 0);
+    to_logits(weights);
+    Scores slopes = correlate(for_slopes, 1);
+    EACH(weights, weight_of);
+#if DROPOUT
+    EACH(slopes, drop);
+#endif
+    EACH_WITH(slopes, through_softmax, weights);
+#if BY_KEY
+#if DROPOUT
+    EACH(weights, drop);
+#endif
+    accumulate(value_sums, weights, 1, slice_start);
+#elif defined(MASK)
+    if (args.second.data != 0 && slice_start == 0) {
+      EACH(slopes, store_mask_gradient);
+    }
+#endif
+    accumulate(sums, slopes, 0, slice_start);
+  }
+
+  store_sums(sums, result_tile(args.gradient), slice_start, problem.scale);
+#if BY_KEY
+  store_sums(value_sums, result_tile(args.second), slice_start, 1.0);
+#endif
+}

@@ -1,0 +1,296 @@
+// The operations of scores.glsl on subgroup-wide cooperative matrices of FRAGMENT_M x FRAGMENT_N.
+//
+// Each subgroup keeps a band of rows in registers from start to end. Only the streamed tiles are
+// shared, and the next ones are fetched while the current ones are multiplied. With
+// MATRIX_OPERATIONS, reductions and conversions stay in registers too; without, they pass through
+// the subgroup's own corner of shared memory.
+
+#define BANDS (WORKGROUP_SIZE / SUBGROUP_SIZE)
+#define BAND_ROWS (ROWS / BANDS)
+#define DOWN (BAND_ROWS / FRAGMENT_M)
+#define ACROSS (COLUMNS / FRAGMENT_N)
+#define DEEP (HEAD / FRAGMENT_N)
+#define WIDE (SLICE / FRAGMENT_N)
+
+struct Held {
+  FragmentA at[DOWN][DEEP];
+};
+struct Scores {
+  FragmentC at[DOWN][ACROSS];
+};
+struct Rows {
+  FragmentC at[DOWN];
+};
+struct Sums {
+  FragmentC at[DOWN][WIDE];
+};
+
+// A chunk is eight halves. Rows are an odd number of chunks apart, against bank conflicts.
+#define ROW_CHUNKS (HEAD / 8)
+#define PITCH (ROW_CHUNKS + 1)
+#define TILE_CHUNKS (COLUMNS * ROW_CHUNKS)
+#define PASSES ((TILE_CHUNKS + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE)
+#define FRAGMENT_ROW_CHUNKS (FRAGMENT_N / 8)
+#define FRAGMENT_CHUNKS (FRAGMENT_M * FRAGMENT_ROW_CHUNKS)
+#define FRAGMENT_PASSES ((FRAGMENT_CHUNKS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE)
+
+shared uvec4 tiles[BUFFERS * 2 * COLUMNS * PITCH];
+shared vec4 wide_corners[BANDS * FRAGMENT_CHUNKS * 2];
+shared uvec4 half_corners[BANDS * FRAGMENT_CHUNKS];
+#define WIDE_CORNER (gl_SubgroupID * FRAGMENT_CHUNKS * 2)
+#define HALF_CORNER (gl_SubgroupID * FRAGMENT_CHUNKS)
+
+// The chunks of one fragment that fall to this lane.
+#define LANE_CHUNK (gl_SubgroupInvocationID + pass * SUBGROUP_SIZE)
+#define EACH_LANE_CHUNK           \
+  UNROLLED(pass, FRAGMENT_PASSES) \
+  if (FRAGMENT_CHUNKS % SUBGROUP_SIZE == 0 || LANE_CHUNK < FRAGMENT_CHUNKS)
+
+Matrix streams[2];
+uvec4 fetched[2][PASSES];
+uint tile_base;
+
+// Vulkan leaves open which elements a lane holds, so these hold each element's own coordinates.
+FragmentC element_rows;
+FragmentC element_columns;
+
+uint band_start() { return gl_SubgroupID * BAND_ROWS; }
+
+#define EACH_ELEMENT(e) [[unroll]] for (int e = 0; e < element_rows.length(); ++e)
+#define EACH_SCORE UNROLLED(i, DOWN) UNROLLED(j, ACROSS) EACH_ELEMENT(e)
+#define ROW_OF(i, e) (band_start() + (i) * FRAGMENT_M + floatBitsToUint(element_rows[e]))
+#define COLUMN_OF(j, e) ((j) * FRAGMENT_N + floatBitsToUint(element_columns[e]))
+#define EACH(s, f) EACH_SCORE s.at[i][j][e] = f(ROW_OF(i, e), COLUMN_OF(j, e), s.at[i][j][e])
+#define EACH_WITH(s, f, other) \
+  EACH_SCORE s.at[i][j][e] = f(ROW_OF(i, e), COLUMN_OF(j, e), s.at[i][j][e], other.at[i][j][e])
+#define EACH_BY_ROW(s, f, rows) \
+  EACH_SCORE s.at[i][j][e] = f(ROW_OF(i, e), COLUMN_OF(j, e), s.at[i][j][e], rows.at[i][e])
+#define EACH_ROW(rows, f, other) \
+  UNROLLED(i, DOWN)              \
+  EACH_ELEMENT(e) rows.at[i][e] = f(ROW_OF(i, e), COLUMN_OF(0, e), rows.at[i][e], other.at[i][e])
+
+void spill(FragmentC fragment) {
+  subgroupBarrier();
+  coopMatStore(fragment, wide_corners, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
+  subgroupBarrier();
+}
+
+FragmentA load_half_corner() {
+  FragmentA fragment;
+  subgroupBarrier();
+  coopMatLoad(fragment, half_corners, HALF_CORNER, FRAGMENT_ROW_CHUNKS, ROW_MAJOR);
+  subgroupBarrier();
+  return fragment;
+}
+
+uvec4 pack_chunk(vec4 low, vec4 high) {
+  return uvec4(PASTE(pack2_, IN)(low.xy), PASTE(pack2_, IN)(low.zw), PASTE(pack2_, IN)(high.xy),
+               PASTE(pack2_, IN)(high.zw));
+}
+
+float larger(const float a, const float b) { return max(a, b); }
+float added(const float a, const float b) { return a + b; }
+
+#if MATRIX_OPERATIONS
+float row_bits(const uint row, const uint column, const float x) { return uintBitsToFloat(row); }
+float column_bits(const uint row, const uint column, const float x) {
+  return uintBitsToFloat(column);
+}
+
+void find_coordinates() {
+  coopMatPerElementNV(element_rows, FragmentC(0.0), row_bits);
+  coopMatPerElementNV(element_columns, FragmentC(0.0), column_bits);
+}
+
+FragmentA to_left(FragmentC fragment) { return FragmentA(fragment); }
+
+FragmentC combine_columns(FragmentC fragment, bool maximum) {
+  FragmentC result;
+  if (maximum) {
+    coopMatReduceNV(result, fragment, gl_CooperativeMatrixReduceRowNV, larger);
+  } else {
+    coopMatReduceNV(result, fragment, gl_CooperativeMatrixReduceRowNV, added);
+  }
+  return result;
+}
+#else
+void find_coordinates() {
+  EACH_LANE_CHUNK UNROLLED(part, 2) {
+    wide_corners[WIDE_CORNER + LANE_CHUNK * 2 + part] =
+        vec4(LANE_CHUNK * 8 + part * 4) + vec4(0, 1, 2, 3);
+  }
+  subgroupBarrier();
+  FragmentC positions;
+  coopMatLoad(positions, wide_corners, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
+  EACH_ELEMENT(e) {
+    element_rows[e] = uintBitsToFloat(uint(positions[e]) / FRAGMENT_N);
+    element_columns[e] = uintBitsToFloat(uint(positions[e]) % FRAGMENT_N);
+  }
+}
+
+FragmentA to_left(FragmentC fragment) {
+  spill(fragment);
+  EACH_LANE_CHUNK {
+    const uint at = WIDE_CORNER + LANE_CHUNK * 2;
+    half_corners[HALF_CORNER + LANE_CHUNK] = pack_chunk(wide_corners[at], wide_corners[at + 1]);
+  }
+  return load_half_corner();
+}
+
+FragmentC combine_columns(FragmentC fragment, bool maximum) {
+  spill(fragment);
+  for (uint row = gl_SubgroupInvocationID; row < FRAGMENT_M; row += SUBGROUP_SIZE) {
+    const uint start = WIDE_CORNER + row * (FRAGMENT_N / 4);
+    vec4 all = wide_corners[start];
+    UNROLLED(v, FRAGMENT_N / 4 - 1) {
+      const vec4 next = wide_corners[start + v + 1];
+      all = maximum ? max(all, next) : all + next;
+    }
+    wide_corners[start].x =
+        maximum ? max(max(all.x, all.y), max(all.z, all.w)) : (all.x + all.y) + (all.z + all.w);
+  }
+  subgroupBarrier();
+  EACH_ELEMENT(e) {
+    fragment[e] = wide_corners[WIDE_CORNER + floatBitsToUint(element_rows[e]) * (FRAGMENT_N / 4)].x;
+  }
+  return fragment;
+}
+#endif
+
+// Rows past the end repeat the last one, which needs no branch. They only meet weights of zero.
+uvec4 fetch(Matrix tile, uint row, uint chunk) {
+  return load_words4(element_at(tile, min(row, tile.rows - 1), chunk * 8, 2));
+}
+
+Held hold(Matrix tile) {
+  uvec4 chunks[DOWN][DEEP][FRAGMENT_PASSES];
+  UNROLLED(i, DOWN) UNROLLED(k, DEEP) EACH_LANE_CHUNK {
+    chunks[i][k][pass] =
+        fetch(tile, band_start() + i * FRAGMENT_M + LANE_CHUNK / FRAGMENT_ROW_CHUNKS,
+              k * FRAGMENT_ROW_CHUNKS + LANE_CHUNK % FRAGMENT_ROW_CHUNKS);
+  }
+  Held held;
+  UNROLLED(i, DOWN) UNROLLED(k, DEEP) {
+    EACH_LANE_CHUNK half_corners[HALF_CORNER + LANE_CHUNK] = chunks[i][k][pass];
+    held.at[i][k] = load_half_corner();
+  }
+  return held;
+}
+
+#define TILE_CHUNK (THREAD + pass * WORKGROUP_SIZE)
+#define EACH_TILE_CHUNK \
+  UNROLLED(pass, PASSES) if (TILE_CHUNKS % WORKGROUP_SIZE == 0 || TILE_CHUNK < TILE_CHUNKS)
+
+void fetch_tiles(uint first) {
+  UNROLLED(slot, 2) {
+    const Matrix tile = rows_from(streams[slot], first, 2);
+    EACH_TILE_CHUNK {
+      fetched[slot][pass] = fetch(tile, TILE_CHUNK / ROW_CHUNKS, TILE_CHUNK % ROW_CHUNKS);
+    }
+  }
+}
+
+uint tile_at(uint slot, uint row, uint chunk) {
+  return tile_base + (slot * COLUMNS + row) * PITCH + chunk;
+}
+
+void open_streams(Matrix a, Matrix b, uint first) {
+  streams = Matrix[2](a, b);
+  tile_base = 0;
+  if (PREFETCH != 0) fetch_tiles(min(first, a.rows - 1));
+  find_coordinates();
+}
+
+void step_to(uint first, bool more) {
+  if (PREFETCH == 0) fetch_tiles(first);
+#if BUFFERS == 1
+  barrier();
+#else
+  tile_base = 2 * COLUMNS * PITCH - tile_base;
+#endif
+  UNROLLED(slot, 2) EACH_TILE_CHUNK {
+    tiles[tile_at(slot, TILE_CHUNK / ROW_CHUNKS, TILE_CHUNK % ROW_CHUNKS)] = fetched[slot][pass];
+  }
+  barrier();
+  if (PREFETCH != 0 && more) fetch_tiles(first + COLUMNS);
+}
+
+Scores correlate(Held held, uint slot) {
+  Scores scores;
+  UNROLLED(i, DOWN) UNROLLED(j, ACROSS) scores.at[i][j] = FragmentC(0.0);
+  UNROLLED(k, DEEP) UNROLLED(j, ACROSS) {
+    FragmentB other;
+    coopMatLoad(other, tiles, tile_at(slot, j * FRAGMENT_N, k * FRAGMENT_ROW_CHUNKS), PITCH,
+                COLUMN_MAJOR);
+    UNROLLED(i, DOWN) scores.at[i][j] = coopMatMulAdd(held.at[i][k], other, scores.at[i][j]);
+  }
+  return scores;
+}
+
+void accumulate(inout Sums sums, Scores weights, uint slot, uint column) {
+  UNROLLED(k, ACROSS) {
+    FragmentA rounded[DOWN];
+    UNROLLED(i, DOWN) rounded[i] = to_left(weights.at[i][k]);
+    UNROLLED(j, WIDE) {
+      FragmentB other;
+      coopMatLoad(other, tiles, tile_at(slot, k * FRAGMENT_N, column / 8 + j * FRAGMENT_ROW_CHUNKS),
+                  PITCH, ROW_MAJOR);
+      UNROLLED(i, DOWN) sums.at[i][j] = coopMatMulAdd(rounded[i], other, sums.at[i][j]);
+    }
+  }
+}
+
+Sums no_sums() {
+  Sums sums;
+  UNROLLED(i, DOWN) UNROLLED(j, WIDE) sums.at[i][j] = FragmentC(0.0);
+  return sums;
+}
+
+void scale_rows(inout Sums sums, Rows factors) {
+  UNROLLED(i, DOWN) UNROLLED(j, WIDE) EACH_ELEMENT(e) sums.at[i][j][e] *= factors.at[i][e];
+}
+
+void store_sums(Sums sums, Matrix tile, uint column, float factor) {
+  UNROLLED(i, DOWN) UNROLLED(j, WIDE) {
+    spill(sums.at[i][j]);
+    EACH_LANE_CHUNK {
+      const uint row = band_start() + i * FRAGMENT_M + LANE_CHUNK / FRAGMENT_ROW_CHUNKS;
+      const uint within = j * FRAGMENT_N + LANE_CHUNK % FRAGMENT_ROW_CHUNKS * 8;
+      const Address target = element_at(tile, row, column + within, SIZE(OUT));
+      const vec4 low = wide_corners[WIDE_CORNER + LANE_CHUNK * 2] * factor;
+      const vec4 high = wide_corners[WIDE_CORNER + LANE_CHUNK * 2 + 1] * factor;
+      if (row < tile.rows) {
+#if SIZE(OUT) == 2
+        store_words4(target, pack_chunk(low, high));
+#else
+        store4_f32(target, 0, low);
+        store4_f32(target, 4, high);
+#endif
+      }
+    }
+  }
+}
+
+Rows rows_of(float value) {
+  Rows rows;
+  UNROLLED(i, DOWN) rows.at[i] = FragmentC(value);
+  return rows;
+}
+
+Rows row_max(Scores scores, Rows least) {
+  EACH_SCORE least.at[i][e] = max(least.at[i][e], scores.at[i][j][e]);
+  UNROLLED(i, DOWN) least.at[i] = combine_columns(least.at[i], true);
+  return least;
+}
+
+void add_rows(inout Rows partial, Rows decay, Scores scores) {
+  EACH_SCORE {
+    partial.at[i][e] = j == 0 ? fma(partial.at[i][e], decay.at[i][e], scores.at[i][j][e])
+                              : partial.at[i][e] + scores.at[i][j][e];
+  }
+}
+
+Rows row_totals(Rows partial) {
+  UNROLLED(i, DOWN) partial.at[i] = combine_columns(partial.at[i], false);
+  return partial;
+}

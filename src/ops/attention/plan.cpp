@@ -1,0 +1,135 @@
+#include "ops/attention/plan.h"
+
+#include <algorithm>
+#include <array>
+
+#include "support/arithmetic.h"
+#include "support/tuning.h"
+
+namespace keel::ops {
+namespace {
+
+constexpr std::array<int64_t, 8> kHeadSizes{16, 32, 48, 64, 96, 128, 192, 256};
+
+void size_plain(AttentionPlan& plan, bool software) {
+  const auto set = [&](int64_t threads, int64_t rows, int64_t columns, int64_t lanes,
+                       int64_t panel) {
+    plan.threads = threads;
+    plan.rows = rows;
+    plan.columns = columns;
+    plan.lanes = lanes;
+    plan.panel = panel;
+  };
+  plan.unroll = software ? 1 : 2;
+  if (software) {
+    set(32, plan.head <= 64 ? 16 : 8, 16, 4, 16);  // compile time grows with a thread's share
+  } else if (plan.head <= 48) {
+    set(64, 64, 32, 4, plan.head);
+  } else if (plan.head <= 96) {
+    set(128, 64, 64, 8, 32);
+  } else {
+    set(plan.head > 128 && plan.pass == AttentionPass::KeyGradient ? 256 : 128, 32, 64, 16, 64);
+  }
+}
+
+// What the arrays of fragments.glsl take.
+int64_t fragment_shared_bytes(const AttentionPlan& plan, int64_t bands) {
+  const int64_t tiles = plan.buffers * 2 * plan.columns * (plan.head + 8) * 2;
+  return tiles + (bands * plan.fragment.m * plan.fragment.n * 6);
+}
+
+void size_fragments(AttentionPlan& plan, const gpu::Capabilities& capabilities, bool software) {
+  const int64_t bands = software ? 2 : 4;
+  const bool forward = plan.pass == AttentionPass::Forward;
+  plan.fragment = *capabilities.matrix_shape(plan.dtype);
+  plan.matrix_operations = plan.dtype == DType::BF16 ? capabilities.workgroup_matrices_bf16
+                                                     : capabilities.workgroup_matrices;
+  plan.threads = bands * capabilities.subgroup_size;
+  plan.rows = software ? bands * plan.fragment.m : bands * (forward && plan.head <= 64 ? 32 : 16);
+  plan.columns = software ? 16 : (plan.head <= 64 ? 64 : 32);
+  if (plan.head > 128) {
+    plan.slice = plan.pass == AttentionPass::KeyGradient ? 64 : plan.head / 2;
+    plan.prefetch = forward;
+  }
+  while (fragment_shared_bytes(plan, bands) > capabilities.max_shared_bytes) plan.columns /= 2;
+}
+
+void apply_tuning(AttentionPlan& plan) {
+  const int64_t only = tuned("attention.pass", -1);
+  if (only >= 0 && only != static_cast<int64_t>(plan.pass)) return;
+  plan.threads = tuned("attention.threads", plan.threads);
+  plan.rows = tuned("attention.rows", plan.rows);
+  plan.columns = tuned("attention.columns", plan.columns);
+  plan.slice = tuned("attention.slice", plan.slice);
+  plan.lanes = tuned("attention.lanes", plan.lanes);
+  plan.panel = tuned("attention.panel", plan.panel);
+  plan.unroll = tuned("attention.unroll", plan.unroll);
+  plan.buffers = tuned("attention.buffers", plan.buffers);
+  plan.prefetch = tuned("attention.prefetch", plan.prefetch) != 0;
+  plan.matrix_operations = tuned("attention.matrix_operations", plan.matrix_operations) != 0;
+}
+
+}  // namespace
+
+codegen::Variant AttentionPlan::variant() const {
+  const bool forward = pass == AttentionPass::Forward;
+  codegen::Variant variant(forward ? "ops/attention/forward.comp" : "ops/attention/backward.comp",
+                           threads);
+  variant.dtype("IN", dtype)
+      .define("BY_KEY", pass == AttentionPass::KeyGradient)
+      .define("PRODUCT", static_cast<int64_t>(product))
+      .define("HEAD", head)
+      .define("ROWS", rows)
+      .define("COLUMNS", columns)
+      .define("SLICE", slice);
+  if (product == AttentionProduct::Plain) {
+    return variant.define("LANES", lanes).define("PANEL", panel).define("UNROLL", unroll);
+  }
+  return variant.define("FRAGMENT_M", fragment.m)
+      .define("FRAGMENT_N", fragment.n)
+      .define("FRAGMENT_K", fragment.k)
+      .define("MATRIX_OPERATIONS", matrix_operations)
+      .define("PREFETCH", prefetch)
+      .define("BUFFERS", buffers);
+}
+
+int64_t padded_head_size(int64_t size) {
+  const auto* found = std::ranges::lower_bound(kHeadSizes, size);
+  if (found == kHeadSizes.end()) throw Unsupported("attention with a head size of {}", size);
+  return *found;
+}
+
+AttentionProduct attention_product(DType dtype, const gpu::Capabilities& capabilities) {
+  // A software driver takes seconds to compile emulated matrices, and gains nothing by them.
+  if (capabilities.software && tuned("attention.emulated_matrices", 0) == 0) {
+    return AttentionProduct::Plain;
+  }
+  // Scores become the left operand of the next product, so n must equal k.
+  const gpu::MatrixShape* shape = capabilities.matrix_shape(dtype);
+  const auto fits = [](uint32_t side) { return side == 8 || side == 16; };
+  if (shape == nullptr || !capabilities.subgroups || shape->n != shape->k || !fits(shape->m) ||
+      !fits(shape->n)) {
+    return AttentionProduct::Plain;
+  }
+  return static_cast<AttentionProduct>(tuned("attention.product", 1));
+}
+
+AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
+                             const gpu::Capabilities& capabilities) {
+  AttentionPlan plan;
+  plan.pass = pass;
+  plan.product = attention_product(dtype, capabilities);
+  plan.dtype = dtype;
+  plan.head = head;
+  plan.slice = head;
+  const bool software = capabilities.software && tuned("attention.as_gpu", 0) == 0;
+  if (plan.product == AttentionProduct::Plain) {
+    size_plain(plan, software);
+  } else {
+    size_fragments(plan, capabilities, software);
+  }
+  apply_tuning(plan);
+  return plan;
+}
+
+}  // namespace keel::ops

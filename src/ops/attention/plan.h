@@ -1,0 +1,51 @@
+// Chooses the inner product and the tile of each attention kernel. See scores.glsl.
+#pragma once
+
+#include <cstdint>
+
+#include "codegen/variant.h"
+#include "gpu/capabilities.h"
+
+namespace keel::ops {
+
+enum class AttentionPass : uint8_t { Forward, QueryGradient, KeyGradient };
+enum class AttentionProduct : uint8_t { Plain, Fragments, Workgroup };
+
+// Every tile's rows and columns divide this.
+inline constexpr int64_t kLargestAttentionTile = 128;
+
+struct AttentionPlan {
+  AttentionPass pass = AttentionPass::Forward;
+  AttentionProduct product = AttentionProduct::Plain;
+  DType dtype = DType::F32;
+  int64_t head = 0;
+  int64_t threads = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t slice = 0;
+
+  // Plain.
+  int64_t lanes = 0;
+  int64_t panel = 0;
+  int64_t unroll = 1;
+
+  // Fragments.
+  gpu::MatrixShape fragment;
+  bool matrix_operations = false;
+  bool prefetch = true;
+  int64_t buffers = 1;
+
+  codegen::Variant variant() const;
+};
+
+// The head size that kernels are compiled for. Smaller operands are padded with zeros.
+int64_t padded_head_size(int64_t size);
+
+// The same for every pass.
+AttentionProduct attention_product(DType dtype, const gpu::Capabilities& capabilities);
+
+// `head` is a padded size.
+AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
+                             const gpu::Capabilities& capabilities);
+
+}  // namespace keel::ops

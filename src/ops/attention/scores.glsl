@@ -1,0 +1,130 @@
+// Where a workgroup works, and what happens to one score: scale, masks, exponential and dropout.
+//
+// A workgroup owns ROWS queries, or with BY_KEY that many keys, and walks along the other sequence
+// COLUMNS at a time. It produces SLICE of the HEAD columns of its result.
+//
+// The kernels are written against the operations below, which each inner product provides.
+//   Held hold(tile)                    the workgroup's own ROWS rows of an operand
+//   open_streams(a, b, first)          the two operands that it walks along: slots 0 and 1
+//   step_to(first, more)               moves both slots to the COLUMNS rows from `first`
+//   Scores correlate(held, slot)       held * transpose(slot)
+//   accumulate(sums, scores, slot, c)  sums += scores * (SLICE columns of slot, from c)
+//   no_sums(), scale_rows(sums, rows), store_sums(sums, tile, c, factor)
+//   Rows rows_of(x), row_max(scores, floor), add_rows(partial, decay, scores), row_totals(partial)
+//   EACH(scores, f), EACH_WITH(scores, f, scores), EACH_BY_ROW(scores, f, rows) and
+//   EACH_ROW(rows, f, rows), which replace each x with f(row, column, x) or f(row, column, x,
+//   other) band_start(), BAND_ROWS            the rows whose threads must take the same branches
+
+#if PRODUCT == 0
+#include "ops/attention/plain.glsl"
+#elif PRODUCT == 1
+#include "ops/attention/fragments.glsl"
+#else
+#include "ops/attention/workgroup.glsl"
+#endif
+
+#define problem args.common_part
+
+uint flat_head;  // batch * heads + head
+uint batch;
+uint head;
+uint first_row;
+uint first_column;
+uint slice_start;
+
+#if BY_KEY
+#define OWN_LENGTH problem.keys
+#define QUERY_AT(row, column) (first_column + (column))
+#define KEY_AT(row, column) (first_row + (row))
+#else
+#define OWN_LENGTH problem.queries
+#define QUERY_AT(row, column) (first_row + (row))
+#define KEY_AT(row, column) (first_column + (column))
+#endif
+
+// Heads go in cohorts, whose operands stay in the cache together. Within one, the tiles with the
+// most causal work come first, so that the grid ends with short ones.
+void locate(uint group) {
+  slice_start = group % (HEAD / SLICE) * SLICE;
+  group /= HEAD / SLICE;
+  const uint tiles = ceil_div(OWN_LENGTH, ROWS);
+  const uint first_head = group / (tiles * problem.cohort) * problem.cohort;
+  const uint members = min(problem.cohort, problem.all_heads - first_head);
+  const uint within = group - first_head * tiles;
+  const uint rank = within / members;
+  flat_head = first_head + within % members;
+  batch = flat_head / problem.heads;
+  head = flat_head % problem.heads;
+  first_row = (BY_KEY != 0 ? rank : tiles - 1 - rank) * ROWS;
+}
+
+Matrix head_of(Strided tensor, uint index, uint rows, uint element_size) {
+  return Matrix(tensor.data + offset_of(tensor, batch, index) * element_size, tensor.row, rows);
+}
+Matrix per_query(Strided tensor) { return head_of(tensor, head, problem.queries, SIZE(IN)); }
+Matrix per_key(Strided tensor) {
+  return head_of(tensor, head / problem.heads_per_key, problem.keys, SIZE(IN));
+}
+Matrix own_tile(Matrix matrix) { return rows_from(matrix, first_row, SIZE(IN)); }
+Matrix result_tile(Strided tensor) {
+  return rows_from(head_of(tensor, head, OWN_LENGTH, SIZE(OUT)), first_row, SIZE(OUT));
+}
+uint64_t flat_query(uint query) { return uint64_t(flat_head) * problem.queries + query; }
+
+// The part of the other sequence that the causal mask leaves.
+uint walk_start() { return BY_KEY != 0 && problem.causal != 0 ? first_row / COLUMNS * COLUMNS : 0; }
+uint walk_end() {
+  if (BY_KEY != 0) return problem.queries;
+  return problem.causal != 0 ? min(problem.keys, first_row + ROWS) : problem.keys;
+}
+
+// A software driver takes a subgroup's barrier for the workgroup's, so there no band may skip one.
+bool band_is_hidden() {
+  return IS_SOFTWARE == 0 && problem.causal != 0 &&
+         KEY_AT(band_start(), 0) > QUERY_AT(band_start() + BAND_ROWS - 1, COLUMNS - 1);
+}
+
+bool band_is_visible() {
+  const uint last_key = KEY_AT(band_start() + BAND_ROWS - 1, COLUMNS - 1);
+  return last_key < problem.keys && (problem.causal == 0 || last_key <= QUERY_AT(band_start(), 0));
+}
+
+float hide(const uint row, const uint column, const float logit) {
+  const uint last_key = min(problem.keys - 1, problem.causal != 0 ? QUERY_AT(row, column) : ~0u);
+  return KEY_AT(row, column) > last_key ? -INF : logit;
+}
+
+float scale_and_mask(const uint row, const uint column, const float score) {
+#ifdef MASK
+  const uint query = min(QUERY_AT(row, column), problem.queries - 1);
+  const uint key = min(KEY_AT(row, column), problem.keys - 1);
+  const uint64_t start = offset_of(problem.mask, batch, head) + uint64_t(query) * problem.mask.row;
+  const float bias = LOAD(MASK, ADVANCE(MASK, problem.mask.data, start), key * problem.mask.column);
+  return fma(score, problem.scale, bias);
+#else
+  return score * problem.scale;
+#endif
+}
+
+// With LATE_SCALE a logit is the bare score, and the scale joins the exponential's own factor.
+#define LOGIT_UNIT (LATE_SCALE != 0 ? problem.scale : 1.0)
+
+void to_logits(inout Scores scores) {
+#if !LATE_SCALE
+  EACH(scores, scale_and_mask);
+#endif
+  if (!band_is_visible()) {
+    EACH(scores, hide);
+  }
+}
+
+// Philox has drawn a key for each query. A hash of that and the position decides on a weight, at
+// the same small cost whichever thread holds it.
+float drop(const uint row, const uint column, const float weight) {
+  const uint query = min(QUERY_AT(row, column), problem.queries - 1);
+  uint bits = uint(load_i32(ADVANCE(i32, problem.dropout_keys, flat_query(0)), query));
+  bits += KEY_AT(row, column) * 0x9e3779b9u;
+  bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
+  bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
+  return weight * (bits < problem.drop_below ? 0.0 : problem.keep_gain);
+}
