@@ -106,7 +106,7 @@ def test_odd_operands_are_padded(layout):
 
 
 def test_alignment_does_not_change_the_bits():
-    a, b = torch.randn(36 * 64 + 1, device="keel"), torch.randn(64, 44).to("keel")
+    a, b = torch.randn(36 * 64 + 1).to("keel"), torch.randn(64, 44).to("keel")
     shifted = a[1:].view(36, 64)
     with tiles():
         assert torch.equal((shifted @ b).cpu(), (shifted.clone() @ b).cpu())

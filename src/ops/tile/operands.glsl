@@ -33,15 +33,12 @@
 // Taking it first keeps every check out of the main loop.
 uint fetch_first(TileGrid grid, uint first_column) {
   const uint others = (max(tile.k_end - tile.k_begin, 1) - 1) / TILE_K;
-  const uint k = tile.k_begin + others * TILE_K;
-  open_pieces_a(tile.m, grid.m, k);
-  open_pieces_b(first_column, grid.n, k);
-  tile.k = k;
-  fetch_partial_a(tile.k_end - k);
-  fetch_partial_b(tile.k_end - k);
-  open_pieces_a(tile.m, grid.m, tile.k_begin);
-  open_pieces_b(first_column, grid.n, tile.k_begin);
+  tile.k = tile.k_begin + others * TILE_K;
+  fetch_partial_a(tile.m, grid.m);
+  fetch_partial_b(first_column, grid.n);
   tile.k = tile.k_begin;
+  open_pieces_a(tile.m, grid.m);
+  open_pieces_b(first_column, grid.n);
   return others;
 }
 

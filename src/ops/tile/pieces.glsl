@@ -23,19 +23,32 @@ uvec2 OF(place)(uint i) {
 }
 
 // Lines past the end repeat the last ones. What they add up to is never stored.
-void OF(open_pieces)(uint first_line, uint lines, uint k) {
-  const uint last = ALONG_K ? lines - 1 : (lines - 1) / WIDTH * WIDTH;
+Cursor OF(open_clamped)(uint line, uint lines, uint k) {
+  return OF(open)(min(line, ALONG_K ? lines - 1 : (lines - 1) / WIDTH * WIDTH), k);
+}
+
+void OF(open_pieces)(uint first_line, uint lines) {
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
     const uvec2 at = OF(place)(i);
-    OF(cursors)[i] = OF(open)(min(first_line + at.x, last), k + at.y);
+    OF(cursors)[i] = OF(open_clamped)(first_line + at.x, lines, tile.k + at.y);
   }
 }
 
-// Fetches a step of which only the first `depth` values of k exist.
-void OF(fetch_partial)(uint depth) {
+// Fetches a step that may reach past the last k.
+void OF(fetch_partial)(uint first_line, uint lines) {
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
+    const uvec2 at = OF(place)(i);
+    const bool inside = OF(owns)(i) && at.y < tile.k_end - tile.k;
+#if CORE == CORE_DIRECT
+    // lavapipe may load from an address that all lanes share even in a branch that none takes.
+    const uint k = tile.k + (inside ? at.y : 0);
+    const Piece piece = OF(fetch)(OF(open_clamped)(first_line + at.x, lines, k));
+    OF(pieces)[i] = inside ? piece : ZERO_PIECE;
+#else
+    const Cursor cursor = OF(open_clamped)(first_line + at.x, lines, tile.k + at.y);
     OF(pieces)[i] = ZERO_PIECE;
-    if (OF(owns)(i) && OF(place)(i).y < depth) OF(pieces)[i] = OF(fetch)(OF(cursors)[i]);
+    if (inside) OF(pieces)[i] = OF(fetch)(cursor);
+#endif
   }
 }
 
