@@ -38,7 +38,8 @@ def run(program, device, after_step=None):
 def _elements(tensor):
     """Where each element lies in the storage."""
     count = tensor.untyped_storage().nbytes() // tensor.element_size()
-    return torch.arange(count).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    layout = (tensor.shape, tensor.stride(), tensor.storage_offset())
+    return torch.arange(count).as_strided(*layout).contiguous()
 
 
 def _conflicts(target, source):

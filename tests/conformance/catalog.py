@@ -28,7 +28,7 @@ OPERATORS = {
     ".".join(filter(None, (op.name, op.variant_test_name))): op
     for op in common_methods_invocations.op_db
 }
-MODULES = {f"module.{info.name}": info for info in module_db}
+MODULES = {f"module.{info.name.removeprefix('nn.')}": info for info in module_db}
 
 
 class Task(NamedTuple):

@@ -79,7 +79,7 @@ def _with_arguments(op, call, place):
     """Also returns the arguments, which the operator may or may not be meant to change."""
     args, kwargs = _place(op, _detached(call), place)
     result = _settle_ties(op, args, kwargs, op(*args, **kwargs))
-    return result, [t for t in tensors_in((args, kwargs)) if t.device.type == place.device]
+    return result, [t.to(place.device) for t in tensors_in((args, kwargs))]
 
 
 def _backward(op, call, select, place):
