@@ -15,6 +15,8 @@ from conformance.placement import Placement, map_arguments, tensors_in, with_gap
 
 # Which of several equal elements these pick is not specified.
 _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode"}
+# PyTorch's own CPU kernel writes outside a strided `out`.
+_NEEDS_DENSE_OUT = {"lu_unpack"}
 
 
 @dataclass
@@ -108,7 +110,8 @@ def _into_out(op, call, place):
         args, kwargs = _place(op, _detached(call), Placement("cpu"))
         shapes = op(*args, **kwargs)
     shapes = tuple(shapes) if isinstance(shapes, (tuple, list)) else shapes
-    out = place(tree_map_only(torch.Tensor, lambda t: with_gaps(torch.ones_like(t)), shapes))
+    out = tree_map_only(torch.Tensor, torch.ones_like, shapes)
+    out = place(out if op.name in _NEEDS_DENSE_OUT else _gapped(out))
     args, kwargs = _place(op, _detached(call), place)
     op(*args, **kwargs, out=out)
     if op.name in _PICKS_AMONG_TIES:
