@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "gpu/context.h"
+#include "gpu/quirks.h"
 
 namespace keel::gpu {
 
@@ -76,6 +77,12 @@ bool Device::wait(uint64_t ticket, double seconds) const {
 }
 
 void Device::wait_until_idle() const noexcept { context_->vkDeviceWaitIdle(context_->device); }
+
+void Device::distrust(bool subgroups, bool matrices) const {
+  Capabilities& can = context_->adapter->capabilities;
+  if (subgroups) can.subgroups = false;
+  if (subgroups || matrices) hide_matrix_cores(can);
+}
 
 void Device::lose() const {
   context_->lost = true;

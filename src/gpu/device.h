@@ -93,6 +93,9 @@ class Device {
   // Ignores errors, so that it is safe before teardown.
   void wait_until_idle() const noexcept;
 
+  // Hides what the self-test found wrong. Matrix cores need subgroups, so they go with them.
+  void distrust(bool subgroups, bool matrices) const;
+
   // Every later call throws DeviceLost.
   void lose() const;
 

@@ -16,6 +16,8 @@ enum class Fault : uint8_t {
   LoseSilently,  // the work is skipped, yet its wait succeeds
   Stall,
   RefuseMemory,
+  WrongSubgroups,  // in the self-test
+  WrongMatrices,
 };
 
 // A schedule of faults. It outlives the devices that it breaks.

@@ -18,12 +18,6 @@ struct Quirk {
   void (*apply)(Capabilities&);
 };
 
-void hide_matrix_cores(Capabilities& can) {
-  can.matrix_shapes.clear();
-  can.workgroup_matrices = false;
-  can.workgroup_matrices_bf16 = false;
-}
-
 bool is_moltenvk(const Adapter& adapter) { return adapter.driver_id == VK_DRIVER_ID_MOLTENVK; }
 
 constexpr auto kQuirks = std::to_array<Quirk>({
@@ -71,6 +65,12 @@ constexpr auto kQuirks = std::to_array<Quirk>({
 });
 
 }  // namespace
+
+void hide_matrix_cores(Capabilities& can) {
+  can.matrix_shapes.clear();
+  can.workgroup_matrices = false;
+  can.workgroup_matrices_bf16 = false;
+}
 
 void apply_quirks(Adapter& adapter) {
   for (const Quirk& quirk : kQuirks) {

@@ -8,6 +8,8 @@ namespace keel::gpu {
 // Corrects what the driver claims, and adds what Vulkan has no query for.
 void apply_quirks(Adapter& adapter);
 
+void hide_matrix_cores(Capabilities& capabilities);
+
 // KEEL_EMULATE=apple: the floor of every target, and what MoltenVK lacks.
 void apply_apple_mask(Capabilities& capabilities);
 

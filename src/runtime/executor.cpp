@@ -51,7 +51,13 @@ Executor::Executor(uint32_t index, Ledger& ledger, memory::UploadPool& uploads)
       journal_(capabilities_, ledger) {}
 
 std::unique_ptr<Backend> Executor::open_backend(HostCopies contents) {
-  return std::make_unique<Backend>(index_, ledger_, faults_, disk_, std::move(contents));
+  auto backend = std::make_unique<Backend>(index_, ledger_, faults_, disk_, std::move(contents));
+  if (!defects_) {
+    defects_ = find_defects(index_, backend->device, ledger_.settings, *faults_, disk_);
+    if (defects_->arithmetic) ledger_.settings.fuse = false;
+  }
+  backend->device.distrust(defects_->subgroups, defects_->matrices);
+  return backend;
 }
 
 void Executor::run(Window window) {

@@ -9,6 +9,7 @@
 #include "memory/upload_pool.h"
 #include "runtime/fuser.h"
 #include "runtime/journal.h"
+#include "runtime/self_test.h"
 
 namespace keel::runtime {
 
@@ -45,6 +46,7 @@ class Executor {
   memory::UploadPool& uploads_;
   std::shared_ptr<gpu::Faults> faults_;
   codegen::DiskCache disk_;
+  std::optional<Defects> defects_;
   std::unique_ptr<Backend> backend_;  // null once the device is gone for good
   gpu::Capabilities capabilities_;
   int64_t default_limit_ = 0;
