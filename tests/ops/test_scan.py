@@ -61,6 +61,11 @@ def test_logcumsumexp():
     check(torch.logcumsumexp, x, 1)
 
 
+def test_logcumsumexp_keeps_small_terms_beside_a_large_one():
+    x = torch.cat([torch.tensor([10_000.0]), torch.full((300,), 9990.0)])
+    check(torch.logcumsumexp, x, 0, tolerance=(0, 1e-3))  # one ULP
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(20_000_003,), (3000, 3001)], ids=str)
 def test_long_scans(shape):

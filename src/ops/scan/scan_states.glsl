@@ -13,7 +13,7 @@
 
 struct State {
   Value value;
-  uint extra;  // the position of a maximum or minimum, or the exponent of a scaled product
+  uint extra;  // an extreme's position, a scaled product's exponent, or the bits of a sum
 };
 
 #if IS_REAL(Y)
@@ -53,6 +53,11 @@ float value_of(State state) {
   const int exponent = clamp(int(state.extra), -252, 252);
   return state.value * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
 }
+#elif KIND == LOG_SUM_EXP
+// The state is the greatest element, and the sum of the others' exponentials relative to it. The
+// result is thus rounded at its own magnitude only once.
+State state_of(float value, uint position) { return State(value, 0); }
+float value_of(State state) { return state.value + m_log1p(uintBitsToFloat(state.extra)); }
 #else
 State state_of(Value value, uint position) { return State(value, KIND >= MAX ? position : 0); }
 Value value_of(State state) { return state.value; }
@@ -74,7 +79,10 @@ State joined(State a, State b) {
 #elif KIND == LOG_SUM_EXP
   const float high = m_max(a.value, b.value);
   if (isinf(high)) return State(high, 0);
-  return State(high + m_log1p(m_exp(m_min(a.value, b.value) - high)), 0);
+  const vec2 excess =
+      uintBitsToFloat(a.value < b.value ? uvec2(b.extra, a.extra) : uvec2(a.extra, b.extra));
+  const float scale = m_exp(m_min(a.value, b.value) - high);
+  return State(high, floatBitsToUint(fma(1.0 + excess.y, scale, excess.x)));
 #else
   // As on the CPU, a NaN beats any number, and the later of two equals wins.
   const bool later = IS_NAN(b.value) || (KIND == MAX ? b.value >= a.value : b.value <= a.value);

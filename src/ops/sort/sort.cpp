@@ -106,6 +106,7 @@ class Sorter {
     runs.row_length = (whole * runs.length) + std::min(runs.length, length - (whole * span));
     if (runs.count > 1) {
       runs.records = stream_.scratch(DType::I32, {rows_.count(), runs.row_length, wide_ ? 3 : 2});
+      check_reach(runs.records->view());
     }
     return runs;
   }
