@@ -117,7 +117,8 @@ TilePlan cheapest_plan(TilePlan plan, std::span<const Candidate> candidates,
         shared_bytes(plan) > capabilities.max_shared_bytes) {
       continue;
     }
-    if (problem.gathers && !problem.b_along_k && plan.threads % plan.shape.n != 0) continue;
+    const bool straddles_columns = !problem.b_along_k && plan.threads % plan.shape.n != 0;
+    if (problem.gathers && plan.core == TileCore::Fma && straddles_columns) continue;
     set_splits(plan, 1);
     const int64_t tiles = plan.groups();
     // Only the splits that just fill each unit with a whole number of tiles can be best.

@@ -1,0 +1,109 @@
+// A correlation in registers. A thread computes CHANNELS outputs for a strip of ROWS pixels above
+// each other, and neighbouring threads take neighbouring strips, so that their loads coalesce.
+//
+// With a WINDOW above 1, it is the filter's height: one load of each source row then serves all
+// the taps of a column. The geometry counts strips for positions, and windows for taps, along y.
+
+#include "ops/conv/geometry.glsl"
+
+struct Args {
+  Address source;
+  Address weights;
+  Address bias;
+  Address target;
+  Geometry geometry;
+  uint items;
+  uint height;
+  uint terms;
+  Divisor blocks;  // of CHANNELS outputs, in each group
+  Divisor item_groups;
+  Divisor inner_groups;
+};
+#include "codegen/glsl/arguments.glsl"
+
+const uint SPAN = (ROWS - 1) * ROW_STRIDE + WINDOW;
+
+float sums[ROWS][CHANNELS];
+
+void load_weights(Address at, out float weights[CHANNELS]) {
+#if CHANNELS % 4 == 0
+  [[unroll]] for (uint m = 0; m < CHANNELS; m += 4) {
+    const vec4 four = LOAD4(f32, at, m);
+    [[unroll]] for (uint i = 0; i < 4; ++i)
+      weights[m + i] = four[i];
+  }
+#else
+  [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
+    weights[m] = LOAD(f32, at, m);
+#endif
+}
+
+void add_column(Geometry g, uvec3 top, uint offset, Address column) {
+  const uint pitch = WINDOW > 1 ? 1 : g.strides.y;
+  float values[SPAN];
+  [[unroll]] for (uint i = 0; i < SPAN; ++i) {
+    values[i] = load_source(args.source, g, top + uvec3(0, i * pitch, 0),
+                            offset + i * pitch * g.source_strides.y);
+  }
+  [[unroll]] for (uint tap = 0; tap < WINDOW; ++tap) {
+    float weights[CHANNELS];
+    load_weights(ADVANCE(f32, column, tap * CHANNELS), weights);
+    [[unroll]] for (uint row = 0; row < ROWS; ++row) {
+      [[unroll]] for (uint m = 0; m < CHANNELS; ++m) {
+        sums[row][m] = fma(values[row * ROW_STRIDE + tap], weights[m], sums[row][m]);
+      }
+    }
+  }
+}
+
+void add_channel(Geometry g, Spot window, inout Address column) {
+  [[dont_unroll]] for (uint z = 0; z < (HAS_DEPTH != 0 ? g.taps_z.value : 1); ++z) {
+    [[dont_unroll]] for (uint y = 0; y < (WINDOW > 1 ? 1 : g.taps_y.value); ++y) {
+      [[dont_unroll]] for (uint x = 0; x < g.taps_x.value; ++x) {
+        const uvec3 tap = uvec3(x, y, z) * g.steps;
+        add_column(g, window.at + tap, window.offset + offset_of(tap, g.source_strides), column);
+        column = ADVANCE(f32, column, WINDOW * CHANNELS);
+      }
+    }
+  }
+}
+
+void store_sums(Geometry g, uvec4 pixel, uint first_row, uint filter_group, uint first_output) {
+  const uint offset = target_offset(g, pixel);
+  [[unroll]] for (uint m = 0; m < CHANNELS; ++m) {
+    const uint channel = filter_group * g.outputs + min(first_output + m, g.outputs - 1);
+    const float bias = load_bias(args.bias, g, channel);
+    if (first_output + m >= g.outputs) break;
+    [[unroll]] for (uint row = 0; row < ROWS; ++row) {
+      const uint index = offset + channel * g.target_channel_stride + row * g.target_strides.y;
+      if (row >= first_row) STORE(IN, args.target, index, sums[row][m] + bias);
+    }
+  }
+}
+
+void run(uint group) {
+  const Geometry g = args.geometry;
+  const uint block = peel(group, args.blocks);
+  uint item = peel(group, args.item_groups) * WORKGROUP_SIZE + THREAD;
+  if (item >= args.items) return;
+  const uint filter_group = ACROSS_GROUPS != 0 ? peel(item, args.inner_groups) : group;
+
+  // The last strip moves up rather than overhang, and leaves the overlap to the one before.
+  uvec4 pixel = locate_pixel(g, item);
+  const uint top = pixel.y * ROWS;
+  pixel.y = min(top, args.height - ROWS);
+
+  [[unroll]] for (uint row = 0; row < ROWS; ++row) {
+    [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
+      sums[row][m] = 0;
+  }
+  Spot window = window_of(g, pixel);
+  window.offset += filter_group * g.inputs.value * g.source_channel_stride;
+  Address column = ADVANCE(f32, args.weights,
+                           (filter_group * args.blocks.value + block) * args.terms * CHANNELS);
+  [[dont_unroll]] for (uint c = 0; c < g.inputs.value; ++c) {
+    add_channel(g, window, column);
+    window.offset += g.source_channel_stride;
+  }
+  store_sums(g, pixel, top - pixel.y, filter_group, block * CHANNELS);
+}

@@ -1,0 +1,136 @@
+// A correlation as the product of a packed filter and the source's windows.
+//
+// k is (input / RUN, tap, input % RUN). Where RUN is TILE_K a whole step shares one tap, so a
+// thread decodes it and checks its bounds once. Pixels are the columns, or with CHANNELS_LAST the
+// rows.
+
+#include "ops/conv/windows.glsl"
+
+struct Args {
+  Address source;
+  Address weights;
+  Address bias;
+  Address target;
+  Geometry geometry;
+  TileGrid grid;
+  uint pixels;
+  uint split_stride;
+};
+#include "codegen/glsl/arguments.glsl"
+
+#if CHANNELS_LAST
+#define OF_SOURCE(name) name##_a
+#define OF_FILTER(name) name##_b
+#define CursorA SourceCursor
+#define CursorB Address
+#define SOURCE_WIDTH A_WIDTH
+#define FILTER_PITCH args.grid.n
+#else
+#define OF_SOURCE(name) name##_b
+#define OF_FILTER(name) name##_a
+#define CursorA Address
+#define CursorB SourceCursor
+#define SOURCE_WIDTH B_WIDTH
+#define FILTER_PITCH args.grid.m
+#endif
+
+// A thread stores four neighbouring columns. Where it must do so one by one, they are pixels that
+// lie eight apart, so that each store of eight neighbouring threads fills whole cache sectors.
+uint pixel_of(uint line) {
+  const bool interleaved = CHANNELS_LAST == 0 && OUT_WIDE == 0 && SOURCE_WIDTH == 1;
+  return interleaved ? (line & ~31u) + line % 4 * 8 + line / 4 % 8 : line;
+}
+
+Address OF_FILTER(open)(uint line, uint k) {
+  return ADVANCE(IN, args.weights, (tile.batch * args.grid.k + k) * FILTER_PITCH + line);
+}
+Piece OF_FILTER(fetch)(Address at) { return load_wide(at); }
+void OF_FILTER(advance)(inout Address at) { at = ADVANCE(IN, at, TILE_K * FILTER_PITCH); }
+
+struct SourceCursor {
+  Spot window;
+  uint run;  // within the step
+};
+
+SourceCursor OF_SOURCE(open)(uint line, uint k) {
+  const uint pixel = min(pixel_of(line), args.pixels - (CHANNELS_LAST != 0 ? 1 : SOURCE_WIDTH));
+  Spot window = window_of(args.geometry, locate_pixel(args.geometry, pixel));
+  window.offset +=
+      (tile.batch * args.geometry.inputs.value + k % RUN) * args.geometry.source_channel_stride;
+  return SourceCursor(window, k % TILE_K / RUN);
+}
+
+Piece OF_SOURCE(fetch)(SourceCursor cursor) {
+  uint run = tile.k / RUN + (RUN == TILE_K ? 0 : cursor.run);
+  Spot tap = peel_tap(args.geometry, run);
+  tap.offset += run * RUN * args.geometry.source_channel_stride;
+  return fetch_tap(args.source, args.geometry, cursor.window, tap, SOURCE_WIDTH);
+}
+
+void OF_SOURCE(advance)(inout SourceCursor cursor) {}
+
+const uint NO_PIXEL = ~0u;
+
+uint find_offset(uint line) {
+  const uint pixel = pixel_of(line);
+  const uint offset = target_offset(args.geometry, locate_pixel(args.geometry, pixel));
+  return pixel < args.pixels ? offset + tile.split * args.split_stride : NO_PIXEL;
+}
+
+float find_bias(uint channel) {
+  const uint outputs = args.geometry.outputs;
+  return load_bias(args.bias, args.geometry, tile.batch * outputs + min(channel, outputs - 1));
+}
+
+#if CORE == CORE_DIRECT
+void prepare_stores() {}
+#define offset_at find_offset
+#define bias_at find_bias
+#else
+// Worked out once for the tile, since store_result() runs many times for each line.
+const uint TILE_PIXELS = CHANNELS_LAST != 0 ? TILE_M : TILE_N;
+const uint TILE_CHANNELS = CHANNELS_LAST != 0 ? TILE_N : TILE_M;
+shared uint offsets[TILE_PIXELS];
+shared float biases[TILE_CHANNELS];
+
+uvec2 first_pixel_and_channel() {
+  return CHANNELS_LAST != 0 ? uvec2(tile.m, tile.n) : uvec2(tile.n, tile.m);
+}
+
+// The product's first barrier publishes these.
+void prepare_stores() {
+  const uvec2 first = first_pixel_and_channel();
+  for (uint i = THREAD; i < TILE_PIXELS; i += WORKGROUP_SIZE) offsets[i] = find_offset(first.x + i);
+  for (uint i = THREAD; i < TILE_CHANNELS; i += WORKGROUP_SIZE) biases[i] = find_bias(first.y + i);
+}
+
+uint offset_at(uint line) { return offsets[line - first_pixel_and_channel().x]; }
+float bias_at(uint channel) { return biases[channel - first_pixel_and_channel().y]; }
+#endif
+
+void store_result(uint m, uint n, vec4 sums) {
+  uvec4 targets;
+  [[unroll]] for (uint i = 0; i < 4; ++i) {
+    const uint channel = CHANNELS_LAST != 0 ? n + i : m;
+    const uint offset = offset_at(CHANNELS_LAST != 0 ? m : n + i);
+    const uint plane =
+        (tile.batch * args.geometry.outputs + channel) * args.geometry.target_channel_stride;
+    targets[i] = offset != NO_PIXEL && channel < args.geometry.outputs ? offset + plane : NO_PIXEL;
+    sums[i] += bias_at(channel);
+  }
+#if OUT_WIDE
+  if (targets.x != NO_PIXEL) STORE4(OUT, args.target, targets.x, sums);
+#else
+  [[unroll]] for (uint i = 0; i < 4; ++i) {
+    if (targets[i] != NO_PIXEL) STORE(OUT, args.target, targets[i], sums[i]);
+  }
+#endif
+}
+
+#include "ops/tile/product.glsl"
+
+void run(uint group) {
+  locate_tile(args.grid, group);
+  prepare_stores();
+  multiply_tile(args.grid, group);
+}

@@ -1,0 +1,152 @@
+#include "ops/conv/implicit.h"
+
+#include <vector>
+
+#include "ops/conv/packing.h"
+#include "ops/tile/output.h"
+#include "ops/tile/plan.h"
+
+namespace keel::ops {
+namespace {
+
+// The widest piece of any core, and the run of pixels that implicit.comp interleaves.
+constexpr int64_t kWidestPiece = 8;
+constexpr int64_t kPixelRun = 32;
+
+// Whether `width` neighbours in memory can be moved at once: channels of one group in the
+// channels-last format, and otherwise pixels of one sample.
+bool has_wide_pieces(const Correlation& c, const View& view, int64_t width) {
+  if (!view.is_aligned(width * size_of(view.dtype))) return false;
+  if (c.channels_last) return view.sizes[1] / c.groups() % width == 0;
+  const std::optional<View> flat = flatten_positions(view);
+  return flat && flat->strides[2] == 1 && flat->sizes[2] % width == 0 &&
+         stride_of(view, 0) % width == 0 && stride_of(view, 1) % width == 0;
+}
+
+struct Prepared {
+  TilePlan plan;
+  Packing packing;
+  runtime::Scratch filter;
+};
+
+// The product's columns are what is contiguous in the target: pixels, or else channels.
+Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t phases) {
+  const int64_t channels = round_up(c.outputs(), kWidestPiece);
+  const int64_t pixels = round_up(c.pixels(), kPixelRun);
+  TilePlan plan = plan_tiles({.dtype = c.source.dtype,
+                              .m = c.channels_last ? pixels : channels,
+                              .n = c.channels_last ? channels : pixels,
+                              .k = c.terms(),
+                              .batch = c.groups() * phases,
+                              .a_along_k = c.channels_last,
+                              .b_along_k = false,
+                              .may_split = phases == 1 && flatten_positions(c.target),
+                              .gathers = true},
+                             stream.capabilities());
+  plan.problem.batch = c.groups();
+  Packing packing{.dtype = c.source.dtype, .outputs = channels};
+  if (!prefers_few_variants(stream.capabilities())) {
+    if (c.channels_last && c.inputs() % plan.width == 0) packing.inputs = plan.width;
+    if (c.inputs() % plan.shape.k == 0) packing.inputs = plan.shape.k;
+  }
+  return {plan, packing, pack_filter(stream, c, packing)};
+}
+
+// `written` is the target, or all the partial sums of which the target is the first.
+void launch_product(runtime::Stream& stream, const Correlation& c, const Prepared& prepared,
+                    const View& written) {
+  const TilePlan& plan = prepared.plan;
+  const bool special = !prefers_few_variants(stream.capabilities());
+  const bool wide_source =
+      c.channels_last ? prepared.packing.inputs > 1 && has_wide_pieces(c, c.source, plan.width)
+                      : special && c.is_pointwise() && has_wide_pieces(c, c.source, plan.width);
+  codegen::Variant variant = plan.variant("ops/conv/implicit.comp", !c.channels_last || wide_source,
+                                          c.channels_last || wide_source);
+  define_geometry(variant, c, stream.capabilities());
+  variant.dtype("OUT", c.target.dtype)
+      .define("OUT_WIDE", special && has_wide_pieces(c, c.target, 4))
+      .define("CHANNELS_LAST", c.channels_last)
+      .define("RUN", prepared.packing.inputs);
+  to_u32(written.extent());
+  stream.launch(variant)
+      .reads(c.source)
+      .reads(prepared.filter.view())
+      .reads(c.bias.value_or(c.source))
+      .writes(written)
+      .arg(Geometry(c))
+      .arg(plan.grid())
+      .u32(c.pixels())
+      .u32(c.target.numel())
+      .cost(c.flops())
+      .dispatch(plan.groups());
+}
+
+void correlate_in_splits(runtime::Stream& stream, const Correlation& c, const Prepared& prepared) {
+  ProductOutput output{.target = *flatten_positions(c.target)};
+  if (c.bias) output.addend = c.bias->unsqueeze(1).expand(output.target.sizes);
+  if (c.channels_last) {
+    output.target = output.target.transpose(1, 2);
+    if (c.bias) output.addend = output.addend->transpose(1, 2);
+  }
+  const int64_t channels = c.target.sizes[1];
+  const int64_t pixel = c.channels_last ? channels : 1;
+  const Dims dense_strides{channels * c.plane(), c.channels_last ? 1 : c.plane(),
+                           c.positions(1) * c.positions(2) * pixel, c.positions(2) * pixel, pixel};
+  with_splits(stream, prepared.plan.splits, output, [&](const ProductOutput& partials) {
+    Correlation first = c;
+    first.bias.reset();
+    first.target = {partials.target.data, DType::F32, c.target.sizes, dense_strides};
+    launch_product(stream, first, prepared, partials.target);
+  });
+}
+
+}  // namespace
+
+void correlate_implicit(runtime::Stream& stream, std::span<const Correlation> phases) {
+  std::vector<Prepared> prepared;
+  prepared.reserve(phases.size());
+  for (const Correlation& c : phases) prepared.push_back(prepare(stream, c, std::ssize(phases)));
+  if (prepared[0].plan.splits > 1) {
+    correlate_in_splits(stream, phases[0], prepared[0]);
+    return;
+  }
+  const runtime::Siblings siblings;
+  for (size_t i = 0; i < phases.size(); ++i) {
+    launch_product(stream, phases[i], prepared[i], phases[i].target);
+  }
+}
+
+void filter_gradient_implicit(runtime::Stream& stream, const Correlation& c) {
+  const TilePlan plan = plan_tiles({.dtype = c.source.dtype,
+                                    .m = c.outputs(),
+                                    .n = c.terms(),
+                                    .k = c.pixels(),
+                                    .batch = c.groups(),
+                                    .a_along_k = !c.channels_last,
+                                    .b_along_k = !c.channels_last,
+                                    .may_split = true,
+                                    .gathers = true},
+                                   stream.capabilities());
+  const auto is_wide = [&](const View& view) {
+    return !prefers_few_variants(stream.capabilities()) && has_wide_pieces(c, view, plan.width);
+  };
+  codegen::Variant variant =
+      plan.variant("ops/conv/implicit_gradient.comp", is_wide(c.target),
+                   (c.channels_last || c.is_pointwise()) && is_wide(c.source));
+  define_geometry(variant, c, stream.capabilities());
+  variant.define("CHANNELS_LAST", c.channels_last);
+  with_splits(stream, plan.splits, {.target = filter_matrix(c)}, [&](const ProductOutput& output) {
+    define_output(variant, output);
+    runtime::Launch launch = stream.launch(variant);
+    bind_output(launch, output);
+    launch.reads(c.source)
+        .reads(c.target)
+        .arg(Geometry(c))
+        .arg(plan.grid())
+        .u32(c.groups())
+        .cost(c.flops())
+        .dispatch(plan.groups());
+  });
+}
+
+}  // namespace keel::ops
