@@ -54,16 +54,19 @@ from torch_keel.api.random import (
     set_rng_state_all,
 )
 from torch_keel.api.streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from torch_keel.checking import VerificationError, detect_nonfinite, verify
 
 __all__ = [
     "DeviceLostError",
     "DeviceProperties",
     "Event",
     "Stream",
+    "VerificationError",
     "current_allocated_memory",
     "current_device",
     "current_stream",
     "default_stream",
+    "detect_nonfinite",
     "device",
     "device_count",
     "device_of",
@@ -109,6 +112,7 @@ __all__ = [
     "stats",
     "stream",
     "synchronize",
+    "verify",
 ]
 
 # torch.manual_seed() seeds a device only if its module has this.
