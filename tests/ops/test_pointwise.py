@@ -104,6 +104,10 @@ def test_exact_cases_are_exact():
     check(lambda n: [n.exp2(), n.exp2().log2(), 10**n], n[:10], tolerance=EXACT)
 
 
+def test_gradients_of_steps_are_zero():
+    check(lambda x: [x.sgn(), x.sign(), x.floor()], torch.randn(5).requires_grad_())
+
+
 def test_parts_of_a_float():
     check(torch.frexp, torch.cat([EDGES, torch.tensor([1e-42])]), tolerance=EXACT)
     check(torch.ldexp, torch.randn(41), torch.arange(-100, 105, 5), tolerance=EXACT)
@@ -209,6 +213,7 @@ def test_strides_and_broadcasting():
     check(torch.add, gapped(a).transpose(0, 2), b)
     check(lambda a, b: a.mul_(b), gapped(a), b)
     check(lambda a, b, out: torch.sub(a, b, out=out), a, b, gapped(a))
+    check(lambda a, out: torch.mul(a, 3, out=out), a, a.half())
     check(lambda a, b, out: torch.lt(a, b, out=out), a, b, torch.empty(0))
     check(lambda a, b: a.masked_fill_(b > 0, a[0, 0, 0].clone()), gapped(a), b)
     check(lambda a, b: [a[:0] + b, a[0, 0, 0] * b[0, 0]], a, b)

@@ -3,13 +3,11 @@
 
 #include <ATen/ScalarOps.h>
 #include <ATen/native/BinaryOps.h>
-#include <ATen/ops/add_meta.h>
 #include <ATen/ops/addcdiv_meta.h>
 #include <ATen/ops/addcmul_meta.h>
 #include <ATen/ops/div_meta.h>
 #include <ATen/ops/lerp_meta.h>
 #include <ATen/ops/pow_meta.h>
-#include <ATen/ops/sub_meta.h>
 
 #include "aten/pointwise/registration.h"
 
@@ -50,31 +48,44 @@ const std::array<std::pair<double, const Formula*>, 7> kSimplePowers{{
     {-2, &ops::formula("inverse_square")},
 }};
 
-// A Scalar overload. A number cannot change a floating-point tensor's type, so that case does
-// without the CPU tensor that PyTorch would wrap the number in.
-template <bool kPromotesIntegers, class... Rest>
-struct WithNumber : Iterator {
-  void meta(const Tensor& self, const Scalar& other, Rest... /*rest*/) {
-    if (self.is_floating_point()) {
-      build_borrowing_unary_op(maybe_get_output(), self);
+Tensor as_tensor(const Scalar& number) { return at::native::wrapped_scalar_tensor(number); }
+const Tensor& as_tensor(const Tensor& tensor) { return tensor; }
+
+bool is_number(const Scalar& /*number*/) { return true; }
+bool is_number(const Tensor& tensor) {
+  return tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.is_cpu() &&
+         !tensor.is_complex();
+}
+
+// `Other` is a Tensor or a Scalar. A number cannot change a floating-point tensor's type, so it is
+// left out of the iterator, which is then much quicker to build.
+template <class Other, bool kPromotesIntegers, class... Rest>
+struct Arithmetic : Iterator {
+  void meta(const Tensor& self, const Other& other, Rest... /*rest*/) {
+    const Tensor& out = maybe_get_output();
+    if (is_number(other) && self.is_privateuseone() && self.is_floating_point() &&
+        (!out.defined() || out.dtype() == self.dtype())) {
+      build_borrowing_unary_op(out, self);
     } else if (kPromotesIntegers) {
-      build_binary_float_op(maybe_get_output(), self, at::native::wrapped_scalar_tensor(other));
+      build_binary_float_op(out, self, as_tensor(other));
     } else {
-      build_binary_op(maybe_get_output(), self, at::native::wrapped_scalar_tensor(other));
+      build_binary_op(out, self, as_tensor(other));
     }
   }
 };
 
 struct OfNumber : Iterator {
   void meta(const Scalar& self, const Tensor& other) {
-    build_binary_op(maybe_get_output(), at::native::wrapped_scalar_tensor(self), other);
+    build_binary_op(maybe_get_output(), as_tensor(self), other);
   }
 };
 
 void complete(MapCall& call, const Scalar& other) {
   if (call.arity() == 1) call.number(other);
 }
-void complete(MapCall& /*call*/, const Tensor& /*other*/) {}
+void complete(MapCall& call, const Tensor& other) {
+  if (call.arity() == 1) call.number(value_of(other));
+}
 
 // The kernel of an operator whose second operand is a tensor or a number.
 template <class... Rest>
@@ -99,7 +110,6 @@ void run_rounded_div(MapCall& call, const std::optional<std::string_view>& mode)
 
 void run_floor_divide(MapCall& call) { run_rounded_div(call, "floor"); }
 
-// The meta classes of the Tensor overloads make these checks themselves.
 auto checked_sum(const Scalable& sum) {
   return [&sum](Iterator& iterator, const Tensor& self, const auto& other, const Scalar& alpha) {
     if (&sum != &kAdd) at::native::sub_check(self, other);
@@ -143,23 +153,25 @@ void run_pow(MapCall& call, const Scalar& exponent) {
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   using namespace at::meta;
-  using ScaledNumber = WithNumber<false, const Scalar&>;
+  using Sum = Arithmetic<Tensor, false, const Scalar&>;
+  using NumberSum = Arithmetic<Scalar, false, const Scalar&>;
 
-  add_pointwise<structured_add_Tensor>(library, "add.Tensor", binary(run_add), "out");
-  add_pointwise<structured_sub_Tensor>(library, "sub.Tensor", binary(run_sub), "out");
-  add_pointwise<Binary<>>(library, "mul.Tensor", binary(run_mul), "out");
-  add_pointwise<BinaryReal>(library, "div.Tensor", binary(run_div), "out");
+  add_pointwise<Sum>(library, "add.Tensor", checked_sum(kAdd), "out");
+  add_pointwise<Sum>(library, "sub.Tensor", checked_sum(kSub), "out");
+  add_pointwise<Arithmetic<Tensor, false>>(library, "mul.Tensor", binary(run_mul), "out");
+  add_pointwise<Arithmetic<Tensor, true>>(library, "div.Tensor", binary(run_div), "out");
   add_pointwise<structured_div_Tensor_mode>(library, "div.Tensor_mode", binary(run_rounded_div),
                                             "out_mode");
   add_structured<Binary<>>(library, {"floor_divide", "floor_divide_.Tensor", "floor_divide.out"},
                            binary(run_floor_divide));
-  add_structured<Binary<const Scalar&>>(library, {"rsub.Tensor"}, checked_sum(kReversedSub));
+  add_structured<Sum>(library, {"rsub.Tensor"}, checked_sum(kReversedSub));
 
-  add_structured<ScaledNumber>(library, {"add.Scalar", "add_.Scalar"}, checked_sum(kAdd));
-  add_structured<ScaledNumber>(library, {"sub.Scalar", "sub_.Scalar"}, checked_sum(kSub));
-  add_structured<ScaledNumber>(library, {"rsub.Scalar"}, checked_sum(kReversedSub));
-  add_structured<WithNumber<false>>(library, {"mul.Scalar", "mul_.Scalar"}, binary(run_mul));
-  add_structured<WithNumber<true>>(library, {"div.Scalar", "div_.Scalar"}, binary(run_div));
+  add_structured<NumberSum>(library, {"add.Scalar", "add_.Scalar"}, checked_sum(kAdd));
+  add_structured<NumberSum>(library, {"sub.Scalar", "sub_.Scalar"}, checked_sum(kSub));
+  add_structured<NumberSum>(library, {"rsub.Scalar"}, checked_sum(kReversedSub));
+  add_structured<Arithmetic<Scalar, false>>(library, {"mul.Scalar", "mul_.Scalar"},
+                                            binary(run_mul));
+  add_structured<Arithmetic<Scalar, true>>(library, {"div.Scalar", "div_.Scalar"}, binary(run_div));
 
   add_pointwise<Binary<>>(library, "fmod.Tensor", remainder("fmod"));
   add_pointwise<Binary<>>(library, "remainder.Tensor", remainder("remainder"));

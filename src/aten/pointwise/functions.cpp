@@ -2,6 +2,7 @@
 #include <ATen/ops/mvlgamma_native.h>
 #include <ATen/ops/neg_meta.h>
 #include <ATen/ops/polygamma_meta.h>
+#include <ATen/ops/zeros.h>
 
 #include <cmath>
 #include <limits>
@@ -93,6 +94,13 @@ std::tuple<Tensor&, Tensor&> frexp_out(const Tensor& self, Tensor& mantissa, Ten
   return {mantissa, exponent};
 }
 
+// The gradient of sgn. Zeros that have memory serve wherever those without would.
+Tensor zero_gradient(at::IntArrayRef sizes, std::optional<at::ScalarType> type,
+                     std::optional<at::Layout> layout, std::optional<at::Device> device,
+                     std::optional<bool> pinned) {
+  return at::zeros(sizes, type, layout, device, pinned);
+}
+
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
@@ -121,6 +129,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
                         Apply::Bools::Refused);
   add_formulas<Unary<>>(library, {"sign"});
   add_pointwise<Unary<>>(library, "sgn", Apply("sign"));
+  add_operator(library, "_efficientzerotensor", zero_gradient, {.any_dtype = true});
   add_pointwise<Unary<int64_t>>(library, "round.decimals", round_decimals);
   add_pointwise<Unary<Replacement, Replacement, Replacement>>(library, "nan_to_num", nan_to_num);
   add_operator(library, "frexp.Tensor_out", frexp_out);

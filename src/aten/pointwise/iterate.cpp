@@ -21,14 +21,6 @@ View view_of_operand(const at::TensorIteratorBase& iterator, int index) {
   return view;
 }
 
-at::Scalar value_of(const at::TensorBase& tensor) {
-  const at::ScalarType type = tensor.scalar_type();
-  const void* data = tensor.const_data_ptr();
-  if (at::isFloatingType(type)) return c10::fetch_and_cast<double>(type, data);
-  if (at::isComplexType(type)) throw Unsupported("no arithmetic on {}", c10::toString(type));
-  return c10::fetch_and_cast<int64_t>(type, data);
-}
-
 double round_to(at::ScalarType type, double value) {
   const auto single = static_cast<float>(value);
   if (type == at::kHalf) return static_cast<float>(at::Half(single));
@@ -116,6 +108,14 @@ void MapCall::run(const codegen::Formula& formula) {
     if (to_round_[index]) inputs_[index] = round_to(compute_, std::get<double>(inputs_[index]));
   }
   stream_->map(formula, compute, output_, std::span(inputs_.data(), inputs_.size()));
+}
+
+at::Scalar value_of(const at::TensorBase& tensor) {
+  const at::ScalarType type = tensor.scalar_type();
+  const void* data = tensor.const_data_ptr();
+  if (at::isFloatingType(type)) return c10::fetch_and_cast<double>(type, data);
+  if (at::isComplexType(type)) throw Unsupported("no arithmetic on {}", c10::toString(type));
+  return c10::fetch_and_cast<int64_t>(type, data);
 }
 
 at::Scalar checked_cast(const at::Scalar& value, at::ScalarType type) {

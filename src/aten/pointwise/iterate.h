@@ -47,6 +47,9 @@ class MapCall {
   std::bitset<codegen::kMaxArity> to_round_;
 };
 
+// The element of a 0-dim CPU tensor, without the trip through the dispatcher that item() takes.
+at::Scalar value_of(const at::TensorBase& tensor);
+
 // `value` as an element of that type. Raises as the CPU does if it overflows.
 at::Scalar checked_cast(const at::Scalar& value, at::ScalarType type);
 
