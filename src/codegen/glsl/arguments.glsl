@@ -19,7 +19,13 @@ layout(push_constant, scalar) uniform Push {
   uint row_bytes;
 }
 push;
+#if IS_SOFTWARE
+// lavapipe runs a uniform load even where no lane is active, and may then have no address for it.
+// So the row is read before control flow can diverge.
+Args args;
+#else
 #define args args_row.value
+#endif
 
 uint locate_group(uint group) {
   uint low = 0;
@@ -33,6 +39,9 @@ uint locate_group(uint group) {
     }
   }
   args_row = ArgsRow(push.rows + low * push.row_bytes);
+#if IS_SOFTWARE
+  args = args_row.value;
+#endif
   return group - uint(load_i32(push.first_groups, low));
 }
 #else
