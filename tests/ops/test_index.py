@@ -144,6 +144,13 @@ def test_runs_that_span_several_levels_of_chunks():
     check(torch.index_add, numbered(9, 2), 0, index, numbered(10_000, 2), alpha=2)
 
 
+@pytest.mark.parametrize("dim", [0, 1, 2])
+@pytest.mark.parametrize("shape", [(3, 1, 4), (3, 333, 2)], ids=str)
+def test_scatter_add_in_batches(shape, dim):
+    index = picks(20, *shape) // 19
+    check(torch.scatter_add, numbered(3, 333, 4), dim, index, numbered(*shape))
+
+
 def test_scalars_and_slices():
     x, index = leaf(4, 5), torch.tensor([3, 0, 3])
     check(lambda x, i: x.index_fill(1, i - 1, 2.5), x, index)

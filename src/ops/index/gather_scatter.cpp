@@ -6,7 +6,6 @@
 
 #include "ops/index/walk.h"
 #include "ops/sort/sort.h"
-#include "support/tuning.h"
 
 namespace keel::ops {
 namespace {
@@ -18,6 +17,8 @@ using runtime::Stream;
 constexpr int64_t kNowhere = 0xffffffff;
 constexpr int64_t kWidestMove = 16;
 constexpr int64_t kChunkBits = 5;
+constexpr int64_t kLongestWalk = 256;  // items that one thread may have to combine in turn
+constexpr int64_t kManyLanes = 128;    // from here on a thread takes four
 
 // A dimension of a selection is a lane if no index changes along it, like an embedding's features.
 // The others make up its positions. Two positions pick the same elements or none in common.
@@ -192,7 +193,20 @@ std::optional<Scratch> line_up_positions(Stream& stream, const Selection& select
   return copy;
 }
 
-// The offsets of the positions, with equal ones together, and the position that each came from.
+// Only positions within one batch of this many neighbours can pick the same element, because
+// leading dimensions that step through the table keep theirs apart.
+int64_t batch_length(const Selection& selection) {
+  if (selection.distinct) return 1;
+  const Dims sizes = position_sizes(selection);
+  int64_t length = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (length > 1 || selection.strides[dim] == 0) length *= sizes[dim];
+  }
+  return length;
+}
+
+// The offsets of the positions as [batch, position], with equal ones together, and where in its
+// batch each came from.
 struct Runs {
   View offsets;
   std::optional<View> order;
@@ -205,13 +219,13 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
   Walk steps(position_sizes(selection), {&values.strides});
   const int64_t position_stride = steps.merge().axes().empty() ? 0 : steps.axes()[0].strides[0];
   const int64_t positions = steps.count();
-  const int64_t lanes_each = lanes.count() >= tuned("index.wide_lanes", 128) ? 4 : 1;
+  const int64_t lanes_each = lanes.count() >= kManyLanes ? 4 : 1;
   const int64_t threads_each = ceil_div(lanes.count(), lanes_each);
 
   const auto chunks_at = [&](int64_t level) { return positions >> (level * kChunkBits); };
   int64_t levels = 0;
   int64_t chunks = 0;
-  while (runs.order && chunks_at(levels) > tuned("index.longest_run", 256)) {
+  while ((runs.offsets.sizes[1] >> (levels * kChunkBits)) > kLongestWalk) {
     chunks += chunks_at(++levels);
   }
   const DType wide = size_of(values.dtype) == 8 ? DType::I64 : DType::I32;
@@ -226,7 +240,11 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
     Launch launch = stream.launch(variant);
     launch.updates(level == 0 ? std::optional(selection.table) : std::nullopt);
     launch.reads(values).reads(runs.offsets).reads(runs.order).updates(partials.view());
-    launch.u32(positions).u32(position_stride).u32(lanes.count()).divisor(threads_each);
+    launch.u32(positions)
+        .divisor(runs.offsets.sizes[1])
+        .u32(position_stride)
+        .u32(lanes.count())
+        .divisor(threads_each);
     launch.u32(threads).u32(level).u32(levels).u32(static_cast<int64_t>(combine)).u32(include_self);
     lanes.append_to(launch).cost(items, 3 * items * size_of(values.dtype));
     launch.dispatch(ceil_div(threads, Walk::kThreads));
@@ -258,17 +276,19 @@ void scatter_reduce(Stream& stream, Selection selection, const View& values, Com
                     bool include_self) {
   if (selection.numel() == 0) return;
   View source = values.expand(selection.sizes);
+  const int64_t batch = batch_length(selection);
   const auto folded = fold_indices(stream, selection);
   const Scratch located = locate(stream, selection);
   const auto copy = line_up_positions(stream, selection, source);
   check_reach(source);
-  const View offsets = View::contiguous(located.view().data, DType::U32, {located.view().numel()});
-  if (selection.distinct) {
+  const View offsets =
+      View::contiguous(located.view().data, DType::U32, {located.view().numel() / batch, batch});
+  if (batch == 1) {
     return reduce_runs(stream, selection, source, {offsets, std::nullopt}, combine, include_self);
   }
   const Scratch sorted = stream.scratch(DType::U32, offsets.sizes);
   const Scratch order = stream.scratch(DType::I32, offsets.sizes);
-  sort(stream, offsets, 0, false, sorted.view(), order.view());
+  sort(stream, offsets, 1, false, sorted.view(), order.view());
   reduce_runs(stream, selection, source, {sorted.view(), order.view()}, combine, include_self);
 }
 

@@ -10,9 +10,10 @@ struct Args {
   Address table;
   Address values;
   Address offsets;
-  Address order;     // 0 if the positions were not reordered
+  Address order;     // 0 if each batch is one position
   Address partials;  // [chunk][lane], for level 1, then level 2, ...
   uint positions;
+  Divisor batch_length;
   uint position_stride;
   uint lanes;
   Divisor threads_each;  // for one position
@@ -27,7 +28,7 @@ struct Args {
 DEFINE_WALK
 
 const uint SUM = 0, MEAN = 1, PRODUCT = 2, MAX = 3, MIN = 4;
-const uint BATCH = 4;  // loads in flight for each lane
+const uint UNROLL = 4;  // loads in flight for each lane
 
 #define Value VALUE(X)
 #define EACH_LANE [[unroll]] for (uint k = 0; k < LANES; ++k)
@@ -50,6 +51,7 @@ const uint BATCH = 4;  // loads in flight for each lane
 #define LESSER min
 #endif
 
+uint batch_start;
 uint lane[LANES];
 uvec2 lane_at[LANES];
 Value total[LANES];
@@ -84,18 +86,18 @@ uint first_chunk_of(uint level) {
 }
 
 uint value_row(uint item) {
-  return (args.order != 0 ? load_word(args.order, item) : item) * args.position_stride;
+  return (batch_start + (args.order != 0 ? load_word(args.order, item) : 0)) * args.position_stride;
 }
 
 void add_values(uint item, uint stop) {
-  for (; stop - item >= BATCH; item += BATCH) {
-    Value batch[BATCH][LANES];
-    [[unroll]] for (uint j = 0; j < BATCH; ++j) {
-      const uint row = load_word(args.order, item + j) * args.position_stride;
-      EACH_LANE batch[j][k] = LOAD(X, args.values, row + lane_at[k].x);
+  for (; stop - item >= UNROLL; item += UNROLL) {
+    Value loaded[UNROLL][LANES];
+    [[unroll]] for (uint j = 0; j < UNROLL; ++j) {
+      const uint row = value_row(item + j);
+      EACH_LANE loaded[j][k] = LOAD(X, args.values, row + lane_at[k].x);
     }
-    [[unroll]] for (uint j = 0; j < BATCH; ++j) {
-      EACH_LANE total[k] = combined(total[k], batch[j][k]);
+    [[unroll]] for (uint j = 0; j < UNROLL; ++j) {
+      EACH_LANE total[k] = combined(total[k], loaded[j][k]);
     }
   }
   for (; item < stop; ++item) {
@@ -158,6 +160,7 @@ void run(uint group) {
     return;
   }
 
+  batch_start = quotient(begin, args.batch_length) * args.batch_length.value;
   EACH_LANE {
     // A lane past the end repeats this thread's first, and so stores the same value.
     const uint wanted = first_lane + k * args.threads_each.value;

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "ops/index/walk.h"
-#include "support/tuning.h"
 
 namespace keel::ops {
 namespace {
@@ -46,7 +45,7 @@ Plan plan_for(Walk& rows, int64_t length, int64_t stride) {
   const int64_t tiles = ceil_div(length, plan.threads_in_row * kItems);
   // Splitting a row reads it twice and adds two dispatches, so it is done only to fill the device.
   const int64_t worthwhile = std::max<int64_t>(tiles * plan.row_groups / kEnoughGroups, 4);
-  plan.tiles = std::min({tiles, worthwhile, tuned("scan.most_tiles", kMostTiles)});
+  plan.tiles = std::min({tiles, worthwhile, kMostTiles});
   plan.segments = ceil_div(tiles, plan.tiles);
   return plan;
 }

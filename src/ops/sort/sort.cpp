@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ops/index/walk.h"
-#include "support/tuning.h"
 
 namespace keel::ops {
 namespace {
@@ -14,6 +13,7 @@ using runtime::Launch;
 using runtime::Scratch;
 
 constexpr int64_t kLargestTile = 2048;
+constexpr int64_t kWays = 4;  // runs that one pass merges
 
 // The twin of KeyFormat in keys.glsl.
 struct KeyFormat {
@@ -72,7 +72,7 @@ class Sorter {
 
   Runs sort_tiles(bool descending) const {
     const int64_t length = input_.sizes[dim_];
-    Runs runs = make_runs(std::min(next_power_of_two(length), tuned("sort.tile", kLargestTile)));
+    Runs runs = make_runs(std::min(next_power_of_two(length), kLargestTile));
     const int64_t slots = std::max(runs.span, 2 * Walk::kThreads);
     const int64_t tiles = rows_.count() * runs.count;
     const int64_t span_bits = std::countr_zero(static_cast<uint64_t>(runs.span));
@@ -85,11 +85,10 @@ class Sorter {
   }
 
   Runs merge(const Runs& source) const {
-    const int64_t ways = tuned("sort.ways", 4);
-    Runs runs = make_runs(source.span * ways);
+    Runs runs = make_runs(source.span * kWays);
     const int64_t count = rows_.count() * source.row_length;
-    const int64_t probes = ways * std::bit_width(static_cast<uint64_t>(source.length));
-    Launch launch = start(variant("ops/sort/merge_runs.comp").define("WAYS", ways), runs);
+    const int64_t probes = kWays * std::bit_width(static_cast<uint64_t>(source.length));
+    Launch launch = start(variant("ops/sort/merge_runs.comp").define("WAYS", kWays), runs);
     launch.reads(source.records->view()).divisor(source.row_length).divisor(source.length);
     rows_.append_to(launch.u32(count)).cost(32 * count * probes);
     launch.dispatch(ceil_div(count, Walk::kThreads));
