@@ -31,10 +31,9 @@ def convolve(x, weight, bias, transposed, options):
     return getattr(F, name)(x, weight, bias, **options)
 
 
-def compare(
-    x_shape, weight_shape, *, dtype=torch.float32, last=False, transposed=False, error=None, **options
-):  # fmt: skip
+def compare(x_shape, weight_shape, dtype=torch.float32, last=False, error=None, **options):
     """The result and all three gradients are those of float64, and in the input's format."""
+    transposed = options.pop("transposed", False)
     outputs = weight_shape[1] * options.get("groups", 1) if transposed else weight_shape[0]
     layout = CHANNELS_LAST[len(x_shape)] if last else torch.contiguous_format
     x, weight, bias = (torch.randn(shape).to(dtype) for shape in (x_shape, weight_shape, outputs))
@@ -128,6 +127,10 @@ GPU_PATHS = {
 )
 def test_gpu_paths(path):
     choices, x_shape, weight_shape, options = GPU_PATHS[path]
+    if torch.keel.get_device_properties().is_software:  # where large tiles are slow to compile
+        k, part = (16, 16) if "dtype" in options else (8, 4)
+        choices = {"tile_m": 32, "tile_n": 32, "tile_k": k, "tile_stages": 2, **choices}
+        choices |= {"tile_part_m": part, "tile_part_n": part}
     with tuned(tile_as_gpu=1, conv_winograd=0, **choices):
         compare(x_shape, weight_shape, **options)
 

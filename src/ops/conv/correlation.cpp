@@ -30,15 +30,13 @@ bool Correlation::is_pointwise() const {
 }
 
 Geometry::Geometry(const Correlation& c)
-    : source_batch_stride(stride_of(c.source, 0)),
+    : source_extent(to_u32(c.source.extent())), target_extent(to_u32(c.target.extent())), source_batch_stride(stride_of(c.source, 0)),
       source_channel_stride(stride_of(c.source, 1)),
       target_batch_stride(stride_of(c.target, 0)),
       target_channel_stride(stride_of(c.target, 1)),
       inputs(c.inputs()),
       outputs(to_u32(c.outputs())),
       has_bias(c.bias.has_value()) {
-  to_u32(c.source.extent());
-  to_u32(c.target.extent());
   for (size_t axis = 0; axis < 3; ++axis) {
     // Kernels let negative coordinates wrap around, so that one comparison checks both bounds.
     const int64_t reach =

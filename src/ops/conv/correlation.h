@@ -57,6 +57,8 @@ struct Geometry {
   Axes steps{};
   Axes source_strides{};
   Axes target_strides{};
+  uint32_t source_extent;
+  uint32_t target_extent;
   uint32_t source_batch_stride;
   uint32_t source_channel_stride;
   uint32_t target_batch_stride;

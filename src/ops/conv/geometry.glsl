@@ -13,6 +13,8 @@ struct Geometry {
   uvec3 steps;
   uvec3 source_strides;
   uvec3 target_strides;
+  uint source_extent;
+  uint target_extent;
   uint source_batch_stride;
   uint source_channel_stride;
   uint target_batch_stride;
@@ -77,16 +79,15 @@ bool is_inside(Geometry g, uvec3 at) {
 }
 
 // A software driver may run a load that all threads share although none of them takes its branch.
-// So the address of padding must be valid there, and so must that of an absent bias.
-Address source_address(Address source, bool inside, uint offset) {
-  return ADVANCE(IN, source, IS_SOFTWARE != 0 && !inside ? 0 : offset);
+// So even the address of padding must be readable there, and so must that of an absent bias.
+Address readable_address(Address base, uint offset, uint extent) {
+  return ADVANCE(IN, base, IS_SOFTWARE != 0 && offset >= extent ? 0 : offset);
 }
 
 float load_source(Address source, Geometry g, uvec3 at, uint offset) {
-  const bool inside = is_inside(g, at);
-  const Address address = source_address(source, inside, offset);
+  const Address address = readable_address(source, offset, g.source_extent);
   float value = 0;
-  if (inside) value = LOAD(IN, address, 0);
+  if (is_inside(g, at)) value = LOAD(IN, address, 0);
   return value;
 }
 

@@ -1,6 +1,6 @@
 // A correlation as the product of a packed filter and the source's windows.
 //
-// k is (input / RUN, tap, input % RUN). Where RUN is TILE_K a whole step shares one tap, so a
+// k is (input / TAP_RUN, tap, input % TAP_RUN). Where TAP_RUN is TILE_K a whole step shares one tap, so a
 // thread decodes it and checks its bounds once. Pixels are the columns, or with CHANNELS_LAST the
 // rows.
 
@@ -14,7 +14,7 @@ struct Args {
   Geometry geometry;
   TileGrid grid;
   uint pixels;
-  uint split_stride;
+  uint weights_extent;
 };
 #include "codegen/glsl/arguments.glsl"
 
@@ -22,13 +22,13 @@ struct Args {
 #define OF_SOURCE(name) name##_a
 #define OF_FILTER(name) name##_b
 #define CursorA SourceCursor
-#define CursorB Address
+#define CursorB uint
 #define SOURCE_WIDTH A_WIDTH
 #define FILTER_PITCH args.grid.n
 #else
 #define OF_SOURCE(name) name##_b
 #define OF_FILTER(name) name##_a
-#define CursorA Address
+#define CursorA uint
 #define CursorB SourceCursor
 #define SOURCE_WIDTH B_WIDTH
 #define FILTER_PITCH args.grid.m
@@ -41,11 +41,11 @@ uint pixel_of(uint line) {
   return interleaved ? (line & ~31u) + line % 4 * 8 + line / 4 % 8 : line;
 }
 
-Address OF_FILTER(open)(uint line, uint k) {
-  return ADVANCE(IN, args.weights, (tile.batch * args.grid.k + k) * FILTER_PITCH + line);
+uint OF_FILTER(open)(uint line, uint k) { return (tile.batch * args.grid.k + k) * FILTER_PITCH + line; }
+Piece OF_FILTER(fetch)(uint offset) {
+  return load_wide(readable_address(args.weights, offset, args.weights_extent));
 }
-Piece OF_FILTER(fetch)(Address at) { return load_wide(at); }
-void OF_FILTER(advance)(inout Address at) { at = ADVANCE(IN, at, TILE_K * FILTER_PITCH); }
+void OF_FILTER(advance)(inout uint offset) { offset += TILE_K * FILTER_PITCH; }
 
 struct SourceCursor {
   Spot window;
@@ -56,14 +56,14 @@ SourceCursor OF_SOURCE(open)(uint line, uint k) {
   const uint pixel = min(pixel_of(line), args.pixels - (CHANNELS_LAST != 0 ? 1 : SOURCE_WIDTH));
   Spot window = window_of(args.geometry, locate_pixel(args.geometry, pixel));
   window.offset +=
-      (tile.batch * args.geometry.inputs.value + k % RUN) * args.geometry.source_channel_stride;
-  return SourceCursor(window, k % TILE_K / RUN);
+      (tile.batch * args.geometry.inputs.value + k % TAP_RUN) * args.geometry.source_channel_stride;
+  return SourceCursor(window, k % TILE_K / TAP_RUN);
 }
 
 Piece OF_SOURCE(fetch)(SourceCursor cursor) {
-  uint run = tile.k / RUN + (RUN == TILE_K ? 0 : cursor.run);
+  uint run = tile.k / TAP_RUN + (TAP_RUN == TILE_K ? 0 : cursor.run);
   Spot tap = peel_tap(args.geometry, run);
-  tap.offset += run * RUN * args.geometry.source_channel_stride;
+  tap.offset += run * TAP_RUN * args.geometry.source_channel_stride;
   return fetch_tap(args.source, args.geometry, cursor.window, tap, SOURCE_WIDTH);
 }
 
@@ -74,7 +74,7 @@ const uint NO_PIXEL = ~0u;
 uint find_offset(uint line) {
   const uint pixel = pixel_of(line);
   const uint offset = target_offset(args.geometry, locate_pixel(args.geometry, pixel));
-  return pixel < args.pixels ? offset + tile.split * args.split_stride : NO_PIXEL;
+  return pixel < args.pixels ? offset + tile.split * args.geometry.target_extent : NO_PIXEL;
 }
 
 float find_bias(uint channel) {

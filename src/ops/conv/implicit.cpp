@@ -66,7 +66,7 @@ void launch_product(runtime::Stream& stream, const Correlation& c, const Prepare
   variant.dtype("OUT", c.target.dtype)
       .define("OUT_WIDE", special && has_wide_pieces(c, c.target, 4))
       .define("CHANNELS_LAST", c.channels_last)
-      .define("RUN", prepared.packing.inputs);
+      .define("TAP_RUN", prepared.packing.inputs);
   to_u32(written.extent());
   stream.launch(variant)
       .reads(c.source)
@@ -76,7 +76,7 @@ void launch_product(runtime::Stream& stream, const Correlation& c, const Prepare
       .arg(Geometry(c))
       .arg(plan.grid())
       .u32(c.pixels())
-      .u32(c.target.numel())
+      .u32(prepared.filter.view().numel())
       .cost(c.flops())
       .dispatch(plan.groups());
 }
