@@ -10,7 +10,8 @@
 namespace keel::runtime {
 namespace {
 
-constexpr double kShareOfTime = 0.025;
+constexpr double kUsualShareOfTime = 0.02;
+constexpr double kLargestShareOfTime = 0.04;
 constexpr int64_t kSnapshotAfterBytes = 16 * kMiB;
 constexpr double kSnapshotAfterSeconds = 10;
 constexpr int64_t kEntryBytes = 512;  // on the heap, roughly
@@ -39,9 +40,9 @@ Journal::Journal(const gpu::Capabilities& device, Ledger& ledger)
 
 void Journal::add(Window window) {
   if (!ledger_.settings.recovery) return;
-  int64_t bytes = kEntryBytes * static_cast<int64_t>(window.entries.size() + 1);
+  int64_t uploaded = 0;
   for (const Entry& entry : window.entries) {
-    if (holds_alternative<Upload>(entry.work)) bytes += entry.accesses[0].bytes;
+    if (holds_alternative<Upload>(entry.work)) uploaded += entry.accesses[0].bytes;
     for (const Access& access : entry.accesses) {
       if (access.writes() && dirty_.emplace(access.block.key(), access.block.bytes).second) {
         dirty_bytes_ += access.block.bytes;
@@ -53,8 +54,9 @@ void Journal::add(Window window) {
     if (suspended_) snapshot_.erase(block.key());
   }
   if (suspended_) return;
+  bytes_ += uploaded + (kEntryBytes * (std::ssize(window.entries) + 1));
+  uploaded_bytes_ += uploaded;
   windows_.push_back(std::move(window));
-  bytes_ += bytes;
 }
 
 double Journal::snapshot_seconds() const {
@@ -69,9 +71,13 @@ bool Journal::tend(Backend& backend) {
   const double elapsed = now_seconds() - last_snapshot_;
   const bool wanted = suspended_ || bytes_ > kSnapshotAfterBytes || elapsed > kSnapshotAfterSeconds;
   const bool full = bytes_ > tuned("journal.bound_bytes", bound_bytes_);
+  // The fuller the journal, the more time a snapshot may take.
+  const double fullness = std::min(1.0, 2.0 * static_cast<double>(bytes_) / static_cast<double>(bound_bytes_));
+  const double share = std::lerp(kUsualShareOfTime, kLargestShareOfTime, suspended_ ? 1.0 : fullness);
   // While a model is being loaded, copying it back costs no more than uploading it did.
-  const bool due = (wanted && snapshot_seconds() < kShareOfTime * elapsed) ||
-                   (full && dirty_bytes_ < std::max(2 * bytes_, kSnapshotAfterBytes));
+  const bool loading = full && dirty_bytes_ < std::max(2 * uploaded_bytes_, kSnapshotAfterBytes);
+  const bool forced = std::ssize(windows_) >= tuned("snapshot.every_windows", INT64_MAX);
+  const bool due = (wanted && snapshot_seconds() < share * elapsed) || loading || forced;
   if (due && take_snapshot(backend)) return true;
   if (!full) return false;
   suspend(due ? refusal_ : "a snapshot now would take too long");
@@ -156,6 +162,7 @@ void Journal::clear() {
   }
   windows_.clear();
   bytes_ = 0;
+  uploaded_bytes_ = 0;
 }
 
 void Journal::suspend(const std::string& reason) {

@@ -1,0 +1,93 @@
+import lose_device
+import pytest
+import torch
+from processes import run_python
+from torch_keel import testing
+
+pytestmark = pytest.mark.filterwarnings("ignore:keel:0 was lost")
+
+
+def in_fresh_process(name, size, points):
+    """A replay repeats all since the last snapshot, which here would be other tests' work."""
+    source = f"""
+        import sys
+        sys.path.insert(0, {lose_device.__file__.rpartition("/")[0]!r})
+        import lose_device
+        print(*lose_device.survives({name!r}, {size!r}, {points}))
+    """
+    return run_python(source)
+
+
+@pytest.mark.parametrize(("name", "points"), [("quickstart", 6), ("llama15m", 3)])
+def test_training_gives_the_same_bits(name, points):
+    assert in_fresh_process(name, "tiny", points) == f"True {points}"
+
+
+def test_a_loss_warns_once_and_keeps_events_and_the_generator():
+    source = """
+        import warnings
+        from torch_keel import testing
+        warnings.simplefilter("always")
+        torch.manual_seed(1)
+        want = torch.rand(2, 9, device="keel").cpu(), torch.rand(9, device="keel").cpu()
+        torch.manual_seed(1)
+        start, end = (torch.keel.Event(enable_timing=True) for _ in range(2))
+        with warnings.catch_warnings(record=True) as caught:
+            start.record()
+            first = torch.rand(2, 9, device="keel")
+            testing.lose_device()
+            second = torch.rand(9, device="keel")
+            end.record()
+            testing.lose_device()
+            got = first.cpu(), second.cpu()
+        assert all(map(torch.equal, got, want)) and start.elapsed_time(end) > 0
+        print(sum("was lost" in str(w.message) for w in caught), torch.keel.stats()["recoveries"])
+    """
+    assert run_python(source) == "1 2"
+
+
+@pytest.mark.parametrize("environment", [{"KEEL_RECOVERY": "0"}, {"KEEL_FAULT": "submit@2+"}])
+def test_an_unrecovered_loss_raises_on_every_read(environment):
+    source = """
+        from torch_keel import testing
+        x = torch.arange(4.0).to("keel")
+        torch.keel.synchronize()
+        for action in (lambda: (testing.lose_device(), x.cpu()), x.tolist, x.sum):
+            try:
+                action()
+            except torch.keel.DeviceLostError as error:
+                print("is lost" in str(error), end=" ")
+    """
+    assert run_python(source, **environment) == "True True True"
+
+
+def test_a_bad_schedule_is_refused():
+    with pytest.raises(ValueError, match="submit, wait, create"):
+        testing.inject_faults("melt@1")
+
+
+def test_the_log_shows_events_submissions_and_kernels():
+    source = """
+        import os
+        os.dup2(1, 2)
+        torch.ones(4, device="keel").cpu()
+    """
+    for level, shown in (("1", 1), ("2", 2), ("3", 3)):
+        log = run_python(source, KEEL_LOG=level)
+        found = ["added a slab" in log, "submission 1:" in log, " us  map copy" in log]
+        assert found == [i < shown for i in range(3)]
+
+
+@pytest.mark.gpu
+def test_a_huge_product_is_submitted_in_parts():
+    source = """
+        x = torch.ones(16384, 16384, device="keel")
+        assert (x @ x).min().item() == 16384
+        print(torch.keel.stats()["longest_submit_ms"])
+    """
+    assert float(run_python(source)) < 100
+
+
+def test_summary_shows_the_snapshot_and_the_journal():
+    summary = torch.keel.memory_summary()
+    assert all(name in summary for name in ("journal", "snapshot in memory", "snapshot on disk"))
