@@ -43,6 +43,11 @@ constexpr auto kQuirks = std::to_array<Quirk>({
               a.properties.driverVersion < VK_MAKE_API_VERSION(0, 25, 0, 0);
      },
      [](Capabilities& can) { can.max_loop_iterations = 65535; }},
+    // Lavapipe's cooperative matrices assume 8 lanes, and crash it at other widths.
+    {[](const Adapter& a) {
+       return a.driver_id == VK_DRIVER_ID_MESA_LLVMPIPE && a.capabilities.subgroup_size != 8;
+     },
+     hide_matrix_cores},
     // Metal compiles each NoContraction operation as an unoptimised call.
     {is_moltenvk, [](Capabilities& can) { can.fence_arithmetic = true; }},
     // Apple's own GPUs are always 32 wide, though MoltenVK cannot pin that.

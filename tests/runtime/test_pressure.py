@@ -82,7 +82,7 @@ def test_each_driver_allocation_may_fail(lasting):
     assert run_python(source) == str(bool(lasting))
 
 
-def test_a_refusal_while_the_device_opens_can_be_retried():
+def test_a_refusal_while_the_device_opens_is_the_same_error():
     source = """
         try:
             torch.ones(1, device="keel")

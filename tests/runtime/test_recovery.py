@@ -4,8 +4,6 @@ import torch
 from processes import run_python
 from torch_keel import testing
 
-pytestmark = pytest.mark.filterwarnings("ignore:keel:0 was lost")
-
 
 def in_fresh_process(name, size, points):
     """A replay repeats all since the last snapshot, which here would be other tests' work."""
