@@ -28,8 +28,8 @@ def test_large_integers_stay_exact():
 
 @pytest.mark.gpu
 def test_arange_past_2_to_the_31():
-    x = torch.arange(2**31 + 5, dtype=torch.bfloat16, device="keel")
-    assert x[[3, 2**30 + 1, -1]].tolist() == [3, 2**30, 2**31]
+    x = torch.arange(2**31 + 5, dtype=torch.uint8, device="keel")
+    assert x[[3, 2**30 + 1, -1]].tolist() == [3, 1, 4]
 
 
 @pytest.mark.filterwarnings("ignore:torch.range is deprecated")

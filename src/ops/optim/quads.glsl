@@ -24,6 +24,8 @@ Quad locate_quad(uint group, uint elements, bool aligned) {
     if (quad.whole) {                                                                            \
       STORE4(X, base, quad.first, values);                                                       \
     } else {                                                                                     \
-      for (uint k = 0; k < quad.count; ++k) STORE(X, base, quad.first + k, values[k]);           \
+      [[unroll]] for (uint k = 0; k < 4; ++k) {                                                  \
+        if (k < quad.count) STORE(X, base, quad.first + k, values[k]);                           \
+      }                                                                                          \
     }                                                                                            \
   }

@@ -71,9 +71,7 @@ vec4 adagrad(vec4 gradient, inout vec4 states[3], float rate) {
   return divide(decayed * gradient, root(states[0]) + eps);
 }
 
-void run(uint group) {
-  const Quad quad = locate_quad(group, args.count, has(kAligned));
-  if (quad.count == 0) return;
+void update(Quad quad) {
   if (load_or(args.found_inf, 0.0) != 0.0) {
 #if STATES > 0
     // PyTorch leaves a new momentum buffer uninitialised, and the next step will read it.
@@ -107,4 +105,14 @@ void run(uint group) {
   [[unroll]] for (uint i = 0; i < STATES; ++i)
     store_state(args.states[i], quad, states[i]);
 #endif
+}
+
+void run(uint group) {
+  const Quad quad = locate_quad(group, args.count, has(kAligned));
+  // With a constant, no branch separates the loads, and they are all in flight at once.
+  if (quad.whole) {
+    update(Quad(quad.first, 4, true));
+  } else if (quad.count != 0) {
+    update(Quad(quad.first, quad.count, false));
+  }
 }
