@@ -50,6 +50,10 @@ float m_div(float a, float b) {
   b *= scale;
   const float inverse = 1.0 / b;
   const float rough = a * inverse;
+#if !HAS_FUSED_FMA
+  // The parts of the exact product would be denormal.
+  if (min(abs(a), min(abs(b), abs(rough))) < 1e-28) return rough;
+#endif
   const float correction = m_residual(rough, b, a) * inverse;
   // Not so for a zero, whose sign must survive, nor for infinities, whose residual is NaN.
   return abs(correction) < abs(rough) ? rough - correction : rough;

@@ -7,7 +7,7 @@
 
 // GLSL's exp2 will do: its error grows with the argument, but far more slowly than its value falls.
 float m_erf(float x) {
-  const float small = fma(abs(x), fit_erf(x * x), abs(x));
+  const float small = abs(x) * (1.0 + fit_erf(x * x));
   const float large = 1.0 - exp2(fit_log2_erfc(min(abs(x), 4.0)));
   return m_copysign(abs(x) >= 1.0 ? large : small, x);
 }
