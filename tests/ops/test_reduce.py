@@ -201,7 +201,9 @@ def test_logsumexp():
 
 
 def test_renorm():
-    check(torch.renorm, torch.randn(4, 5, 3), 2, 1, 3.0)
+    x = torch.randn(4, 5, 3)
+    check(torch.renorm, x, 2, 1, 3.0)
+    check(torch.renorm, x.requires_grad_(), 2, 1, 3.0)
     check(torch.Tensor.renorm_, gapped(torch.randn(4, 5)), 2, 0, 2.0)
 
 

@@ -1,11 +1,14 @@
 // Variances, vector norms and logsumexp.
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
+#include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/linalg_vector_norm_meta.h>
+#include <ATen/ops/where.h>
 #include <ATen/ops/norm_meta.h>
 #include <ATen/ops/renorm_meta.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "aten/common/structured.h"
 #include "aten/reduce/shared.h"
@@ -111,6 +114,28 @@ void renorm(const Tensor& self, const at::Scalar& order, int64_t dim, const at::
              {input, norms.view().expand(input.sizes), limit.toDouble()});
 }
 
+// PyTorch's own derivative works in float64 here, which would put it on the CPU. Autograd
+// differentiates this composition instead.
+Tensor differentiable_renorm(const Tensor& self, const at::Scalar& order, int64_t dim,
+                             const at::Scalar& limit) {
+  Tensor result;
+  {
+    // This also checks the arguments.
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    result = self.renorm(order, dim, limit);
+  }
+  const bool backward = self.requires_grad() && at::GradMode::is_enabled();
+  if (!backward && !self._fw_grad(/*level=*/0).defined()) return result;
+
+  at::DimVector others(self.dim());
+  std::iota(others.begin(), others.end(), 0);
+  others.erase(others.begin() + at::maybe_wrap_dim(dim, self.dim()));
+  const Tensor wide = self.to(c10::promoteTypes(self.scalar_type(), at::kFloat));
+  const Tensor norms = at::linalg_vector_norm(wide, order, others, true);
+  const Tensor factors = at::where(norms.gt(limit), norms.add(1e-7).reciprocal().mul(limit), 1);
+  return wide.mul(factors).to(self.scalar_type());
+}
+
 // PyTorch's functional form calls this one.
 Tensor& logsumexp_out(const Tensor& self, at::IntArrayRef dim, bool keepdim, Tensor& out) {
   TORCH_CHECK(
@@ -140,6 +165,10 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_structured<at::meta::structured_renorm>(
       library, {.functional = "renorm", .in_place = "renorm_", .out = "renorm.out"}, renorm);
   add_operator(library, "logsumexp.out", logsumexp_out);
+}
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("renorm", differentiable_renorm);
 }
 
 }  // namespace keel::aten
