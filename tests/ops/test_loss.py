@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import check, gapped
+from oracle import assert_matches, check, gapped
 
 REDUCTIONS = pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 
@@ -87,11 +87,17 @@ def test_cross_entropy_under_transforms():
     check(transformed, torch.randn(3, 6), torch.randint(6, (3,)))
 
 
-def test_cross_entropy_under_autocast_is_float32():
-    logits = torch.randn(9, 6, dtype=torch.bfloat16, device="keel", requires_grad=True)
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_cross_entropy_under_autocast_matches_its_steps(create_graph):
+    logits = torch.randn(9, 6).to("keel", torch.bfloat16).requires_grad_()
+    target, weight = torch.randint(6, (9,)).to("keel"), torch.rand(6).to("keel")
     with torch.autocast("keel", torch.bfloat16):
-        loss = F.cross_entropy(logits, torch.zeros(9, dtype=torch.int64, device="keel"))
-    assert loss.dtype == torch.float32
+        fused = F.cross_entropy(logits, target, weight)
+        steps = F.nll_loss(logits.log_softmax(1, dtype=torch.bfloat16), target, weight)
+    assert fused.dtype == torch.float32
+    assert fused.item() == steps.item()
+    (got,) = torch.autograd.grad(fused, logits, create_graph=create_graph)
+    assert_matches(got, torch.autograd.grad(steps, logits)[0].cpu(), (1.6e-2, 1e-3))
 
 
 @REDUCTIONS

@@ -56,6 +56,13 @@ def test_batch_norm_of_halves_with_float32_parameters():
     check(F.batch_norm, x, *running(5), leaf(5), leaf(5), True)
 
 
+def test_batch_norm_of_halves_uses_unrounded_statistics():
+    """The CPU rounds them to bfloat16 first, so float32 is the reference."""
+    x = (30 + torch.randn(3, 5, 4, 6)).bfloat16()
+    want = F.batch_norm(x.float(), None, None, training=True).bfloat16()
+    assert_matches(F.batch_norm(x.to("keel"), None, None, training=True), want)
+
+
 def test_batch_norm_update_stats():
     check(torch.batch_norm_update_stats, torch.randn(3, 5, 7), *running(5), 0.3)
 

@@ -34,12 +34,30 @@ struct Saved {
   Tensor total_weight;
   int64_t reduction;
   int64_t ignore_index;
+
+  NllTargets targets() const { return {log_probabilities, target, weight, reduction, ignore_index}; }
 };
+
+// Autocast leaves the log-probabilities in half precision, but takes the loss in fp32.
+at::ScalarType loss_type(const Tensor& logits) {
+  return at::autocast::is_autocast_enabled(at::kPrivateUse1) ? at::kFloat : logits.scalar_type();
+}
+
+Tensor loss_of(const Saved& saved) {
+  const Tensor& scores = saved.log_probabilities;
+  const c10::DeviceGuard guard(scores.device());
+  const NllTargets targets = saved.targets();
+  const bool reduces = saved.reduction != at::Reduction::None;
+  Tensor loss = saved.total_weight.new_empty(reduces ? at::IntArrayRef() : saved.target.sizes());
+  ops::nll_loss(stream_of(scores), targets.problem(), targets.view_of_scores(scores),
+                targets.view_of_loss(loss), view_of(saved.total_weight));
+  return loss;
+}
 
 Tensor fused_backward(const Tensor& grad_loss, const Saved& saved) {
   const Tensor& scores = saved.log_probabilities;
   const c10::DeviceGuard guard(scores.device());
-  const NllTargets targets(scores, saved.target, saved.weight, saved.reduction, saved.ignore_index);
+  const NllTargets targets = saved.targets();
   const Tensor gradient = grad_loss.contiguous();
   const Tensor classes = at::arange(scores.size(1), scores.options().dtype(at::kFloat));
   const Tensor grad_logits = scores.new_empty(scores.sizes());
@@ -54,8 +72,8 @@ Tensor composite_backward(const Tensor& grad_loss, Tensor grad_scores, const Sav
   const Tensor& scores = saved.log_probabilities;
   if (grad_loss.defined()) {
     const Tensor from_loss =
-        at::nll_loss_backward(grad_loss, scores, saved.target, saved.weight, saved.reduction,
-                              saved.ignore_index, saved.total_weight);
+        at::nll_loss_backward(grad_loss, scores.to(grad_loss.dtype()), saved.target, saved.weight, saved.reduction,
+                              saved.ignore_index, saved.total_weight).to(scores.dtype());
     grad_scores = grad_scores.defined() ? grad_scores + from_loss : from_loss;
   }
   if (!grad_scores.defined()) return {};
@@ -68,14 +86,18 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
   static variable_list forward(AutogradContext* context, const Tensor& logits, const Tensor& target,
                                const std::optional<Tensor>& weight, int64_t reduction,
                                int64_t ignore_index) {
-    const Tensor scores = at::_log_softmax(logits, 1, false);
-    const auto [loss, total_weight] =
-        at::nll_loss_forward(scores, target, weight, reduction, ignore_index);
+    const Saved saved{.log_probabilities = at::_log_softmax(logits, 1, false),
+                      .target = target,
+                      .weight = weight.value_or(Tensor()),
+                      .total_weight = logits.new_empty({}, loss_type(logits)),
+                      .reduction = reduction,
+                      .ignore_index = ignore_index};
+    const Tensor loss = translated([&] { return loss_of(saved); });
     context->set_materialize_grads(false);
-    context->save_for_backward({scores, target, weight.value_or(Tensor()), total_weight});
+    context->save_for_backward({saved.log_probabilities, target, saved.weight, saved.total_weight});
     context->saved_data["reduction"] = reduction;
     context->saved_data["ignore_index"] = ignore_index;
-    return {loss, scores};
+    return {loss, saved.log_probabilities};
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
@@ -96,19 +118,21 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
   }
 };
 
+// Whatever is unusual or wrong goes to the composite, which also has the error messages.
 bool can_fuse(const Tensor& logits, const Tensor& target, const Tensor& weight) {
   if (!is_plain(logits) || !is_plain(target) || !is_plain(weight)) return false;
-  // Under autocast, the composite takes the loss of half-precision logits in fp32.
+  if (!logits.requires_grad() || !at::GradMode::is_enabled()) return false;
   const at::ScalarType type = logits.scalar_type();
-  const bool half = type == at::kHalf || type == at::kBFloat16;
-  if (type != at::kFloat && (!half || at::autocast::is_autocast_enabled(at::kPrivateUse1))) {
-    return false;
-  }
-  return logits.requires_grad() && at::GradMode::is_enabled() && logits.dim() == 2 &&
-         logits.size(1) <= kMostClasses && logits.numel() <= std::numeric_limits<uint32_t>::max() &&
-         target.scalar_type() == at::kLong && target.dim() == 1 &&
-         target.size(0) == logits.size(0) &&
-         (!weight.defined() || (weight.scalar_type() == type && !weight.requires_grad()));
+  const bool logits_fit = (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) && logits.dim() == 2 &&
+                          logits.size(1) <= kMostClasses &&
+                          logits.numel() <= std::numeric_limits<uint32_t>::max();
+  const auto spans = [&](const Tensor& vector, int64_t dim, at::ScalarType expected) {
+    return vector.dim() == 1 && vector.size(0) == logits.size(dim) &&
+           vector.scalar_type() == expected && vector.device() == logits.device() &&
+           !vector.requires_grad();
+  };
+  return logits_fit && spans(target, 0, at::kLong) &&
+         (!weight.defined() || spans(weight, 1, loss_type(logits)));
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,

@@ -14,7 +14,6 @@ NllTargets::NllTargets(const Tensor& scores, const Tensor& target,
     : target_(target.contiguous()), weight_(contiguous_or_undefined(weight)) {
   check_floating("nll_loss", scores);
   if (target.scalar_type() != at::kByte) check_scalar_type(target, at::kLong);
-  check_scalar_type(weight_, scores.scalar_type());
   const bool batched = scores.dim() > 1;
   int64_t places = 1;
   for (int64_t dim = 2; dim < scores.dim(); ++dim) places *= scores.size(dim);
@@ -46,6 +45,7 @@ void nll_loss(const Tensor& self, const Tensor& target, const std::optional<Tens
               int64_t reduction, int64_t ignore_index, const Tensor& loss,
               const Tensor& total_weight) {
   const NllTargets targets(self, target, weight, reduction, ignore_index);
+  check_scalar_type(weight.value_or(Tensor()), self.scalar_type());
   const DenseOutput dense(loss);
   ops::nll_loss(stream_of(self), targets.problem(), targets.view_of_scores(self),
                 targets.view_of_loss(dense.tensor()), view_of(total_weight));
@@ -56,6 +56,7 @@ void nll_loss_backward(const Tensor& grad_output, const Tensor& self, const Tens
                        const std::optional<Tensor>& weight, int64_t reduction, int64_t ignore_index,
                        const Tensor& total_weight, const Tensor& grad_input) {
   const NllTargets targets(self, target, weight, reduction, ignore_index);
+  check_scalar_type(weight.value_or(Tensor()), self.scalar_type());
   check_scalar_type(grad_output, self.scalar_type());
   check_scalar_type(total_weight, self.scalar_type());
   const Tensor gradient = grad_output.contiguous();

@@ -15,7 +15,7 @@ enum class LossReduction : uint8_t { None, Mean, Sum };
 // contiguous. A class out of range raises BadIndex at the next synchronisation.
 struct NllProblem {
   View target;                 // [batch, places], int64 or uint8
-  std::optional<View> weight;  // [classes], of the scores' type
+  std::optional<View> weight;  // [classes]
   LossReduction reduction = LossReduction::Mean;
   int64_t ignore_index = 0;
 };

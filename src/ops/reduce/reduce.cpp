@@ -31,18 +31,14 @@ constexpr const char* kCount = "ops/reduce/count.comp";
 constexpr const char* kVariance = "ops/reduce/variance.comp";
 constexpr const char* kExponentials = "ops/reduce/exponentials.comp";
 
-Recipe power_sum_recipe(double order, uint32_t mode) {
-  if (order == 1) return {.term = "magnitude", .mode = mode};
-  return {.term = order == 2 ? "square" : "power", .mode = mode};
-}
-
 Recipe norm_recipe(double order, int64_t count) {
   if (order == 0) return {.shader = kCount};
   // The norm of one element is its magnitude, even where its power would overflow.
   if (count == 1 || (std::isinf(order) && count != 0)) {
     return {.shader = kExtreme, .mode = order < 0 ? kMagnitudes | kSmallest : kMagnitudes};
   }
-  return count == 0 ? Recipe{} : power_sum_recipe(order, kRoot);
+  if (count == 0) return {};
+  return {.term = order == 1 ? "magnitude" : order == 2 ? "square" : "power", .mode = kRoot};
 }
 
 // `count` elements go into each result.
@@ -73,8 +69,6 @@ Recipe recipe_for(Reduction kind, DType dtype, int64_t count, const ReduceOption
       return {.divisor = static_cast<double>(count)};
     case Reduction::Norm:
       return norm_recipe(options.order, count);
-    case Reduction::PowerSum:
-      return power_sum_recipe(options.order, 0);
     case Reduction::Variance:
       return {.shader = kVariance, .divisor = freedom};
     case Reduction::Deviation:

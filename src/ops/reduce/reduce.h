@@ -26,7 +26,6 @@ enum class Reduction : uint8_t {
   // The rest are for real inputs.
   Mean,
   Norm,      // of `order`
-  PowerSum,  // of magnitudes to the power `order`
   // Both take `correction`, and `second` takes the mean.
   Variance,
   Deviation,
