@@ -70,6 +70,7 @@ def test_alignment_does_not_change_the_bits():
     shifted = torch.empty(values.numel() + 1, device="keel")[1:].view_as(values).copy_(aligned)
     for dim in (None, 0, 1):
         assert torch.equal(aligned.sum(dim), shifted.sum(dim))
+        assert torch.equal(aligned.var(dim), shifted.var(dim))
 
 
 def test_long_sums_stay_accurate():
@@ -191,7 +192,7 @@ def test_norm_of_one_element_does_not_overflow():
 
 def test_foreach_reductions():
     tensors = [torch.randn(size) for size in (1, 33, 20_000)]
-    check(torch._foreach_norm, tensors)
+    check(torch._foreach_norm, [*tensors, torch.ones(0), gapped(torch.randn(3, 5))])
     check(torch._foreach_max, tensors)
 
 

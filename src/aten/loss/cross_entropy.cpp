@@ -35,7 +35,9 @@ struct Saved {
   int64_t reduction;
   int64_t ignore_index;
 
-  NllTargets targets() const { return {log_probabilities, target, weight, reduction, ignore_index}; }
+  NllTargets targets() const {
+    return {log_probabilities, target, weight, reduction, ignore_index};
+  }
 };
 
 // Autocast leaves the log-probabilities in half precision, but takes the loss in fp32.
@@ -72,8 +74,9 @@ Tensor composite_backward(const Tensor& grad_loss, Tensor grad_scores, const Sav
   const Tensor& scores = saved.log_probabilities;
   if (grad_loss.defined()) {
     const Tensor from_loss =
-        at::nll_loss_backward(grad_loss, scores.to(grad_loss.dtype()), saved.target, saved.weight, saved.reduction,
-                              saved.ignore_index, saved.total_weight).to(scores.dtype());
+        at::nll_loss_backward(grad_loss, scores.to(grad_loss.dtype()), saved.target, saved.weight,
+                              saved.reduction, saved.ignore_index, saved.total_weight)
+            .to(scores.dtype());
     grad_scores = grad_scores.defined() ? grad_scores + from_loss : from_loss;
   }
   if (!grad_scores.defined()) return {};
@@ -123,8 +126,8 @@ bool can_fuse(const Tensor& logits, const Tensor& target, const Tensor& weight) 
   if (!is_plain(logits) || !is_plain(target) || !is_plain(weight)) return false;
   if (!logits.requires_grad() || !at::GradMode::is_enabled()) return false;
   const at::ScalarType type = logits.scalar_type();
-  const bool logits_fit = (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) && logits.dim() == 2 &&
-                          logits.size(1) <= kMostClasses &&
+  const bool logits_fit = (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
+                          logits.dim() == 2 && logits.size(1) <= kMostClasses &&
                           logits.numel() <= std::numeric_limits<uint32_t>::max();
   const auto spans = [&](const Tensor& vector, int64_t dim, at::ScalarType expected) {
     return vector.dim() == 1 && vector.size(0) == logits.size(dim) &&

@@ -3,12 +3,13 @@
 #include <ATen/native/Resize.h>
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/linalg_vector_norm_meta.h>
-#include <ATen/ops/where.h>
 #include <ATen/ops/norm_meta.h>
 #include <ATen/ops/renorm_meta.h>
+#include <ATen/ops/where.h>
 
 #include <cmath>
 #include <numeric>
+#include <vector>
 
 #include "aten/common/structured.h"
 #include "aten/reduce/shared.h"
@@ -92,6 +93,31 @@ void norm(const Tensor& self, const OptionalScalar& order, at::IntArrayRef dims,
   norm_as(self, order, dims, keepdim, self.scalar_type(), result);
 }
 
+// The runtime merges the small kernels of neighbouring tensors. This only spares each tensor
+// PyTorch's checks and two trips through the dispatcher.
+std::vector<Tensor> foreach_norm(at::TensorList tensors, const at::Scalar& order,
+                                 OptionalType dtype) {
+  TORCH_CHECK(!tensors.empty(), "Tensor list must have at least one tensor.");
+  std::vector<Tensor> norms;
+  norms.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    const at::ScalarType type = tensor.scalar_type();
+    const bool real = type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
+    if (!real || dtype.value_or(type) != type || order.isComplex() || tensor.numel() == 0 ||
+        tensor.device() != tensors[0].device() || !tensor.is_privateuseone() ||
+        tensor.layout() != at::kStrided) {
+      norms.push_back(at::linalg_vector_norm(tensor, order, std::nullopt, false, dtype));
+      continue;
+    }
+    Outputs norm;
+    norm.announce(0, {}, {}, tensor.options(), false);
+    ops::reduce_all(stream_of(tensor), Reduction::Norm, view_of(tensor), view_of(norm[0]),
+                    {.order = order.toDouble()});
+    norms.push_back(norm.take(0));
+  }
+  return norms;
+}
+
 // a is the element, b its slice's norm, and c the limit.
 constexpr codegen::Formula kRenorm{.name = "renorm",
                                    .arity = 3,
@@ -164,6 +190,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
       library, {.functional = "norm.ScalarOpt_dim_dtype", .out = "norm.dtype_out"}, norm_as);
   add_structured<at::meta::structured_renorm>(
       library, {.functional = "renorm", .in_place = "renorm_", .out = "renorm.out"}, renorm);
+  add_operator(library, "_foreach_norm.Scalar", foreach_norm,
+               {.any_dtype = true, .any_device = true});
   add_operator(library, "logsumexp.out", logsumexp_out);
 }
 

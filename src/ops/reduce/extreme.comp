@@ -6,7 +6,7 @@
 #define LOWEST (-INF)
 float reorder(float x) { return uintBitsToFloat(floatBitsToUint(x) ^ uint(has(kSmallest)) << 31); }
 float key_of(float x) { return reorder(has(kMagnitudes) ? abs(x) : x); }
-bool beats(float a, float b) { return a > b || isnan(a) && !isnan(b); }
+bool beats(float a, float b) { return !(a <= b) && !isnan(b); }
 #else
 #define LOWEST int64_t(0x8000000000000000ul)
 int64_t reorder(int64_t x) { return has(kSmallest) ? ~x : x; }
@@ -31,7 +31,8 @@ int64_t key_in(uvec3 best) { return number_of(best.xy); }
 uint position_in(uvec3 best) { return best.z; }
 #endif
 
-Accumulator identity() { return entry(LOWEST, 0xffffffffu); }
+// It only wins if every element is LOWEST, and then position 0 is right.
+Accumulator identity() { return entry(LOWEST, 0); }
 
 Accumulator merge(Accumulator a, Accumulator b) {
   const bool better = beats(key_in(b), key_in(a));
@@ -40,8 +41,10 @@ Accumulator merge(Accumulator a, Accumulator b) {
   return better || earlier && !worse ? b : a;
 }
 
+// An accumulator meets its elements in order, so it keeps what it has on a tie.
 Accumulator absorb(Accumulator best, Pack pack, Site site, uint item) {
-  return merge(best, entry(key_of(pack[item]), position_of(site, item)));
+  const Number key = key_of(pack[item]);
+  return beats(key, key_in(best)) ? entry(key, position_of(site, item)) : best;
 }
 
 void finish(uint result, Accumulator best) {

@@ -25,7 +25,7 @@ enum class Reduction : uint8_t {
   CountNonzero,
   // The rest are for real inputs.
   Mean,
-  Norm,      // of `order`
+  Norm,  // of `order`
   // Both take `correction`, and `second` takes the mean.
   Variance,
   Deviation,

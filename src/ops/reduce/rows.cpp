@@ -18,7 +18,8 @@ std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t co
   Rows rows;
   rows.count_ = count;
   rows.length_ = length;
-  rows.packs_ = packs <= 8 ? 1 : packs <= 4 * usual_size ? tuned("rows.packs", 4) : 8;
+  // More packs leave less to merge, but a row needs enough threads to read whole cache lines.
+  rows.packs_ = packs <= 8 ? 1 : packs <= 64 ? 4 : 8;
   rows.width_ = next_power_of_two(ceil_div(packs, rows.packs_));
   rows.workgroup_size_ = std::max(rows.width_, usual_size);
   if (rows.width_ > tuned("rows.largest", largest_size)) return std::nullopt;

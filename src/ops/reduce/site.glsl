@@ -27,6 +27,7 @@ struct Site {
   uint count;
   uint result;
   uint position;  // among the elements of the result
+  uint ordinal;   // among the packs that this thread reads
 };
 
 #define LOAD_SITE(X, base, site) LOAD_PACK(X, base, site.offset, site.stride, site.count)

@@ -14,6 +14,10 @@ constexpr int64_t kLongestChain = 256;
 constexpr int64_t kPartialWords = 3;
 // Loads that a thread has in flight.
 constexpr int64_t kUnroll = 4;
+// Steps that take about as long as merging their results, by shuffles or by a second kernel.
+constexpr int64_t kLongRun = 16;
+// Neighbouring threads must read neighbouring packs, and this many make a cache line.
+constexpr int64_t kNeighbours = 8;
 
 View dimensions(const View& layout, size_t first, size_t last) {
   View view = layout;
@@ -49,7 +53,7 @@ bool has_whole_packs(const Pair& packed, const Pair& other) {
 
 // About as many workgroups as the device runs at once.
 int64_t resident_groups(const gpu::Capabilities& capabilities) {
-  return std::max<int64_t>(capabilities.compute_units, 1) * tuned("reduce.groups_per_unit", 8);
+  return std::max<int64_t>(capabilities.compute_units, 1) * tuned("reduce.groups_per_unit", 4);
 }
 
 }  // namespace
@@ -113,15 +117,13 @@ int64_t Walk::choose_width() const {
   const int64_t steps = geometry_.steps;
   const int64_t threads = resident_groups(stream_->capabilities()) * workgroup_size_;
   int64_t width = std::min(next_power_of_two(ceil_div(steps, kUnroll)), workgroup_size_);
-  // Neighbouring threads must read neighbouring packs: eight of them make a cache line.
-  const int64_t neighbours = tuned("reduce.neighbours", 8);
   if (columns_) {
-    width = std::min(width, workgroup_size_ / std::min(next_power_of_two(slots), neighbours));
+    width = std::min(width, workgroup_size_ / std::min(next_power_of_two(slots), kNeighbours));
   }
   // Once the device is full, longer runs for each thread leave less to merge.
-  const int64_t run = tuned("reduce.run", 16);
-  const int64_t narrowest = columns_ ? 1 : neighbours;
-  while (width > narrowest && slots * width >= 2 * threads && 2 * steps <= run * width) width /= 2;
+  const int64_t narrowest = columns_ ? 1 : kNeighbours;
+  while (width > narrowest && slots * width >= 2 * threads && 2 * steps <= kLongRun * width)
+    width /= 2;
   return width;
 }
 
@@ -130,9 +132,7 @@ void Walk::share_out() {
   const int64_t tiles = ceil_div(geometry_.slots, workgroup_size_ / width);
   const int64_t chain = ceil_div(geometry_.steps, width);
   const int64_t wanted = resident_groups(stream_->capabilities()) / tiles;
-  // A second kernel takes as long as a few rounds of loads.
-  const bool worth_splitting = chain > tuned("reduce.unsplit_chain", 16);
-  const int64_t useful = worth_splitting ? std::min(wanted, ceil_div(chain, kUnroll)) : 1;
+  const int64_t useful = chain > kLongRun ? std::min(wanted, ceil_div(chain, kUnroll)) : 1;
   const int64_t parts = std::max({useful, ceil_div(chain, kLongestChain), int64_t{1}});
   const int64_t part_chain = round_up(std::max<int64_t>(ceil_div(chain, parts), 1), kUnroll);
   geometry_.width = width;

@@ -40,7 +40,7 @@ void run(uint group) {
 #else
 
 Site site_of_slot(uint slot) {
-  Site site = Site(0, 0, 4, slot, 0);
+  Site site = Site(0, 0, 4, slot, 0, 0);
   uint outer = slot;
   uint inner = peel(outer, args.walk.inner_slots);
 #if COLUMNS
@@ -72,11 +72,12 @@ Accumulator totals[4];
 // Steps past the end are clamped rather than skipped, so that all loads are in flight together.
 void accumulate(Site slot, uint first, uint end) {
   const uint width = args.walk.width;
-  for (uint step = first; step < end; step += UNROLL * width) {
+  for (uint step = first; step < end; step += UNROLL * width, slot.ordinal += UNROLL) {
     Site sites[UNROLL];
     Pack packs[UNROLL];
     [[unroll]] for (uint i = 0; i < UNROLL; ++i) {
       sites[i] = site_of_step(slot, min(step + i * width, end - 1));
+      sites[i].ordinal += i;
       packs[i] = fetch(sites[i]);
     }
     [[unroll]] for (uint i = 0; i < UNROLL; ++i) {
@@ -106,9 +107,10 @@ void merge_and_emit(Site slot, uint lane, uint part, bool live) {
   [[unroll]] for (uint item = 0; item < 4; ++item) { lanes[item][THREAD] = totals[item]; }
   for (uint span = width / 2; span > 0; span /= 2) {
     barrier();
-    if (lane >= span) continue;
-    [[unroll]] for (uint item = 0; item < 4; ++item) {
-      lanes[item][THREAD] = merge(lanes[item][THREAD], lanes[item][THREAD + span * across]);
+    if (lane < span) {
+      [[unroll]] for (uint item = 0; item < 4; ++item) {
+        lanes[item][THREAD] = merge(lanes[item][THREAD], lanes[item][THREAD + span * across]);
+      }
     }
   }
   barrier();

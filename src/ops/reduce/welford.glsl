@@ -9,9 +9,10 @@ vec3 identity() { return vec3(0.0); }
 // The quotients only weigh a correction, so GLSL's inexact division will do. The first element
 // becomes the mean exactly, which keeps the variance of equal values at zero.
 vec3 absorb(vec3 total, vec4 pack, Site site, uint item) {
-  const float count = total.x + 1.0;
+  // Where no element is ever skipped, the four accumulators can share one division.
+  const float count = VECTOR != 0 || COLUMNS != 0 ? float(site.ordinal + 1) : total.x + 1.0;
   const float delta = pack[item] - total.y;
-  const float mean = total.x == 0.0 ? pack[item] : fma(delta, 1.0 / count, total.y);
+  const float mean = fma(delta, count == 1.0 ? 1.0 : 1.0 / count, total.y);
   return vec3(count, mean, fma(delta, pack[item] - mean, total.z));
 }
 
