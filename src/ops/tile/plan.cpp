@@ -28,8 +28,8 @@ constexpr auto kFmaCandidates = std::to_array<Candidate>({
 });
 
 constexpr auto kMatrixCandidates = std::to_array<Candidate>({
-    {{128, 128, 32, 64, 64, 2}, 1.0, 2},
-    {{64, 64, 64, 32, 32, 1}, 0.55, 4},
+    {{128, 128, 64, 64, 32, 1}, 1.0, 1},
+    {{64, 64, 64, 32, 32, 1}, 0.55, 3},
 });
 
 // A compute unit's multiply-adds in one cycle, and other costs in cycles.
@@ -156,6 +156,8 @@ codegen::Variant TilePlan::variant(const char* shader, bool a_wide, bool b_wide)
       .define("PART_M", shape.part_m)
       .define("PART_N", shape.part_n)
       .define("STAGES", shape.stages)
+      .define("XP", tuned("tile.x", core == TileCore::Matrix ? 1 : 2))
+      .define("DEPTH", tuned("tile.depth", 1))
       .define("WIDE", width)
       .define("A_ALONG_K", problem.a_along_k)
       .define("B_ALONG_K", problem.b_along_k)
