@@ -227,6 +227,11 @@ def test_masked_fill(dtype):
     check(lambda x, mask: x.masked_fill(mask, 5), x, torch.arange(6) % 2 == 0)
 
 
+def test_masked_fill_of_an_expanded_tensor():
+    with pytest.warns(UserWarning, match="expanded tensors"):
+        check(lambda x, m: x.expand(4, 9).masked_fill_(m, 5), torch.ones(9), torch.rand(4, 9) < 0.2)
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -118,18 +118,19 @@ template <class AddValue>
 Tensor& fill_where(Tensor& self, const Tensor& mask, const AddValue& add_value) {
   TORCH_CHECK(mask.scalar_type() == at::kBool,
               "masked_fill_ only supports boolean masks, but got mask with dtype ", mask.dtype());
-  if (at::has_internal_overlap(self) == at::MemOverlap::Yes) {
-    TORCH_WARN("Use of masked_fill_ on expanded tensors is deprecated. Please clone() the tensor");
-  }
   at::assert_no_partial_overlap(self, mask);
-  const View target = view_of(self);
-  MapCall call(stream_of(self), target, self.scalar_type());
-  const auto expanded = at::expand_inplace(self, mask, "masked_fill_");
-  if (mask.is_cpu()) {
-    call.number(mask.item());
-  } else {
-    call.input(view_of(*expanded));
+  const Tensor on_device = mask.is_cpu() ? mask.to(self.device()) : mask;
+  Tensor chosen = *at::expand_inplace(self, on_device, "masked_fill_");
+  View target = view_of(self);
+  for (size_t dim = 0; dim < target.rank() && self.numel() > 0; ++dim) {
+    if (target.strides[dim] != 0 || target.sizes[dim] == 1) continue;
+    TORCH_WARN("Use of masked_fill_ on expanded tensors is deprecated. Please clone() the tensor");
+    // An element that appears many times is filled if any appearance is chosen.
+    target = target.narrow(dim, 0, 1);
+    chosen = chosen.any(static_cast<int64_t>(dim), true);
   }
+  MapCall call(stream_of(self), target, self.scalar_type());
+  call.input(view_of(chosen));
   add_value(call, target.sizes);
   call.input(target).run(kWhere);
   return self;
