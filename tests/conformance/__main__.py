@@ -3,14 +3,12 @@
 import argparse
 import dataclasses
 import fnmatch
+import itertools
 import json
 import math
 import os
-import subprocess
 import sys
 from pathlib import Path
-
-import torch
 
 from conformance import report
 from conformance.catalog import DTYPES, all_tasks
@@ -41,8 +39,8 @@ def parse_arguments():
     add("--jobs", type=positive, default=os.cpu_count(), help="worker processes")
     add("--timeout", type=float, default=900, help="seconds after which an entry has hung")
     add("--time-limit", type=float, default=math.inf, help="seconds for the whole run")
-    add("--json", type=Path, help="write the outcomes here")
-    add("--resume", type=Path, nargs="+", default=[], help="take outcomes from these JSON files")
+    add("--json", default=os.devnull, help="write the outcomes here as they come, one a line")
+    add("--resume", type=Path, nargs="+", default=[], help="take outcomes from these --json files")
     add("--support", type=Path, help="write the support table here")
     arguments = parser.parse_args()
     tasks = [task for task in all_tasks() if task.dtype in (arguments.dtype or DTYPES)]
@@ -54,43 +52,28 @@ def parse_arguments():
     return arguments, [task for task in tasks if task.name in chosen][arguments.shard]
 
 
-def describe_setting(samples):
-    """Asks another process, since this one must not open the device before it forks."""
-    code = "import torch, torch_keel; print(torch.keel.get_device_name())"
-    device = subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], text=True)
-    extent = f"at most {samples} samples an entry" if samples else "every sample"
-    return f"torch {torch.__version__} on {device.strip()}, {extent}"
-
-
 def main():
     arguments, tasks = parse_arguments()
     known = report.read_known_failures()
-    earlier = [json.loads(path.read_text()) for path in arguments.resume]
-    outcomes = {(o["name"], o["dtype"]): Outcome(**o) for run in earlier for o in run["outcomes"]}
-    settings = {run["setting"] for run in earlier}
-
-    def is_surprise(outcome):
-        problem = report.surprise(outcome, known, complete=arguments.samples is None)
-        if problem:
-            print(f"FAIL {outcome.name} {outcome.dtype}: {problem}", flush=True)
-        return problem is not None
-
-    surprises = sum(map(is_surprise, outcomes.values()))
-    todo = [task for task in tasks if task not in outcomes]
+    lines = [line for path in arguments.resume for line in path.read_text().splitlines()]
+    earlier = [Outcome(**json.loads(line)) for line in lines]
+    done = {(outcome.name, outcome.dtype) for outcome in earlier}
+    todo = [task for task in tasks if task not in done]
     limits = (arguments.jobs, arguments.timeout, arguments.time_limit, arguments.samples)
-    for outcome in run_tasks(todo, *limits):
-        outcomes[outcome.name, outcome.dtype] = outcome
-        surprises += is_surprise(outcome)
+
+    outcomes = {}
+    surprises = 0
+    with open(arguments.json, "w") as log:
+        for outcome in itertools.chain(earlier, run_tasks(todo, *limits)):
+            outcomes[outcome.name, outcome.dtype] = outcome
+            print(json.dumps(dataclasses.asdict(outcome)), file=log, flush=True)
+            if problem := report.surprise(outcome, known):
+                print(f"FAIL {outcome.name} {outcome.dtype}: {problem}", flush=True)
+                surprises += 1
 
     results = list(outcomes.values())
-    if todo and (arguments.json or arguments.support):
-        settings.add(describe_setting(arguments.samples))
-    setting = "; ".join(sorted(settings))
-    if arguments.json:
-        rows = [dataclasses.asdict(outcome) for outcome in results]
-        arguments.json.write_text(json.dumps({"setting": setting, "outcomes": rows}))
     if arguments.support:
-        arguments.support.write_text(report.support_page(results, known, setting))
+        arguments.support.write_text(report.support_page(results, known))
     for line in sorted({line for o in results if o.fallbacks for line in o.fell_back}):
         print(line)
     unfinished = sum(task not in outcomes for task in tasks)

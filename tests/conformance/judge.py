@@ -34,6 +34,8 @@ class Outcome:
     fallbacks: int = 0
     fell_back: list[str] = field(default_factory=list)  # those that this process had not yet seen
     seconds: float = 0.0
+    platform: str = ""
+    most_samples: int | None = None
 
     @property
     def failed(self):
@@ -99,9 +101,10 @@ def _record_failure(outcome, trial, error):
 
 def judge(task, most_samples=None):
     started = time.monotonic()
-    outcome = Outcome(*task, status="untested")
+    outcome = Outcome(*task, status="untested", most_samples=most_samples)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        outcome.platform = f"torch {torch.__version__} on {torch.keel.get_device_name()}"
         for trial in trials_of(task, most_samples):
             try:
                 fallbacks = _run_trial(task, trial)

@@ -23,12 +23,12 @@ def read_known_failures(path=KNOWN_FAILURES):
     return known
 
 
-def surprise(outcome, known, complete):
+def surprise(outcome, known):
     """Why this outcome fails the run, or None. Without all samples, a pass proves nothing."""
     listed = (outcome.name, outcome.dtype) in known
     if outcome.failed and not (listed and outcome.status == "raises"):
         return f"{outcome.status}, {outcome.failures} of {outcome.trials}: {outcome.detail}"
-    if listed and complete and outcome.status in PASSING:
+    if listed and outcome.most_samples is None and outcome.status in PASSING:
         return f"passes now, so take it out of {KNOWN_FAILURES.name}"
     return None
 
@@ -74,13 +74,27 @@ def _entry_table(outcomes, known):
     return "\n".join(lines)
 
 
-def support_page(outcomes, known, setting):
+def _settings(outcomes):
+    runs = defaultdict(Counter)
+    for outcome in outcomes:
+        if outcome.platform:
+            runs[outcome.platform, outcome.most_samples][outcome.dtype] += 1
+    return "\n".join(
+        f"- {platform}, {f'at most {most} samples an entry' if most else 'every sample'}: "
+        + ", ".join(f"{count} entries in {dtype}" for dtype, count in counts.items())
+        for (platform, most), counts in runs.items()
+    )
+
+
+def support_page(outcomes, known):
     operators = [outcome for outcome in outcomes if outcome.name not in MODULES]
     modules = [outcome for outcome in outcomes if outcome.name in MODULES]
     return f"""# Operator support
 
 `make conformance` generates this page from PyTorch's OpInfo and ModuleInfo databases.
-[Conformance](conformance.md) says what it checks. This run: {setting}.
+[Conformance](conformance.md) says what it checks. These results come from:
+
+{_settings(outcomes)}
 
 {summary_table(outcomes)}
 

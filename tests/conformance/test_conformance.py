@@ -21,7 +21,7 @@ def test_a_seeded_sample_conforms():
         assert {name for name, _ in known} <= {*catalog.OPERATORS, *catalog.MODULES}
         tasks = random.Random(0).sample(catalog.all_tasks(), 40)
         outcomes = [judge.judge(task, most_samples=2) for task in tasks]
-        problems = {f"{o.name} {o.dtype}": report.surprise(o, known, False) for o in outcomes}
+        problems = {f"{o.name} {o.dtype}": report.surprise(o, known) for o in outcomes}
         print(json.dumps([problems, sum(outcome.trials for outcome in outcomes)]))
     """
     problems, trials = json.loads(run_python(source, prelude=PRELUDE))
@@ -53,7 +53,7 @@ def planted():
                 time.sleep(600)
             catalog.OPERATORS["neg"].op = on_keel(FAULTS[task.name])
             outcome = judge.judge(catalog.Task("neg", "float32"), most_samples)
-            outcome.name = task.name
+            outcome.name, outcome.most_samples = task.name, None
             return outcome
 
         workers._CONTEXT = workers.multiprocessing.get_context("fork")
@@ -61,7 +61,7 @@ def planted():
         found = list(workers.run_tasks(tasks[:-1], 1, 200, 200, 1, run))
         found += workers.run_tasks([catalog.Task("hang", "float32")], 1, 1, 200, 1, run)
         known = {(outcome.name, "float32"): "planted" for outcome in found}
-        print(json.dumps({o.name: [o.status, report.surprise(o, known, True)] for o in found}))
+        print(json.dumps({o.name: [o.status, report.surprise(o, known)] for o in found}))
     """
     return json.loads(run_python(source, prelude=PRELUDE))
 
