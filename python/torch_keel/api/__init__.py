@@ -55,6 +55,7 @@ from torch_keel.api.random import (
 )
 from torch_keel.api.streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from torch_keel.checking import VerificationError, detect_nonfinite, verify
+from torch_keel.leaks.report import leak_report, stop_leak_tracking
 
 __all__ = [
     "DeviceLostError",
@@ -84,6 +85,7 @@ __all__ = [
     "is_available",
     "is_bf16_supported",
     "is_initialized",
+    "leak_report",
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
@@ -110,6 +112,7 @@ __all__ = [
     "set_rng_state_all",
     "set_stream",
     "stats",
+    "stop_leak_tracking",
     "stream",
     "synchronize",
     "verify",

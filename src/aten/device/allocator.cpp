@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "aten/common/errors.h"
+#include "aten/device/allocation_sites.h"
 #include "aten/device/guard.h"
 #include "runtime/devices.h"
 
@@ -17,6 +18,11 @@ using c10::CachingAllocator::StatArray;
 using c10::CachingDeviceAllocator::DeviceStats;
 
 void release(void* data) { runtime::release(memory::Pointer::from_raw(data)); }
+
+void release_tracked(void* data) {
+  untrack_block(data);
+  release(data);
+}
 
 // Keel has no pools of small and large blocks, so only the aggregate is filled in.
 StatArray to_stat(const runtime::Gauge& gauge) {
@@ -40,9 +46,12 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     const auto wanted = static_cast<int64_t>(
         std::min<size_t>(bytes, std::numeric_limits<int64_t>::max() / 2));  // room to round up
     void* data = translated([&] { return stream_at(device).allocate(wanted).raw(); });
-    return {data, data, &release, {c10::kPrivateUse1, device}};
+    return {data,
+            data,
+            track_block(data, wanted) ? &release_tracked : &release,
+            {c10::kPrivateUse1, device}};
   }
-  c10::DeleterFnPtr raw_deleter() const override { return &release; }
+  c10::DeleterFnPtr raw_deleter() const override { return &release_tracked; }
 
   void copy_data(void* target, const void* source, size_t bytes) const override {
     if (bytes == 0) return;

@@ -13,6 +13,7 @@
 #include "aten/common/fallback.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
+#include "aten/python/source_lines.h"
 #include "runtime/devices.h"
 #include "support/tuning.h"
 
@@ -71,6 +72,30 @@ py::dict counters(c10::DeviceIndex device) {
                   "gpu_busy_ms"_a = totals.gpu_busy_ms, "snapshot_ms"_a = totals.snapshot_ms);
 }
 
+// Totals over the open devices. This submits nothing, so watching a run does not change it.
+py::dict figures_so_far() {
+  int64_t allocated = 0;
+  int64_t reserved = 0;
+  int64_t limit = 0;
+  int64_t recoveries = 0;
+  double busy_ms = 0;
+  for (c10::DeviceIndex device = 0; device < kMaxDevices; ++device) {
+    runtime::Stream* stream = open_stream_at(device);
+    if (stream == nullptr) continue;
+    const py::gil_scoped_release no_gil;
+    const runtime::MemoryStats memory = stream->memory_stats_so_far();
+    const runtime::Counters totals = stream->counters_so_far();
+    allocated += memory.allocated_bytes.current;
+    reserved += memory.reserved_bytes.current;
+    limit += memory.limit_bytes;
+    recoveries += totals.recoveries;
+    busy_ms += totals.gpu_busy_ms;
+  }
+  return py::dict("allocated"_a = allocated, "reserved"_a = reserved, "limit"_a = limit,
+                  "fallbacks"_a = cpu_fallback_count(), "recoveries"_a = recoveries,
+                  "busy_ms"_a = busy_ms);
+}
+
 py::dict capabilities(c10::DeviceIndex device) {
   const gpu::Capabilities can = call_core([&] { return stream_at(device).capabilities(); });
   py::list shapes;
@@ -126,6 +151,7 @@ void bind_device(py::module_& module) {
   module.def("synchronize", [](Index device) { call_core([&] { synchronize(device); }); });
   module.def("capabilities", capabilities);
   module.def("counters", counters);
+  module.def("figures_so_far", figures_so_far);
   module.def("holdings", holdings);
   module.def("default_generator", [](Index device) {
     at::Generator generator = call_core([&] { return default_generator(device); });
@@ -169,4 +195,5 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::connect_interpreter(module);
   keel::aten::bind_process(module);
   keel::aten::bind_device(module);
+  keel::aten::bind_source_lines(module);
 }

@@ -1,0 +1,84 @@
+#include "aten/python/source_lines.h"
+
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <string_view>
+
+#include "aten/device/allocation_sites.h"
+
+namespace keel::aten {
+namespace {
+
+namespace py = pybind11;
+
+// Both are guarded by the GIL.
+std::vector<std::string> library_prefixes;
+unsigned long tracking_thread = 0;
+
+template <class Object>
+py::object own(Object* object) {
+  return py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(object));
+}
+
+PyFrameObject* as_frame(const py::object& frame) {
+  return reinterpret_cast<PyFrameObject*>(frame.ptr());
+}
+
+// The view lives as long as the frame.
+std::string_view file_of(const py::object& frame) {
+  const py::object code = own(PyFrame_GetCode(as_frame(frame)));
+  const char* name = PyUnicode_AsUTF8(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename);
+  if (name == nullptr) PyErr_Clear();
+  return name == nullptr ? "<a file whose name is not UTF-8>" : name;
+}
+
+// The innermost line outside the libraries.
+std::optional<SourceLine> user_line(PyThreadState* thread) {
+  py::object frame = own(PyThreadState_GetFrame(thread));
+  for (; frame; frame = own(PyFrame_GetBack(as_frame(frame)))) {
+    const std::string_view file = file_of(frame);
+    const auto contains = [&](const std::string& prefix) { return file.starts_with(prefix); };
+    if (std::ranges::none_of(library_prefixes, contains)) {
+      return SourceLine{.file = std::string(file), .line = PyFrame_GetLineNumber(as_frame(frame))};
+    }
+  }
+  return std::nullopt;
+}
+
+// Autograd's thread has no frames of the user's. It works for the thread that called backward().
+SourceLine locate() {
+  if (Py_IsInitialized() == 0) return {};
+  const py::gil_scoped_acquire gil;
+  std::optional<SourceLine> found = user_line(PyThreadState_Get());
+  PyThreadState* thread = found ? nullptr : PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+  for (; thread != nullptr && !found; thread = PyThreadState_Next(thread)) {
+    if (thread->thread_id == tracking_thread) found = user_line(thread);
+  }
+  return found.value_or(SourceLine{.file = "<library code>"});
+}
+
+}  // namespace
+
+void bind_source_lines(py::module_& module) {
+  module.def("track_sites", [](const std::optional<std::vector<std::string>>& libraries) {
+    library_prefixes = libraries.value_or(std::vector<std::string>());
+    tracking_thread = PyThread_get_thread_ident();
+    track_sites(libraries ? locate : nullptr);
+  });
+  module.def("site_usage", [] {
+    py::list rows;
+    for (const auto& [source, blocks, bytes, growing] : site_usage()) {
+      rows.append(py::make_tuple(source.file, source.line, blocks, bytes, growing));
+    }
+    return rows;
+  });
+  module.def("site_of", [](uintptr_t data) -> py::object {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the value is never dereferenced.
+    const std::optional<SourceLine> source = site_of(reinterpret_cast<const void*>(data));
+    if (!source) return py::none();
+    return py::make_tuple(source->file, source->line);
+  });
+}
+
+}  // namespace keel::aten

@@ -1,0 +1,11 @@
+// Tells the allocator which line of the user's Python is running.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace keel::aten {
+
+// Adds track_sites, site_usage and site_of.
+void bind_source_lines(pybind11::module_& module);
+
+}  // namespace keel::aten
