@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 
 from torch_keel import __version__
-from torch_keel.cli import bench, demo, doctor
+from torch_keel.cli import bench, demo, doctor, run
 
-COMMANDS = {"doctor": doctor, "bench": bench, "demo": demo}
+COMMANDS = {"run": run, "doctor": doctor, "bench": bench, "demo": demo}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

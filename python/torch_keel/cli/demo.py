@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 from torch_keel import _C, api
 from torch_keel.demo import data
 from torch_keel.demo.quickstart import BATCH_SIZE, Trainer
+from torch_keel.monitor.history import resident_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +28,7 @@ def _memory(device: torch.device) -> str:
     if device.type == "keel":
         allocated, reserved = map(_C.format_size, (api.memory_allocated(), api.memory_reserved()))
         figures.append(f"device {allocated} of {reserved} reserved")
-    status = Path("/proc/self/status")
-    if status.exists():
-        kibibytes = int(status.read_text().partition("VmRSS:")[2].split()[0])
-        figures.append(f"RSS {_C.format_size(1024 * kibibytes)}")
+    figures.append(f"RSS {_C.format_size(resident_bytes())}")
     return "  ".join(figures)
 
 

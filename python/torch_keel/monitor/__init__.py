@@ -1,0 +1,1 @@
+"""Watches a running script, for `keel run --monitor` and `--report`."""
