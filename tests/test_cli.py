@@ -4,7 +4,7 @@ import re
 import pytest
 import torch
 from torch_keel.bench import report, runner
-from torch_keel.cli import doctor, main
+from torch_keel.cli import checks, doctor, main
 from torch_keel.demo import data
 
 
@@ -12,13 +12,25 @@ def test_doctor_describes_and_tests_the_device(capsys):
     assert main(["doctor"]) == 0
     printed = capsys.readouterr().out
     assert torch.keel.get_device_name() in printed
-    assert printed.count(" ok (") == len(doctor.CHECKS) * torch.keel.device_count()
+    assert printed.count(" ok (") == len(checks.QUICK) * torch.keel.device_count()
 
 
-def test_doctor_reports_a_wrong_result(monkeypatch, capsys):
-    monkeypatch.setattr(doctor, "CHECKS", {"planted": (lambda x: x + x.is_keel, 1e-4)})
-    assert main(["doctor"]) == 1
-    assert "FAILED" in capsys.readouterr().out
+def test_the_full_report_has_a_wrong_result_and_goes_on(monkeypatch, capsys):
+    planted = checks.Operator(lambda x: x * (1.001 if x.is_keel else 1), ((8,),))
+    monkeypatch.setattr(checks, "FULL", {"planted": planted, "copies": checks.QUICK["copies"]})
+    assert main(["doctor", "--full"]) == 1
+    assert re.fullmatch(r"```\n.*planted +FAILED.*copies +ok.*```\n", capsys.readouterr().out, re.S)
+
+
+@pytest.mark.parametrize("name", ["long sum, float16", "random numbers", "mask"])
+def test_some_of_the_full_checks(name):
+    checks.FULL[name]("keel")
+
+
+def test_the_full_report_names_what_it_had_no_time_for(monkeypatch, capsys):
+    monkeypatch.setattr(doctor, "FULL_SECONDS", -1)
+    main(["doctor", "--full"])
+    assert capsys.readouterr().out.count("not run") == len(checks.FULL) * torch.keel.device_count()
 
 
 def test_bench_measures_both_devices(tmp_path, capsys):

@@ -4,42 +4,25 @@ import argparse
 import os
 import platform
 import time
-from collections.abc import Callable
+import warnings
+from dataclasses import asdict
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from torch_keel import _C, __version__, api
+from torch_keel.cli import checks
 
-Check = Callable[[Tensor], Tensor]
-
-
-def _gradient(x: Tensor) -> Tensor:
-    weight = x.clone().requires_grad_()
-    labels = torch.arange(len(x), device=x.device)
-    F.cross_entropy(F.linear(x, weight).relu() / 8, labels).backward()
-    assert weight.grad is not None
-    return weight.grad
-
-
-# Each takes a 64 x 64 matrix, and has a relative and absolute tolerance.
-CHECKS: dict[str, tuple[Check, float]] = {
-    "copies": (lambda x: x.t()[1::2].contiguous(), 0),
-    "pointwise math": (lambda x: (100 * x).sin() + x.exp(), 1e-5),
-    "NaN and infinity": (lambda x: (x.relu() / 0).clamp(min=1), 0),
-    "64-bit integers": (lambda x: (1000 * x).long() * (2**40 + 1), 0),
-    "reductions": (lambda x: x.sum(0) + x.softmax(1).amax(1), 1e-4),
-    "float32 product": (lambda x: x @ x, 1e-4),
-    "float16 product": (lambda x: x.half() @ x.half(), 1e-2),
-    "bfloat16 product": (lambda x: x.bfloat16() @ x.bfloat16(), 5e-2),
-    "convolution": (lambda x: F.conv2d(x.view(1, 4, 32, 32), x[:2, :36].reshape(2, 4, 3, 3)), 1e-4),
-    "backward pass": (_gradient, 1e-4),
-}
+# No check starts later than this. Those that are left are named.
+FULL_SECONDS = 60
 
 
 def _line(label: str, text: object) -> None:
-    print(f"  {label:<18} {text}", flush=True)
+    print(f"  {label:<30} {text}", flush=True)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """What the driver got wrong belongs in the report."""
+    _line("warning", str(message).partition(" (Triggered internally")[0])
 
 
 def _describe(index: int) -> None:
@@ -61,41 +44,71 @@ def _describe(index: int) -> None:
     _line("matrix cores", (shapes or "none") + ", workgroup scope" * about.has_workgroup_matrices)
 
 
-def _self_test(index: int) -> bool:
-    x = torch.randn(64, 64, generator=torch.Generator().manual_seed(0))
+def _check(check: checks.Check, index: int) -> str:
+    start, fallbacks = time.perf_counter(), api.stats(index)["cpu_fallbacks"]
+    try:
+        check(f"keel:{index}")
+    except (AssertionError, IndexError, RuntimeError) as error:
+        return "FAILED: " + " ".join(str(error).split())
+    if api.stats(index)["cpu_fallbacks"] != fallbacks:
+        return "FAILED: part of it ran on the CPU"
+    return f"ok ({time.perf_counter() - start:.2f} s)"
+
+
+def _self_test(index: int, full: bool) -> bool:
+    deadline = time.monotonic() + FULL_SECONDS
     passed = True
-    for name, (check, tolerance) in CHECKS.items():
-        start = time.perf_counter()
-        try:
-            got = check(x.to(f"keel:{index}")).cpu()
-            torch.testing.assert_close(
-                got, check(x), rtol=tolerance, atol=tolerance, equal_nan=True
-            )
-            _line(name, f"ok ({time.perf_counter() - start:.2f} s)")
-        except (AssertionError, RuntimeError) as error:
-            _line(name, "FAILED: " + " ".join(str(error).split()))
-            passed = False
+    for name, check in (checks.FULL if full else checks.QUICK).items():
+        if full and time.monotonic() > deadline:
+            verdict = "not run: out of time. A second run has the kernels cached"
+        elif check is checks.recovery and os.environ.get("KEEL_RECOVERY") == "0":
+            verdict = "not run: recovery is off"
+        else:
+            verdict = _check(check, index)
+        _line(name, verdict)
+        passed &= not verdict.startswith("FAILED")
     return passed
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--no-test", action="store_true", help="skip the self-test")
+def _examine(index: int, options: argparse.Namespace) -> bool:
+    _describe(index)
+    if options.full:
+        for name, value in asdict(api.get_device_properties(index)).items():
+            if name.startswith(("has_", "preserves_", "max_push", "multi_")):
+                _line(name, value)
+    passed = options.no_test or _self_test(index, options.full)
+    if options.full:
+        _line("totals", ", ".join(f"{key} {value:.0f}" for key, value in api.stats(index).items()))
+    return passed
 
 
-def run(options: argparse.Namespace) -> int:
+def _report(options: argparse.Namespace) -> bool:
     print(f"Keel {__version__}, torch {torch.__version__}, Python {platform.python_version()}")
     print(platform.platform())
     for name, value in sorted(os.environ.items()):
         if name.startswith(("KEEL_", "VK_", "MVK_", "USE_KEEL")):
             print(f"{name}={value}")
-    healthy = True
     try:
         # With no device, opening the first one raises the error that has the remedy.
-        for index in range(max(1, api.device_count())):
-            _describe(index)
-            healthy &= options.no_test or _self_test(index)
+        passed = [_examine(index, options) for index in range(max(1, api.device_count()))]
     except (RuntimeError, ValueError) as error:
         print(f"\n{error}")
-        return 1
-    print("\nKeel is ready." if healthy else "\nDo not train on a device that failed a check.")
+        return False
+    print("\nKeel is ready." if all(passed) else "\nDo not train on a device that failed a check.")
+    return all(passed)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    depth = parser.add_mutually_exclusive_group()
+    depth.add_argument("--no-test", action="store_true", help="skip the self-test")
+    depth.add_argument("--full", action="store_true", help="test for a minute, for a bug report")
+
+
+def run(options: argparse.Namespace) -> int:
+    fence = "```\n" if options.full else ""  # so that it can be pasted as Markdown
+    print(fence, end="")
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        healthy = _report(options)
+    print(fence, end="")
     return int(not healthy)
