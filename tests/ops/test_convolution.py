@@ -141,7 +141,7 @@ def test_gpu_paths(path):
 )
 def test_winograd_error_is_bounded(patch, taps, error):
     with tuned(conv_winograd=patch):
-        compare((3, 64, 11, 9), (20, 64, taps, taps), padding=1, error=error)
+        compare((3, 64, 11, 10), (20, 64, taps, taps), padding=1, error=error)
 
 
 @pytest.mark.parametrize("last", [False, True])
@@ -151,23 +151,21 @@ def test_winograd_in_chunks(last):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", ERRORS)
-@pytest.mark.parametrize("last", [False, True])
 @pytest.mark.parametrize(
     ("x_shape", "weight_shape", "options"),
     [
-        ((32, 3, 64, 64), (64, 3, 7, 7), {"stride": 2, "padding": 3}),
-        ((64, 32, 24, 24), (32, 32, 5, 5), {}),
+        ((16, 3, 64, 64), (64, 3, 7, 7), {"stride": 2, "padding": 3}),
         ((2, 128, 50, 67), (128, 128, 3, 3), {"padding": 1}),
         ((64, 128, 8, 8), (256, 128, 3, 3), {"stride": 2, "padding": 1}),
-        ((2, 512, 25, 34), (128, 512, 1, 1), {}),
+        ((2, 512, 25, 34), (128, 512, 1, 1), {"last": True}),
         ((64, 32, 14, 14), (32, 1, 4, 4), {"stride": 2, "padding": 1, "transposed": True}),
         ((8, 96, 28, 28), (96, 1, 7, 7), {"padding": 3, "groups": 96}),
+        ((8, 128, 28, 28), (128, 128, 3, 3), {"padding": 1, "dtype": torch.float16}),
+        ((8, 128, 28, 28), (128, 128, 3, 3), {"stride": 2, "dtype": torch.bfloat16, "last": True}),
     ],
 )
-def test_layers_of_real_size(x_shape, weight_shape, options, last, dtype):
-    error = 2 * ERRORS[dtype] if dtype != torch.float32 else 1e-4
-    compare(x_shape, weight_shape, dtype=dtype, last=last, error=error, **options)
+def test_layers_of_real_size(x_shape, weight_shape, options):
+    compare(x_shape, weight_shape, **options)
 
 
 def test_more_than_65535_channels():

@@ -61,7 +61,8 @@ bool correlate_as_product(runtime::Stream& stream, const Correlation& c) {
   if (!c.is_pointwise() || c.groups() > 1) return false;
   const std::optional<View> target = flatten_positions(c.target);
   const bool fills_tiles =
-      c.batch() == 1 || c.plane() >= kSmallestPlane || prefers_few_variants(stream.capabilities());
+      (c.plane() >= kSmallestPlane && (c.channels_last || c.plane() % 4 == 0)) ||
+      prefers_few_variants(stream.capabilities());
   if (!target || tuned("conv.product", fills_tiles) == 0) return false;
   const View filter = c.filter.select(5, 0).select(4, 0).select(3, 0);
   ProductOutput output{.target = *target};
@@ -78,13 +79,15 @@ bool suits_direct(const Correlation& c, const gpu::Capabilities& capabilities) {
   // A thread of the direct kernel runs through a whole sum, so a long one needs many threads.
   const bool fills_device = c.terms() <= kShortSum ||
                             c.pixels() * c.groups() >= kPixelsPerUnit * capabilities.compute_units;
-  const bool few_channels =
-      c.channels_last ? c.outputs() <= 4 : c.outputs() <= 16 || c.inputs() <= 4;
+  const int64_t most_outputs = c.channels_last || c.taps() == 1 ? 4 : 16;
+  const bool few_channels = c.outputs() <= most_outputs || (c.inputs() <= 4 && !c.channels_last);
   return few_channels && fills_device;
 }
 
 void correlate(runtime::Stream& stream, std::span<Correlation> phases) {
   for (Correlation& phase : phases) crop_filter(phase);
+  // The longest sums start first, so that the short ones fill the gaps.
+  std::ranges::stable_sort(phases, std::greater(), &Correlation::terms);
   const Correlation& c = phases[0];
   if (phases.size() == 1) {
     if (correlate_as_product(stream, c)) return;

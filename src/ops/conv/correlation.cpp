@@ -30,7 +30,9 @@ bool Correlation::is_pointwise() const {
 }
 
 Geometry::Geometry(const Correlation& c)
-    : source_extent(to_u32(c.source.extent())), target_extent(to_u32(c.target.extent())), source_batch_stride(stride_of(c.source, 0)),
+    : source_extent(to_u32(c.source.extent())),
+      target_extent(to_u32(c.target.extent())),
+      source_batch_stride(stride_of(c.source, 0)),
       source_channel_stride(stride_of(c.source, 1)),
       target_batch_stride(stride_of(c.target, 0)),
       target_channel_stride(stride_of(c.target, 1)),

@@ -25,20 +25,28 @@ const uint SPAN = (ROWS - 1) * ROW_STRIDE + WINDOW;
 
 float sums[ROWS][CHANNELS];
 
-void load_weights(Address at, out float weights[CHANNELS]) {
+#if STAGED_WEIGHTS
+shared vec4 staged[STAGED_WEIGHTS / 4];
+#endif
+
+void load_weights(Address block, uint first, out float weights[CHANNELS]) {
 #if CHANNELS % 4 == 0
   [[unroll]] for (uint m = 0; m < CHANNELS; m += 4) {
-    const vec4 four = LOAD4(f32, at, m);
+#if STAGED_WEIGHTS
+    const vec4 four = staged[first * (CHANNELS / 4) + m / 4];
+#else
+    const vec4 four = LOAD4(f32, ADVANCE(f32, block, first * CHANNELS), m);
+#endif
     [[unroll]] for (uint i = 0; i < 4; ++i)
       weights[m + i] = four[i];
   }
 #else
   [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
-    weights[m] = LOAD(f32, at, m);
+    weights[m] = LOAD(f32, ADVANCE(f32, block, first * CHANNELS), m);
 #endif
 }
 
-void add_column(Geometry g, uvec3 top, uint offset, Address column) {
+void add_column(Geometry g, uvec3 top, uint offset, Address block, uint term) {
   const uint pitch = WINDOW > 1 ? 1 : g.strides.y;
   float values[SPAN];
   [[unroll]] for (uint i = 0; i < SPAN; ++i) {
@@ -47,7 +55,7 @@ void add_column(Geometry g, uvec3 top, uint offset, Address column) {
   }
   [[unroll]] for (uint tap = 0; tap < WINDOW; ++tap) {
     float weights[CHANNELS];
-    load_weights(ADVANCE(f32, column, tap * CHANNELS), weights);
+    load_weights(block, term + tap, weights);
     [[unroll]] for (uint row = 0; row < ROWS; ++row) {
       [[unroll]] for (uint m = 0; m < CHANNELS; ++m) {
         sums[row][m] = fma(values[row * ROW_STRIDE + tap], weights[m], sums[row][m]);
@@ -56,13 +64,14 @@ void add_column(Geometry g, uvec3 top, uint offset, Address column) {
   }
 }
 
-void add_channel(Geometry g, Spot window, inout Address column) {
+void add_channel(Geometry g, Spot window, Address block, inout uint term) {
   [[dont_unroll]] for (uint z = 0; z < (HAS_DEPTH != 0 ? g.taps_z.value : 1); ++z) {
     [[dont_unroll]] for (uint y = 0; y < (WINDOW > 1 ? 1 : g.taps_y.value); ++y) {
       [[dont_unroll]] for (uint x = 0; x < g.taps_x.value; ++x) {
         const uvec3 tap = uvec3(x, y, z) * g.steps;
-        add_column(g, window.at + tap, window.offset + offset_of(tap, g.source_strides), column);
-        column = ADVANCE(f32, column, WINDOW * CHANNELS);
+        add_column(g, window.at + tap, window.offset + offset_of(tap, g.source_strides), block,
+                   term);
+        term += WINDOW;
       }
     }
   }
@@ -85,8 +94,17 @@ void run(uint group) {
   const Geometry g = args.geometry;
   const uint block = peel(group, args.blocks);
   uint item = peel(group, args.item_groups) * WORKGROUP_SIZE + THREAD;
-  if (item >= args.items) return;
+  const bool idle = item >= args.items;
   const uint filter_group = ACROSS_GROUPS != 0 ? peel(item, args.inner_groups) : group;
+  const Address weights = ADVANCE(
+      f32, args.weights, (filter_group * args.blocks.value + block) * args.terms * CHANNELS);
+#if STAGED_WEIGHTS
+  for (uint i = THREAD; i < args.terms * (CHANNELS / 4); i += WORKGROUP_SIZE) {
+    staged[i] = LOAD4(f32, weights, i * 4);
+  }
+  barrier();
+#endif
+  if (idle) return;
 
   // The last strip moves up rather than overhang, and leaves the overlap to the one before.
   uvec4 pixel = locate_pixel(g, item);
@@ -99,10 +117,9 @@ void run(uint group) {
   }
   Spot window = window_of(g, pixel);
   window.offset += filter_group * g.inputs.value * g.source_channel_stride;
-  Address column = ADVANCE(f32, args.weights,
-                           (filter_group * args.blocks.value + block) * args.terms * CHANNELS);
+  uint term = 0;
   [[dont_unroll]] for (uint c = 0; c < g.inputs.value; ++c) {
-    add_channel(g, window, column);
+    add_channel(g, window, weights, term);
     window.offset += g.source_channel_stride;
   }
   store_sums(g, pixel, top - pixel.y, filter_group, block * CHANNELS);

@@ -11,6 +11,7 @@ namespace keel::ops {
 namespace {
 
 constexpr int64_t kTallestWindow = 7;
+constexpr int64_t kMostStagedWeights = 4096;
 
 // What one thread of direct.comp computes.
 struct Patch {
@@ -23,7 +24,10 @@ Patch choose_patch(const Correlation& c, const gpu::Capabilities& capabilities) 
   if (prefers_few_variants(capabilities)) return {};
   Patch patch;
   patch.channels = tuned("conv.channels", c.outputs() > 8 ? 16 : c.outputs() > 2 ? 4 : 1);
-  patch.rows = std::min(tuned("conv.rows", c.positions(1) >= 4 ? 4 : 1), c.positions(1));
+  const bool tall =
+      patch.channels == 1 && c.stride[1] == 1 && c.taps(1) >= 3 && c.positions(1) >= 24;
+  const int64_t rows = tall ? 8 : c.positions(1) >= 4 ? 4 : 1;
+  patch.rows = std::min(tuned("conv.rows", rows), c.positions(1));
   if (patch.rows > 1 && c.step[1] == 1 && c.stride[1] <= 2 && c.taps(1) > c.stride[1] &&
       c.taps(1) <= kTallestWindow) {
     patch.window = c.taps(1);
@@ -44,6 +48,8 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
   const int64_t items = c.pixels() / c.positions(1) * strips * inner_groups;
   const int64_t blocks = ceil_div(c.outputs(), patch.channels);
 
+  const bool staged = tuned("conv.staged", 1) != 0 && !across_groups && patch.channels % 4 == 0 &&
+                      c.terms() * patch.channels <= kMostStagedWeights;
   codegen::Variant variant("ops/conv/direct.comp", threads);
   define_geometry(variant, c, stream.capabilities());
   variant.dtype("IN", c.source.dtype)
@@ -51,6 +57,8 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
       .define("ROWS", patch.rows)
       .define("WINDOW", patch.window)
       .define("ROW_STRIDE", patch.window > 1 ? c.stride[1] : 1)
+      .define("STAGED_WEIGHTS",
+              staged ? round_up(c.terms() * patch.channels, kMostStagedWeights / 4) : 0)
       .define("ACROSS_GROUPS", across_groups);
   stream.launch(variant)
       .reads(c.source)

@@ -1,8 +1,8 @@
 // A correlation as the product of a packed filter and the source's windows.
 //
-// k is (input / TAP_RUN, tap, input % TAP_RUN). Where TAP_RUN is TILE_K a whole step shares one tap, so a
-// thread decodes it and checks its bounds once. Pixels are the columns, or with CHANNELS_LAST the
-// rows.
+// k is (input / TAP_RUN, tap, input % TAP_RUN). Where TAP_RUN is TILE_K a whole step shares one
+// tap, so a thread decodes it and checks its bounds once. Pixels are the columns, or with
+// CHANNELS_LAST the rows.
 
 #include "ops/conv/windows.glsl"
 
@@ -41,7 +41,9 @@ uint pixel_of(uint line) {
   return interleaved ? (line & ~31u) + line % 4 * 8 + line / 4 % 8 : line;
 }
 
-uint OF_FILTER(open)(uint line, uint k) { return (tile.batch * args.grid.k + k) * FILTER_PITCH + line; }
+uint OF_FILTER(open)(uint line, uint k) {
+  return (tile.batch * args.grid.k + k) * FILTER_PITCH + line;
+}
 Piece OF_FILTER(fetch)(uint offset) {
   return load_wide(readable_address(args.weights, offset, args.weights_extent));
 }

@@ -1,5 +1,6 @@
 #include "ops/conv/implicit.h"
 
+#include <cmath>
 #include <vector>
 
 #include "ops/conv/packing.h"
@@ -12,6 +13,25 @@ namespace {
 // The widest piece of any core, and the run of pixels that implicit.comp interleaves.
 constexpr int64_t kWidestPiece = 8;
 constexpr int64_t kPixelRun = 32;
+
+// Each gathered element costs instructions and registers, so tall tiles do best: their rows share
+// the gathered columns. In a correlation, all of a thread's elements come from one column.
+constexpr auto kCorrelationTiles = std::to_array<TileCandidate>({
+    {{128, 128, 16, 8, 8, 2}, 0.85, 1},
+    {{128, 64, 8, 8, 8, 2}, 0.8, 3},
+    {{64, 128, 8, 8, 8, 2}, 0.7, 3},
+    {{64, 64, 16, 8, 4, 2}, 0.55, 3},
+    {{32, 128, 8, 4, 8, 2}, 0.5, 5},
+    {{32, 32, 32, 4, 4, 1}, 0.3, 6},
+});
+
+constexpr auto kGradientTiles = std::to_array<TileCandidate>({
+    {{128, 128, 8, 8, 8, 2}, 0.75, 2},
+    {{128, 64, 8, 8, 8, 2}, 0.65, 3},
+    {{64, 128, 8, 8, 8, 2}, 0.65, 3},
+    {{32, 128, 8, 4, 8, 2}, 0.35, 5},
+    {{32, 32, 8, 4, 4, 2}, 0.25, 12},
+});
 
 // Whether `width` neighbours in memory can be moved at once: channels of one group in the
 // channels-last format, and otherwise pixels of one sample.
@@ -29,19 +49,21 @@ struct Prepared {
   runtime::Scratch filter;
 };
 
-// The product's columns are what is contiguous in the target: pixels, or else channels.
-Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t phases) {
+// The product's columns are what is contiguous in the target: pixels, or else channels. Tiles are
+// chosen as if `copies` such products shared the device.
+Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t copies, bool may_split) {
   const int64_t channels = round_up(c.outputs(), kWidestPiece);
   const int64_t pixels = round_up(c.pixels(), kPixelRun);
   TilePlan plan = plan_tiles({.dtype = c.source.dtype,
                               .m = c.channels_last ? pixels : channels,
                               .n = c.channels_last ? channels : pixels,
                               .k = c.terms(),
-                              .batch = c.groups() * phases,
+                              .batch = c.groups() * copies,
                               .a_along_k = c.channels_last,
                               .b_along_k = false,
-                              .may_split = phases == 1 && flatten_positions(c.target),
-                              .gathers = true},
+                              .may_split = may_split && flatten_positions(c.target),
+                              .shared_bytes_per_line = 4,
+                              .fma_candidates = kCorrelationTiles},
                              stream.capabilities());
   plan.problem.batch = c.groups();
   Packing packing{.dtype = c.source.dtype, .outputs = channels};
@@ -105,7 +127,11 @@ void correlate_in_splits(runtime::Stream& stream, const Correlation& c, const Pr
 void correlate_implicit(runtime::Stream& stream, std::span<const Correlation> phases) {
   std::vector<Prepared> prepared;
   prepared.reserve(phases.size());
-  for (const Correlation& c : phases) prepared.push_back(prepare(stream, c, std::ssize(phases)));
+  double flops = 0;
+  for (const Correlation& c : phases) flops += c.flops();
+  for (const Correlation& c : phases) {
+    prepared.push_back(prepare(stream, c, std::llround(flops / c.flops()), phases.size() == 1));
+  }
   if (prepared[0].plan.splits > 1) {
     correlate_in_splits(stream, phases[0], prepared[0]);
     return;
@@ -125,7 +151,7 @@ void filter_gradient_implicit(runtime::Stream& stream, const Correlation& c) {
                                     .a_along_k = !c.channels_last,
                                     .b_along_k = !c.channels_last,
                                     .may_split = true,
-                                    .gathers = true},
+                                    .fma_candidates = kGradientTiles},
                                    stream.capabilities());
   const auto is_wide = [&](const View& view) {
     return !prefers_few_variants(stream.capabilities()) && has_wide_pieces(c, view, plan.width);

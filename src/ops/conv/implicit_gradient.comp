@@ -27,7 +27,8 @@ CursorA open_a(uint m, uint k) {
 Piece fetch_a(CursorA cursor) {
   const uint pixel =
       target_offset(args.geometry, locate_pixel(args.geometry, tile.k + cursor.pixel));
-  const Address at = readable_address(args.gradient, cursor.offset + pixel, args.geometry.target_extent);
+  const Address at =
+      readable_address(args.gradient, cursor.offset + pixel, args.geometry.target_extent);
   return A_WIDTH == 1 ? load_narrow(at) : load_wide(at);
 }
 

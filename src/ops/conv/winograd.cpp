@@ -1,6 +1,7 @@
 #include "ops/conv/winograd.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/matmul/matmul.h"
 #include "support/tuning.h"
@@ -75,13 +76,10 @@ class Winograd {
 
   void from_points(const View& transformed, const Patches& patches, const Chunk& chunk,
                    const std::optional<View>& bias) const {
-    const View& image = patches.image;
-    const bool wide = patches.role == Role::Target && patch_ == 4 && image.strides[3] == 1 &&
-                      image.sizes[3] % 4 == 0 && image.is_aligned(16) &&
-                      (stride_of(image, 0) | stride_of(image, 1) | stride_of(image, 2)) % 4 == 0;
+    const int64_t width = patches.role == Role::Target ? store_width(patches.image) : 1;
     runtime::Launch launch =
-        stream_->launch(variant("ops/conv/winograd_out.comp", patches).define("WIDE", wide));
-    launch.reads(bias).writes(image).reads(transformed);
+        stream_->launch(variant("ops/conv/winograd_out.comp", patches).define("WIDTH", width));
+    launch.reads(bias).writes(patches.image).reads(transformed);
     finish(launch, patches, chunk);
   }
 
@@ -103,6 +101,13 @@ class Winograd {
 
  private:
   int64_t points() const { return (patch_ + taps_ - 1) * (patch_ + taps_ - 1); }
+
+  // How many neighbours in a row one store can write.
+  int64_t store_width(const View& image) const {
+    if (image.strides[3] != 1) return 1;
+    const int64_t steps = stride_of(image, 0) | stride_of(image, 1) | stride_of(image, 2);
+    return std::gcd(patch_, steps | image.sizes[3] | (image.data.offset() / 4));
+  }
 
   codegen::Variant variant(const char* shader, const Patches& patches) const {
     return codegen::Variant(shader, kThreads)
@@ -148,10 +153,10 @@ bool has_winograd_form(const Correlation& c) {
          c.taps(1) == c.taps(2) && (c.taps(1) == 3 || c.taps(1) == 5);
 }
 
-// In the time of one multiply-add of the plain sum.
+// In the time of one multiply-add of a dense product.
 double winograd_cost(const Correlation& c, int64_t patch, int64_t units) {
   constexpr double kElementMoved = 24;
-  constexpr double kLaunchesOnOneUnit = 1e6;
+  constexpr double kLaunchesOnOneUnit = 7e5;
   const auto side = static_cast<double>(patch + c.taps(2) - 1);
   const auto patches = static_cast<double>(c.batch() * ceil_div(c.positions(1), patch) *
                                            ceil_div(c.positions(2), patch));
@@ -169,8 +174,11 @@ double winograd_cost(const Correlation& c, int64_t patch, int64_t units) {
 int64_t choose_winograd_patch(const Correlation& c, const gpu::Capabilities& capabilities) {
   if (!has_winograd_form(c)) return 0;
   int64_t best = 0;
-  double least = prefers_few_variants(capabilities) ? 0 : c.flops() / 2;
+  // Gathering makes a multiply-add of the plain sum dearer than one of a dense product.
+  constexpr double kGathered = 1.3;
+  double least = kGathered * c.flops() / 2;
   for (const int64_t patch : {2, 4}) {
+    if (patch == 2 && prefers_few_variants(capabilities)) continue;
     const double cost = winograd_cost(c, patch, capabilities.compute_units);
     if (cost < least) {
       least = cost;

@@ -9,15 +9,17 @@ struct Args {
 #include "codegen/glsl/arguments.glsl"
 
 void store_row(Patches p, Patch at, uint y, float row[SIDE]) {
-#if WIDE
-  if (is_in_image(p, at, y, 0)) {
-    STORE4(f32, p.image, image_offset(p, at, y, 0), vec4(row[0], row[1], row[2], row[3]));
-  }
+  [[unroll]] for (uint x = 0; x < SIDE; x += WIDTH) {
+    if (!is_in_image(p, at, y, x)) continue;
+    const Address target = ADVANCE(f32, p.image, image_offset(p, at, y, x));
+#if WIDTH == 4
+    STORE4(f32, target, 0, vec4(row[x], row[x + 1], row[x + 2], row[x + 3]));
+#elif WIDTH == 2
+    store_words2(target, floatBitsToUint(vec2(row[x], row[x + 1])));
 #else
-  [[unroll]] for (uint x = 0; x < SIDE; ++x) {
-    if (is_in_image(p, at, y, x)) STORE(f32, p.image, image_offset(p, at, y, x), row[x]);
-  }
+    STORE(f32, target, 0, row[x]);
 #endif
+  }
 }
 
 void run(uint group) {

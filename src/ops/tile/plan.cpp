@@ -10,11 +10,7 @@
 namespace keel::ops {
 namespace {
 
-struct Candidate {
-  TileShape shape;
-  double efficiency;  // of a compute unit that is full of such tiles, relative to the best shape
-  int64_t resident;   // the tiles that fill a compute unit
-};
+using Candidate = TileCandidate;
 
 constexpr auto kFmaCandidates = std::to_array<Candidate>({
     {{128, 128, 8, 8, 8, 2}, 1.0, 2},
@@ -60,7 +56,8 @@ int64_t shared_bytes(const TilePlan& plan) {
   const int64_t stages = shape.stages * (operand(shape.m, plan.problem.a_along_k) +
                                          operand(shape.n, plan.problem.b_along_k));
   const int64_t parts = (shape.m / shape.part_m) * (shape.n / shape.part_n);
-  return std::max(stages, parts * plan.fragment.m * 4 * (shape.part_n + 8));
+  return std::max(stages, parts * plan.fragment.m * 4 * (shape.part_n + 8)) +
+         (plan.problem.shared_bytes_per_line * (shape.m + shape.n));
 }
 
 void set_shape(TilePlan& plan, const TileShape& shape, const gpu::Capabilities& capabilities) {
@@ -117,8 +114,6 @@ TilePlan cheapest_plan(TilePlan plan, std::span<const Candidate> candidates,
         shared_bytes(plan) > capabilities.max_shared_bytes) {
       continue;
     }
-    const bool straddles_columns = !problem.b_along_k && plan.threads % plan.shape.n != 0;
-    if (problem.gathers && plan.core == TileCore::Fma && straddles_columns) continue;
     set_splits(plan, 1);
     const int64_t tiles = plan.groups();
     // Only the splits that just fill each unit with a whole number of tiles can be best.
@@ -195,6 +190,7 @@ TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabil
     return plan;
   }
   std::span<const Candidate> candidates = kFmaCandidates;
+  if (!problem.fma_candidates.empty()) candidates = problem.fma_candidates;
   if (plan.core == TileCore::Matrix) {
     plan.fragment = *capabilities.matrix_shape(problem.dtype);
     plan.width = 8;

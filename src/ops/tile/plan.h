@@ -2,12 +2,28 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "codegen/variant.h"
 #include "gpu/capabilities.h"
 #include "support/arithmetic.h"
 
 namespace keel::ops {
+
+struct TileShape {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int64_t part_m = 0;  // what one thread accumulates, or one subgroup in the Matrix core
+  int64_t part_n = 0;
+  int64_t stages = 1;  // shared buffers
+};
+
+struct TileCandidate {
+  TileShape shape;
+  double efficiency;  // of a compute unit that is full of such tiles, relative to the best shape
+  int64_t resident;   // the tiles that fill a compute unit
+};
 
 // `batch` products C[m, n] = sum over k of A[m, k] * B[k, n]. Only k may be 0.
 struct TileProblem {
@@ -19,22 +35,14 @@ struct TileProblem {
   bool a_along_k = true;  // neighbours in memory differ in k, rather than in m or n
   bool b_along_k = false;
   bool may_split = false;  // the caller can add up partial sums over k: see ops/tile/output.h
-  bool gathers = false;    // a column of B costs registers, so a thread should fetch from only one
+  int64_t shared_bytes_per_line = 0;  // what the caller keeps for each row and column of a tile
+  std::span<const TileCandidate> fma_candidates{};  // for loaders whose costs favour other shapes
 };
 
 enum class TileCore : uint8_t {
   Direct,  // registers only, for software drivers
   Fma,     // fp32 multiply-adds from shared memory
   Matrix,  // cooperative matrices from shared memory
-};
-
-struct TileShape {
-  int64_t m = 0;
-  int64_t n = 0;
-  int64_t k = 0;
-  int64_t part_m = 0;  // what one thread accumulates, or one subgroup in the Matrix core
-  int64_t part_n = 0;
-  int64_t stages = 1;  // shared buffers
 };
 
 // The twin of TileGrid in ops/tile/grid.glsl.
