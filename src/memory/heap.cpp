@@ -161,6 +161,14 @@ bool Heap::open_hole(int64_t bytes, std::vector<Move>& moves) {
   return false;
 }
 
+std::optional<int64_t> Heap::least_used(int64_t bytes) const {
+  std::optional<int64_t> least;
+  for (const auto& [id, slab] : slabs_) {
+    if (slab.bytes >= bytes) least = std::min(slab.used, least.value_or(slab.used));
+  }
+  return least;
+}
+
 bool Heap::vacate(SlabId slab, std::vector<Move>& moves) {
   return move_out(slab, slab_bytes(slab), moves);
 }

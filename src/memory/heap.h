@@ -47,6 +47,8 @@ class Heap {
   // Moves blocks until there is a hole of `bytes`, and says whether there is. Either way the moves
   // that it appends must be carried out.
   bool open_hole(int64_t bytes, std::vector<Move>& moves);
+  // The fewest bytes in use in any slab of at least `bytes`.
+  std::optional<int64_t> least_used(int64_t bytes) const;
   // Moves a slab's blocks to holes in the others, if they all fit.
   bool vacate(SlabId slab, std::vector<Move>& moves);
 

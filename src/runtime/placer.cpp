@@ -116,6 +116,11 @@ void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
   recycle();
   if (live > limit) evict_cold_blocks(live - limit + (limit / 8), &entry);
   if (compact(bytes)) return;
+  // A large slab that holds a little needs only a small one to move that to.
+  const int64_t in_the_way = heap_.least_used(bytes).value_or(bytes);
+  if (in_the_way < bytes && grow(in_the_way, std::min(in_the_way, room(limit))) && compact(bytes)) {
+    return;
+  }
   give_back_slabs(comfortable - bytes);
   if (grow(bytes, std::min(std::max(room(comfortable), bytes), room(limit)))) return;
 
