@@ -24,7 +24,7 @@ CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
 .PHONY: help setup demo bench test test-core test-asan test-tsan test-python test-modes \
-	conformance lint format clean
+	test-portability conformance lint format clean
 .DELETE_ON_ERROR:
 
 help:
@@ -32,6 +32,7 @@ help:
 	@echo "make test    run the tests: test-core, test-asan, test-tsan, test-python, test-modes"
 	@echo "make bench   time Keel beside CUDA, MPS or the CPU"
 	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
+	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
 	@echo "Pass options to demo, bench, conformance and test-python with ARGS='...'."
@@ -84,9 +85,20 @@ test-asan test-tsan: test-%: .env/.ready
 test-python: setup
 	$(PYTEST) $(ARGS)
 
+AS_APPLE = rm -rf build/apple && KEEL_EMULATE=apple KEEL_CACHE_DIR="$(CURDIR)/build/apple"
+END_TO_END = tests/test_workloads.py tests/cases tests/conformance
+
 test-modes: setup
 	KEEL_CHECK=1 KEEL_VALIDATE=1 $(PYTEST) -m modes
-	KEEL_EMULATE=apple $(PYTEST) -m modes
+	$(AS_APPLE) $(PYTEST) -m modes
+	$(IN_ENV) python tests/portability.py build/apple
+	LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -m modes -k "reduce or softmax or norm or scan"
+
+# The whole of what test-modes samples. Lavapipe's widths give subgroups of 4, and none.
+test-portability: setup
+	$(AS_APPLE) $(PYTEST)
+	$(IN_ENV) python tests/portability.py build/apple --complete
+	for width in 128 64; do LP_NATIVE_VECTOR_WIDTH=$$width $(PYTEST) $(END_TO_END) || exit; done
 
 conformance: setup
 	PYTHONPATH=tests "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/support.md)

@@ -19,3 +19,7 @@ backend_registration.rename_privateuse1_backend("keel")
 torch._register_device_module("keel", api)
 backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
 _printing.format_on_the_host()
+
+# Every thread records onto one tape, so handing backward() to autograd's thread for the device
+# gains nothing, and the two hand-overs cost a small step a third of its time.
+torch.autograd.set_multithreading_enabled(False)

@@ -61,6 +61,7 @@ std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, si
   if (!cached) {
     try {
       binary = Binary{.spirv = make_exact(compile_glsl(source, can.spirv_minor), can)};
+      label(binary->spirv, kernel.name);
     } catch (const Error& error) {
       throw Error("keel: kernel '{}' does not compile:\n{}", kernel.name, error.what());
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <initializer_list>
 #include <string_view>
 #include <unordered_map>
@@ -12,8 +13,10 @@ namespace {
 
 // Numbers from the SPIR-V specification.
 enum Op : uint16_t {
+  kSource = 3,
   kName = 5,
   kMemberName = 6,
+  kString = 7,
   kExtInst = 12,
   kEntryPoint = 15,
   kCapability = 17,
@@ -213,6 +216,19 @@ class ExactPass {
 
 std::vector<uint32_t> make_exact(std::span<const uint32_t> spirv, const gpu::Capabilities& device) {
   return ExactPass(spirv, device).run();
+}
+
+void label(std::vector<uint32_t>& spirv, std::string_view name) {
+  name = name.substr(0, 1024);
+  Words operands(2 + (name.size() / 4));
+  operands[0] = spirv[kBoundWord]++;
+  std::memcpy(&operands[1], name.data(), name.size());
+  Words string;
+  emit(string, kString, operands);
+  const std::vector<Instruction> instructions = split(spirv);
+  const auto source = std::ranges::find(instructions, kSource, opcode);
+  if (source == instructions.end()) return;
+  spirv.insert(spirv.begin() + (source->data() - spirv.data()), string.begin(), string.end());
 }
 
 KernelFacts inspect(std::span<const uint32_t> spirv) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "gpu/capabilities.h"
@@ -15,6 +16,9 @@ inline constexpr int kExactPassVersion = 1;
 // Declares the IEEE behaviour that the device offers, and stops the driver from contracting or
 // reordering fp32 arithmetic. So a value has the same bits in every kernel that computes it.
 std::vector<uint32_t> make_exact(std::span<const uint32_t> spirv, const gpu::Capabilities& device);
+
+// Adds the kernel's name as a debug string, for tools that read the cache.
+void label(std::vector<uint32_t>& spirv, std::string_view name);
 
 struct KernelFacts {
   uint32_t argument_bytes = 0;  // the size of `struct Args`

@@ -5,7 +5,9 @@
 
 layout(buffer_reference, scalar, buffer_reference_align = 8) restrict readonly buffer ArgsRow {
   Args value;
-  uint end_of_args;  // never read: its offset tells the compiler how large Args is
+  // Never read: its offset tells the compiler how large Args is. It is 8 bytes wide because Metal
+  // cannot put a member in another struct's padding.
+  uint64_t end_of_args;
 };
 ArgsRow args_row;
 
