@@ -15,11 +15,13 @@ void claim(Address cells, uint hash_mask, uint offset, uint position) {
   Address cell = element_at(cells, offset, 4);
   for (uint probe = 0; hash_mask != 0; ++probe) {
     const Address slot = slot_at(cells, hash_mask, offset, probe);
-    const uint owner = atomicCompSwap(Bits32(slot).value, 0u, offset + 1);
+    Bits32 claim = Bits32(slot);  // SPIRV-Cross needs an atomic's reference to be a variable
+    const uint owner = atomicCompSwap(claim.value, 0u, offset + 1);
     cell = slot + 4;
     if (owner == 0 || owner == offset + 1) break;
   }
-  atomicMax(Bits32(cell).value, position);
+  Bits32 latest = Bits32(cell);
+  atomicMax(latest.value, position);
 }
 
 uint last_claim(Address cells, uint hash_mask, uint offset) {

@@ -19,8 +19,8 @@ struct Args {
 #include "codegen/glsl/arguments.glsl"
 
 void join(uint set, uint region) {
-  atomicOr(Bits32(ADVANCE(i32, args.members, set * args.set_words + region / 32)).value,
-           1u << (region % 32));
+  Bits32 word = Bits32(ADVANCE(i32, args.members, set * args.set_words + region / 32));
+  atomicOr(word.value, 1u << (region % 32));
 }
 
 vec4 weights_of(Span span, int bin, int first) {
