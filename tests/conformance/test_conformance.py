@@ -4,35 +4,20 @@ Importing PyTorch's databases freezes torch.backends' flags, so they stay in oth
 """
 
 import json
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 from processes import run_python
 
 PRELUDE = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n"
-
-
-def test_a_seeded_sample_conforms():
-    source = """
-        import json, random
-        import torch_keel
-        from conformance import catalog, judge, report
-        known = report.read_known_failures()
-        assert {name for name, _ in known} <= {*catalog.OPERATORS, *catalog.MODULES}
-        tasks = random.Random(0).sample(catalog.all_tasks(), 40)
-        outcomes = [judge.judge(task, most_samples=2) for task in tasks]
-        problems = {f"{o.name} {o.dtype}": report.surprise(o, known) for o in outcomes}
-        print(json.dumps([problems, sum(outcome.trials for outcome in outcomes)]))
-    """
-    problems, trials = json.loads(run_python(source, prelude=PRELUDE))
-    assert {task: problem for task, problem in problems.items() if problem} == {}
-    assert trials > 100
+Result = namedtuple("Result", "name status trials surprise")
 
 
 @pytest.fixture(scope="module")
-def planted():
+def results():
     source = """
-        import json, os, time, torch
+        import json, os, random, time, torch
         from conformance import catalog, judge, report, workers
 
         def on_keel(wrong):
@@ -43,7 +28,7 @@ def planted():
             "value": lambda x, **out: torch.neg(x * 1.001, **out),
             "strided out": lambda x, out=None: -x if out is None else out.contiguous().copy_(-x),
             "gradient": lambda x, **out: torch.neg(2 * x - x.detach(), **out),
-            "fallback": lambda x, **out: torch.neg(x.double().neg().neg().float(), **out),
+            "fallback": lambda x, **out: (x.double().neg(), torch.neg(x, **out))[1],
             "error": lambda x, **out: x.view(7, 7, 7),
             "crash": lambda x, **out: os._exit(3),
         }
@@ -51,19 +36,35 @@ def planted():
         def run(task, most_samples):
             if task.name == "hang":
                 time.sleep(600)
+            if task.name not in FAULTS:
+                return judge.judge(task, most_samples)
             catalog.OPERATORS["neg"].op = on_keel(FAULTS[task.name])
-            outcome = judge.judge(catalog.Task("neg", "float32"), most_samples)
-            outcome.name, outcome.most_samples = task.name, None
+            outcome = judge.judge(catalog.Task("neg", "float32"))
+            outcome.name = task.name
             return outcome
 
+        known = report.read_known_failures()
+        assert {name for name, _ in known} <= {*catalog.OPERATORS, *catalog.MODULES}
+        known |= {(fault, "float32"): "planted" for fault in (*FAULTS, "hang")}
+        sample = random.Random(0).sample(catalog.all_tasks(), 40)
+        faults = [catalog.Task(fault, "float32") for fault in FAULTS]
+
         workers._CONTEXT = workers.multiprocessing.get_context("fork")
-        tasks = [catalog.Task(name, "float32") for name in ("crash", *FAULTS)]
-        found = list(workers.run_tasks(tasks[:-1], 1, 200, 200, 1, run))
-        found += workers.run_tasks([catalog.Task("hang", "float32")], 1, 1, 200, 1, run)
-        known = {(outcome.name, "float32"): "planted" for outcome in found}
-        print(json.dumps({o.name: [o.status, report.surprise(o, known)] for o in found}))
+        found = list(workers.run_tasks(sample + faults, 1, 200, 200, 2, run))
+        found += workers.run_tasks([catalog.Task("hang", "float32")], 1, 1, 200, 2, run)
+        print(json.dumps([[o.name, o.status, o.trials, report.surprise(o, known)] for o in found]))
     """
-    return json.loads(run_python(source, prelude=PRELUDE))
+    return [Result(*row) for row in json.loads(run_python(source, prelude=PRELUDE))]
+
+
+@pytest.fixture
+def planted(results):
+    return {result.name: result for result in results[40:]}
+
+
+def test_a_seeded_sample_conforms(results):
+    assert [result for result in results[:40] if result.surprise] == []
+    assert sum(result.trials for result in results[:40]) > 100
 
 
 @pytest.mark.parametrize(
@@ -80,9 +81,9 @@ def planted():
     ],
 )
 def test_planted_faults_are_told_apart(planted, fault, status):
-    assert planted[fault][0] == status
+    assert planted[fault].status == status
 
 
 def test_only_an_exception_can_be_a_known_failure(planted):
-    assert [fault for fault, (_, surprise) in planted.items() if surprise is None] == ["error"]
-    assert "passes now" in planted["none"][1]
+    assert [fault for fault, result in planted.items() if result.surprise is None] == ["error"]
+    assert "passes now" in planted["none"].surprise

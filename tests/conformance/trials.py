@@ -15,8 +15,8 @@ from conformance.placement import Placement, map_arguments, tensors_in, with_gap
 
 # Which of several equal elements these pick is not specified.
 _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode"}
-# PyTorch's own CPU kernel writes outside a strided `out`.
-_NEEDS_DENSE_OUT = {"lu_unpack"}
+# The CPU's kernel misreads concatenated targets that have a stride.
+_NEEDS_DENSE_INTEGERS = {"nn.functional.ctc_loss", "nn.CTCLoss"}
 
 
 @dataclass
@@ -43,8 +43,14 @@ def _gradients(result, arguments, device):
     ]
 
 
-def _gapped(tree):
-    return map_arguments(lambda leaf: with_gaps(leaf) if torch.is_tensor(leaf) else leaf, tree)
+def _gapped(tree, name=None):
+    def spread(leaf):
+        if not torch.is_tensor(leaf):
+            return leaf
+        stays = name in _NEEDS_DENSE_INTEGERS and not leaf.is_floating_point()
+        return leaf if stays else with_gaps(leaf)
+
+    return map_arguments(spread, tree)
 
 
 def _detached(tree):
@@ -110,10 +116,16 @@ def _into_out(op, call, place):
         args, kwargs = _place(op, _detached(call), Placement("cpu"))
         shapes = op(*args, **kwargs)
     shapes = tuple(shapes) if isinstance(shapes, (tuple, list)) else shapes
-    out = tree_map_only(torch.Tensor, torch.ones_like, shapes)
-    out = place(out if op.name in _NEEDS_DENSE_OUT else _gapped(out))
+    dense = tree_map_only(torch.Tensor, torch.ones_like, shapes)
+    out = place(_gapped(dense))
     args, kwargs = _place(op, _detached(call), place)
-    op(*args, **kwargs, out=out)
+    if place.device == "cpu":  # some of its kernels take any `out` to be dense, and write past it
+        dense = place(dense)
+        op(*args, **kwargs, out=dense)
+        for target, values in zip(tensors_in(out), tensors_in(dense), strict=True):
+            target.copy_(values)
+    else:
+        op(*args, **kwargs, out=out)
     if op.name in _PICKS_AMONG_TIES:
         return _settle_ties(op, args, kwargs, out)
     return [_whole(t) if t.numel() else t for t in tensors_in(out)]
@@ -141,7 +153,7 @@ def _operator_trials(op, dtype, most):
     trains = dtype.is_floating_point and dtype in op.supported_backward_dtypes("cpu")
     for number, sample in _choose(op.sample_inputs("cpu", dtype, requires_grad=trains), most):
         call = _call_of(sample)
-        gapped = _gapped(call)
+        gapped = _gapped(call, op.name)
         forms = {
             "forward": partial(_forward, op, call),
             "strided": partial(_with_arguments, op, gapped),
@@ -189,7 +201,7 @@ def _module_trials(info, dtype, most):
                 module(*call[0], **call[1])
             label = f"sample {number} {inputs.desc} training={training} {_summary(call)}"
             yield Trial(label, partial(_train_step, module, call))
-            yield Trial(f"strided {label}", partial(_train_step, module, _gapped(call)))
+            yield Trial(f"strided {label}", partial(_train_step, module, _gapped(call, info.name)))
     if dtype == torch.float32 and info.module_error_inputs_func is not None:
         for number, error in enumerate(info.module_error_inputs_func(info, **options)):
             if error.error_on == ModuleErrorEnum.FORWARD_ERROR:
