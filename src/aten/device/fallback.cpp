@@ -68,11 +68,12 @@ bool may_be_on_cpu(const c10::Argument& argument, const IValue& value) {
 // The CPU stand-ins for one call's device tensors.
 class Mirror {
  public:
-  void add(const Tensor& tensor, bool written) {
+  void add(const Tensor& tensor, bool written, bool is_out) {
     if (!tensor.is_privateuseone()) return;
     const auto [pair, is_new] = pairs_.try_emplace(tensor.unsafeGetTensorImpl());
     pair->second.device = tensor;
     pair->second.written |= written;
+    pair->second.is_out |= is_out;
     Shared& shared = storages_[tensor.storage().unsafeGetStorageImpl()];
     shared.tensors += is_new ? 1 : 0;
     shared.written |= written;
@@ -81,7 +82,7 @@ class Mirror {
   Tensor on_host(const Tensor& tensor) {
     if (!tensor.is_privateuseone()) return tensor;
     Pair& pair = pairs_.at(tensor.unsafeGetTensorImpl());
-    if (!pair.host.defined()) pair.host = download(tensor);
+    if (!pair.host.defined()) pair.host = download(tensor, pair.is_out);
     return pair.host;
   }
 
@@ -103,6 +104,7 @@ class Mirror {
     Tensor device;
     Tensor host;
     bool written = false;
+    bool is_out = false;
   };
   struct Shared {
     int tensors = 0;
@@ -111,12 +113,13 @@ class Mirror {
   };
 
   // Where a write may overlap another operand, the CPU gets the same overlap, and so can refuse it.
-  Tensor download(const Tensor& tensor) {
+  Tensor download(const Tensor& tensor, bool is_out) {
     Shared& shared = storages_.at(tensor.storage().unsafeGetStorageImpl());
     const bool overlaps =
         shared.tensors > 1 || at::has_internal_overlap(tensor) == at::MemOverlap::Yes;
     if (!shared.written || !overlaps) {
-      Tensor host = tensor.cpu();
+      // Some CPU kernels take any `out` to be contiguous, and would write outside another.
+      Tensor host = is_out ? tensor.cpu().contiguous() : tensor.cpu();
       if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
         host.unsafeGetTensorImpl()->set_wrapped_number(true);
       }
@@ -173,7 +176,7 @@ class HostCall {
       if (value.isDevice() && value.toDevice().is_privateuseone()) device_ = value.toDevice();
       map_tensors(value, [&](const Tensor& tensor) {
         if (!tensor.is_cpu() || !may_be_on_cpu(declared, value)) scan.add(tensor);
-        mirror_.add(tensor, is_written(declared));
+        mirror_.add(tensor, is_written(declared), declared.is_out());
         return tensor;
       });
     }
