@@ -80,7 +80,8 @@ def test_shuffles():
     x = images(2, 8, 4, 6)
     check(F.pixel_shuffle, x, 2)
     check(F.pixel_unshuffle, x, 2)
-    check(F.channel_shuffle, x, 4)
+    for source in (x, x.detach().mT, x.detach().contiguous(memory_format=torch.channels_last)):
+        check(F.channel_shuffle, source, 4)
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,12 @@ struct Fold : SpatialMeta {
   }
 };
 
+// PyTorch composes this, like the pixel shuffles, from views and a copy. The views need dense
+// input.
+Tensor shuffle_channels(const Tensor& self, int64_t groups) {
+  return at::native::channel_shuffle(self.contiguous(self.suggest_memory_format()), groups);
+}
+
 template <class Meta>
 void add(torch::Library& library, const Forms& forms) {
   add_structured<Meta>(library, forms, Meta::run);
@@ -158,8 +164,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   KEEL_PADDING(replication_pad3d, 3, Border::Replicate);
   add<Unfold>(library, KEEL_FORMS(im2col, out));
   add<Fold>(library, KEEL_FORMS(col2im, out));
-  // PyTorch composes this, and the pixel shuffles, from views and a copy.
-  add_operator(library, "channel_shuffle", at::native::channel_shuffle, {.any_dtype = true});
+  add_operator(library, "channel_shuffle", shuffle_channels, {.any_dtype = true});
 }
 
 }  // namespace keel::aten
