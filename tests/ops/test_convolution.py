@@ -127,9 +127,10 @@ GPU_PATHS = {
 )
 def test_gpu_paths(path):
     choices, x_shape, weight_shape, options = GPU_PATHS[path]
-    if torch.keel.get_device_properties().is_software:  # where large tiles are slow to compile
-        k, part = (16, 16) if "dtype" in options else (8, 4)
-        choices = {"tile_m": 32, "tile_n": 32, "tile_k": k, "tile_stages": 2, **choices}
+    device = torch.keel.get_device_properties()
+    if device.is_software:  # where large tiles are slow to compile
+        side, k, part = (16, 16, 8) if "dtype" in options and device.matrix_shapes else (32, 8, 4)
+        choices = {"tile_m": side, "tile_n": side, "tile_k": k, "tile_stages": 2, **choices}
         choices |= {"tile_part_m": part, "tile_part_n": part}
     with tuned(tile_as_gpu=1, conv_winograd=0, **choices):
         compare(x_shape, weight_shape, **options)
