@@ -106,17 +106,20 @@ class History:
         if len(self.samples) > MOST_SAMPLES:
             self.samples, self._stride = self.samples[::2], 2 * self._stride
 
-    def warnings(self) -> list[str]:
-        """Memory rises and falls within a step, so it is judged by its floor."""
-        found = []
+    def trends(self) -> dict[str, str]:
+        """What is rising, and how. Memory varies within a step, so it is judged by its floor."""
+        found = {}
         for name, values, least in (
-            ("Device memory", [sample.allocated for sample in self.samples], MIB / 8),
-            ("Host memory", [sample.resident for sample in self.samples], 32 * MIB),
+            ("device memory", [sample.allocated for sample in self.samples], MIB / 8),
+            ("host memory", [sample.resident for sample in self.samples], 32 * MIB),
         ):
             if rise := _rise(values, min, 0.03, least):
-                first, last = (_C.format_size(int(level)) for level in rise)
-                found.append(f"{name} is trending upward, from {first} to {last}.")
+                found[name] = " to ".join(_C.format_size(int(level)) for level in rise)
         times = [sample.step_ms for sample in self.samples if sample.step_ms is not None]
         if rise := _rise(times, statistics.median, 0.15, 0):
-            found.append(f"Step time is trending upward, from {rise[0]:.3g} to {rise[1]:.3g} ms.")
+            found["step time"] = " to ".join(f"{level:,.2f} ms" for level in rise)
         return found
+
+    def warnings(self) -> list[str]:
+        trends = self.trends().items()
+        return [f"{name.capitalize()} is trending upward, from {how}." for name, how in trends]

@@ -57,8 +57,10 @@ def render(history: History, now: Sample, width: int) -> list[str]:
     for label, value, past in _figures(history, now):
         text = f" {label:<10} {value}".ljust(_TEXT_WIDTH)[:width]
         rows.append(text + _CYAN + _sparkline(past, width - len(text)))
-    warnings = " ".join(history.warnings())
-    rows.append((_YELLOW if warnings else _DIM) + f" {warnings or 'No upward trend.'}"[:width])
+    if rising := ", ".join(history.trends()):
+        rows.append(_YELLOW + f" Trending upward: {rising}"[:width])
+    else:
+        rows.append(_DIM + " No upward trend"[:width])
     return rows
 
 
