@@ -29,7 +29,8 @@ def disturbed_step(job: Workload, step: int, way: str, rng: random.Random) -> No
         weight = rng.choice([w for w in job.model.parameters() if w.requires_grad])
         hook = weight.register_hook(lambda _: testing.lose_device())
     elif way == "in recovery":
-        testing.inject_faults(f"submit@{rng.randint(1, 4)},create@{rng.randint(1, 6)}")
+        call = rng.randint(1, 4)
+        testing.inject_faults(f"submit@{call},submit@{call + 1}")
     else:
         testing.inject_faults(f"{way}@{rng.randint(1, 6)}")
     loss = job.step(*job.batch(step))

@@ -8,6 +8,7 @@ namespace keel::gpu {
 
 Context::Context(uint32_t index, const Settings& settings, std::shared_ptr<Faults> schedule)
     : faults(std::move(schedule)), validating(settings.validate), instance(settings.validate) {
+  lasting_instance();
   auto adapters = select_adapters(instance, settings);
   if (index >= adapters.size()) {
     throw Error("keel: invalid device ordinal: keel:{} was asked for, but there are {} device(s)",

@@ -13,9 +13,8 @@
 namespace keel::gpu {
 
 std::vector<Capabilities> list_devices(const Settings& settings) {
-  const Instance instance(false);
   std::vector<Capabilities> devices;
-  for (const auto& adapter : select_adapters(instance, settings)) {
+  for (const auto& adapter : select_adapters(lasting_instance(), settings)) {
     devices.push_back(adapter->capabilities);
   }
   return devices;

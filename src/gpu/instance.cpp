@@ -160,4 +160,9 @@ void Instance::listen() {
   }
 }
 
+const Instance& lasting_instance() {
+  static const Instance* const kInstance = new Instance(false);
+  return *kInstance;
+}
+
 }  // namespace keel::gpu

@@ -41,4 +41,8 @@ class Instance {
   std::string error_;
 };
 
+// An instance that is never destroyed, which keeps the drivers loaded. NVIDIA's fails to load
+// again once a process has unloaded it a dozen times or so, as repeated recoveries would.
+const Instance& lasting_instance();
+
 }  // namespace keel::gpu
