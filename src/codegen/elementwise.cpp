@@ -207,7 +207,10 @@ class Writer {
     for_each_tensor([&](size_t i, const Program::Tensor& tensor) {
       if (tensor.stored < 0) return;
       if (vector && tensor.dtype == DType::BF16) {  // the node has rounded it already
-        line("    store4_bits2(ADVANCE(bf16, args.tensor{0}, at{0}_{1}), floatBitsToUint(out{0}) >> 16);", i, u);
+        line(
+            "    store4_bits2(ADVANCE(bf16, args.tensor{0}, at{0}_{1}), floatBitsToUint(out{0}) >> "
+            "16);",
+            i, u);
         return;
       }
       line("    store{3}_{0}(args.tensor{1}, at{1}_{2}, out{1});", name_of(tensor.dtype), i, u,

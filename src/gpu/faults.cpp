@@ -12,8 +12,8 @@
 namespace keel::gpu {
 namespace {
 
-constexpr auto kKinds =
-    std::to_array<std::string_view>({"submit", "wait", "create", "silent", "stall", "memory", "subgroups", "matrices"});
+constexpr auto kKinds = std::to_array<std::string_view>(
+    {"submit", "wait", "create", "silent", "stall", "memory", "subgroups", "matrices"});
 
 }  // namespace
 

@@ -51,7 +51,7 @@ class Encoder {
   std::vector<Step> steps_;
   std::vector<gpu::Location> locations_;
   std::vector<AddressRange> ranges_;
-  std::minstd_rand shuffler_;  // NOLINT(bugprone-random-generator-seed): failures must repeat
+  std::minstd_rand shuffler_;  // never seeded, so that a failure repeats
 };
 
 }  // namespace keel::runtime

@@ -93,8 +93,8 @@ void Executor::run(Window window) {
 
 void Executor::retire(double seconds) {
   survive([&] {
-    for (double wait = seconds; backend_->submitter.retire(wait); wait = 0) {
-    }
+    bool retired = backend_->submitter.retire(seconds);
+    while (retired) retired = backend_->submitter.retire(0);
   });
 }
 

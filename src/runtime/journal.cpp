@@ -72,8 +72,10 @@ bool Journal::tend(Backend& backend) {
   const bool wanted = suspended_ || bytes_ > kSnapshotAfterBytes || elapsed > kSnapshotAfterSeconds;
   const bool full = bytes_ > tuned("journal.bound_bytes", bound_bytes_);
   // The fuller the journal, the more time a snapshot may take.
-  const double fullness = std::min(1.0, 2.0 * static_cast<double>(bytes_) / static_cast<double>(bound_bytes_));
-  const double share = std::lerp(kUsualShareOfTime, kLargestShareOfTime, suspended_ ? 1.0 : fullness);
+  const double fullness =
+      std::min(1.0, 2.0 * static_cast<double>(bytes_) / static_cast<double>(bound_bytes_));
+  const double share =
+      std::lerp(kUsualShareOfTime, kLargestShareOfTime, suspended_ ? 1.0 : fullness);
   // While a model is being loaded, copying it back costs no more than uploading it did.
   const bool loading = full && dirty_bytes_ < std::max(2 * uploaded_bytes_, kSnapshotAfterBytes);
   const bool forced = std::ssize(windows_) >= tuned("snapshot.every_windows", INT64_MAX);

@@ -46,7 +46,7 @@ class Journal {
   std::multimap<int64_t, std::shared_ptr<memory::HostCopy>> spare_;  // the last snapshot's, by size
   std::deque<Window> windows_;
   int64_t bytes_ = 0;
-  int64_t uploaded_bytes_ = 0;  // of those
+  int64_t uploaded_bytes_ = 0;                   // of those
   std::unordered_map<uint64_t, int64_t> dirty_;  // live blocks written since the snapshot
   int64_t dirty_bytes_ = 0;
   bool suspended_ = false;

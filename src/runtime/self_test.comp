@@ -1,4 +1,5 @@
-// One check of a driver, chosen by a define. Each thread that is satisfied stores its index plus one.
+// One check of a driver, chosen by a define. Each thread that is satisfied stores its index plus
+// one.
 
 #if defined(HALF) || defined(BFLOAT)
 #extension GL_KHR_cooperative_matrix : require

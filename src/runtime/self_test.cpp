@@ -84,7 +84,8 @@ Defects find_defects(uint32_t index, const gpu::Device& device, const Settings& 
   found.matrices = faults.strikes(gpu::Fault::WrongMatrices) || found.matrices;
 
   const auto report = [&](bool defect, const char* what, const char* remedy) {
-    if (defect) warn(fmt::format("keel: {} failed the self-test of {}, so {}", can.driver, what, remedy));
+    if (defect)
+      warn(fmt::format("keel: {} failed the self-test of {}, so {}", can.driver, what, remedy));
   };
   report(found.arithmetic, "exact arithmetic", "fusion is off");
   report(found.subgroups, "subgroups", "slower kernels are used");

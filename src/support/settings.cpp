@@ -104,7 +104,7 @@ int64_t parse_size(std::string_view text) {
     if (std::isspace(letter) == 0) unit += static_cast<char>(std::tolower(letter));
   }
   const double bytes = number * unit_bytes(unit) / scale;
-  if (!digits || !(bytes >= 1 && bytes < 0x1p62)) {
+  if (!digits || std::isnan(bytes) || bytes < 1 || bytes >= 0x1p62) {
     throw BadValue(
         "keel: '{}' is not a size. Write a positive number of bytes, or add a unit: 4GiB, 4 gb, "
         "512M, 1.5G.",

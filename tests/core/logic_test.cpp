@@ -55,7 +55,7 @@ TEST(Space, RefinesOnlyShapesThatSplitAlike) {
 }
 
 TEST(Hazards, GiveTheLevelsThatComparingEveryPairGives) {
-  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::minstd_rand random(1);
   for (int round = 0; round < 200; ++round) {
     runtime::Hazards hazards;
     std::vector<std::pair<runtime::AddressRange, uint32_t>> earlier;

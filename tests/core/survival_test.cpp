@@ -10,7 +10,7 @@ namespace {
 
 // Tensors of random sizes come and go, each holding its own serial number.
 void churn(Stream& stream, int64_t live_bytes, int steps, int64_t largest = 3 * kMiB) {
-  std::minstd_rand random(7);  // NOLINT(bugprone-random-generator-seed)
+  std::minstd_rand random(7);
   std::deque<std::pair<Scratch, float>> live;
   int64_t bytes = 0;
   const auto drop_one = [&] {

@@ -168,7 +168,7 @@ TEST_P(Fusion, RoundsEveryStepAndNeverPlacesTemporaries) {
   Settings chosen = plain();
   chosen.emulate_apple = GetParam();
   Stream stream(0, chosen);
-  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed)
+  std::minstd_rand random(1);
   Floats values(3 * kMiB);
   for (float& value : values) value = std::uniform_real_distribution<float>(-9, 9)(random);
   const Scratch x = put(stream, values);
