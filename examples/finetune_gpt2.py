@@ -17,7 +17,9 @@ def main() -> None:
 
     tokenizer = AutoTokenizer.from_pretrained(args.model)
     tokens = torch.tensor(tokenizer(common.shakespeare(args.data), verbose=False).input_ids)
-    model = AutoModelForCausalLM.from_pretrained(args.model).to(args.device).train()
+    # The optional `kernels` package refuses devices that it does not know.
+    model = AutoModelForCausalLM.from_pretrained(args.model, use_kernels=False)
+    model.to(args.device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
 
     for step in range(1, args.steps + 1):

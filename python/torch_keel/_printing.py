@@ -7,7 +7,8 @@ from torch import _tensor_str
 class _HostFormatter(_tensor_str._Formatter):
     def __init__(self, tensor: torch.Tensor) -> None:
         # A large tensor arrives already cut down to the elements that are shown.
-        super().__init__(tensor.cpu() if tensor.device.type == "keel" else tensor)
+        shown = tensor.cpu() if tensor.device.type == "keel" else tensor
+        super().__init__(shown)  # type: ignore[no-untyped-call]
 
 
 def format_on_the_host() -> None:

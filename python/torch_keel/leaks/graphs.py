@@ -23,7 +23,8 @@ def _saved_attributes(node_type: type) -> list[str]:
 
 def _saved_tensors(node: Any) -> Iterator[Tensor]:
     """Read raw, since unpacking would run hooks, such as a checkpoint's recomputation."""
-    for name in _saved_attributes(type(node)):
+    node_type: type = type(node)
+    for name in _saved_attributes(node_type):
         try:
             saved = getattr(node, name)
         except RuntimeError:  # a list that backward() has freed

@@ -68,7 +68,7 @@ class Tracker:
 
     def __init__(self) -> None:
         self.steps = 0
-        self._first_node = torch.autograd._get_sequence_nr()
+        self._first_node = torch._C._autograd._get_sequence_nr()
         self._hook = register_optimizer_step_post_hook(self._count_step)
         _C.track_sites(list(LIBRARY_PREFIXES))
 
@@ -81,7 +81,7 @@ class Tracker:
 
     def _spans_the_run(self, sequence_numbers: list[int]) -> bool:
         """Whether graph nodes date from early, midway and late in the tracked time."""
-        length = max(1, torch.autograd._get_sequence_nr() - self._first_node)
+        length = max(1, torch._C._autograd._get_sequence_nr() - self._first_node)
         return {3 * (n - self._first_node) // length for n in sequence_numbers} >= {0, 1, 2}
 
     def _leak_in(self, variable: Variable, growing: dict[Line, Site]) -> Leak | None:

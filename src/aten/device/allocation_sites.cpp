@@ -72,27 +72,29 @@ void untrack_block(const void* data) {
 
 std::vector<SiteUsage> site_usage() {
   struct Tally {
+    const SourceLine* source = nullptr;
     int64_t blocks = 0;
     int64_t bytes = 0;
     unsigned thirds = 0;
   };
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
-  std::unordered_map<const Sites::value_type*, Tally> tallies;
+  std::map<Tick, Tally> tallies;  // no two sites began at the same tick
   for (const auto& [data, block] : all.blocks) {
     const Tick first = block.site->second;
-    Tally& tally = tallies[block.site];
+    Tally& tally = tallies[first];
+    tally.source = &block.site->first;
     ++tally.blocks;
     tally.bytes += block.bytes;
     tally.thirds |= 1U << (3 * (block.born - first) / (all.now - first));
   }
   std::vector<SiteUsage> usage;
   usage.reserve(tallies.size());
-  for (const auto& [site, tally] : tallies) {
-    usage.push_back({.source = site->first,
+  for (const auto& [first, tally] : tallies) {
+    usage.push_back({.source = *tally.source,
                      .blocks = tally.blocks,
                      .bytes = tally.bytes,
-                     .growing = is_growing(tally.thirds, site->second, all.now)});
+                     .growing = is_growing(tally.thirds, first, all.now)});
   }
   return usage;
 }
