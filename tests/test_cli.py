@@ -1,4 +1,6 @@
+import gzip
 import json
+import lzma
 import re
 
 import pytest
@@ -96,8 +98,13 @@ def test_without_any_source_the_demo_says_so_and_uses_the_sample(
     assert sum(path.stat().st_size for path in data.SAMPLE_FOLDER.iterdir()) < 1e6
 
 
-@pytest.mark.skipif(not data.DEBIAN_FOLDER.exists(), reason="needs dataset-fashion-mnist")
-def test_offline_the_demo_reads_debians_package(offline, tmp_path):
+def test_offline_the_demo_reads_debians_files(offline, monkeypatch, tmp_path):
+    for packed in data.SAMPLE_FOLDER.glob("*.xz"):
+        raw = lzma.decompress(packed.read_bytes())
+        (tmp_path / f"{packed.stem}.gz").write_bytes(gzip.compress(raw, compresslevel=1))
+    monkeypatch.setattr(data, "DEBIAN_FOLDER", tmp_path)
     fashion = data.load(tmp_path)
-    assert (len(fashion.train), len(fashion.test)) == (60_000, 10_000)
-    torch.testing.assert_close(fashion.train[:1600], data.sample().train[:], rtol=0, atol=0)
+    assert "Debian" in fashion.source
+    images, labels = fashion.train[:]
+    assert (images.shape, images.min(), images.max()) == ((1600, 1, 28, 28), 0, 1)
+    assert labels[:5].tolist() == [9, 0, 0, 3, 0]
