@@ -12,7 +12,7 @@ import warnings
 
 import torch
 from torch import Tensor
-from torch_keel import _C, testing
+from torch_keel import _C, api, testing
 from torch_keel.bench.workloads import WORKLOADS, Size, Workload
 
 WAYS = ("between steps", "in backward", "submit", "wait", "silent", "in recovery")
@@ -20,7 +20,7 @@ WAYS = ("between steps", "in backward", "submit", "wait", "silent", "in recovery
 
 def disturbed_step(job: Workload, step: int, way: str, rng: random.Random) -> None:
     """One step, during which the device is lost in that way."""
-    recoveries = torch.keel.stats()["recoveries"]
+    recoveries = api.stats()["recoveries"]
     _C.set_tuned("snapshot.every_windows", rng.choice([None, None, 2, 7]))
     hook = None
     if way == "between steps":
@@ -36,7 +36,7 @@ def disturbed_step(job: Workload, step: int, way: str, rng: random.Random) -> No
     loss = job.step(*job.batch(step))
     # A short step may end before the call that is to fail.
     for _ in range(8):
-        if torch.keel.stats()["recoveries"] == recoveries:
+        if api.stats()["recoveries"] == recoveries:
             loss.item()
     testing.inject_faults("")
     _C.set_tuned("snapshot.every_windows", None)
@@ -60,11 +60,11 @@ def train(name: str, size: Size, steps: int, rng: random.Random | None) -> list[
 def survives(name: str, size: Size, points: int, seed: int = 0) -> tuple[bool, int]:
     """Whether the bits are an undisturbed run's, and how many recoveries were counted."""
     calm = train(name, size, points, None)
-    before = torch.keel.stats()["recoveries"]
+    before = api.stats()["recoveries"]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "keel:. was lost")
         shaken = train(name, size, points, random.Random(f"{name} {seed}"))
-    return all(map(torch.equal, calm, shaken)), int(torch.keel.stats()["recoveries"] - before)
+    return all(map(torch.equal, calm, shaken)), int(api.stats()["recoveries"] - before)
 
 
 def main() -> int:

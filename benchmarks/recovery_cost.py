@@ -11,7 +11,7 @@ import os
 import time
 
 import torch
-import torch_keel  # noqa: F401
+from torch_keel import api
 from torch_keel.bench.workloads import WORKLOADS
 
 WARM_UP_SECONDS = 1.5
@@ -34,16 +34,16 @@ def main() -> None:
         while steps < 3 or time.perf_counter() - start < seconds:
             job.step(*(part.to("keel") for part in next(batches)))
             steps += 1
-        torch.keel.synchronize()
+        api.synchronize()
         return steps
 
     run(0)
     run(WARM_UP_SECONDS)
-    before, start = torch.keel.stats(), time.perf_counter()
+    before, start = api.stats(), time.perf_counter()
     steps = run(options.seconds)
-    while torch.keel.stats()["snapshots"] - before["snapshots"] < wanted:
+    while api.stats()["snapshots"] - before["snapshots"] < wanted:
         steps += run(2)
-    seconds, after = time.perf_counter() - start, torch.keel.stats()
+    seconds, after = time.perf_counter() - start, api.stats()
     share = (after["snapshot_ms"] - before["snapshot_ms"]) / 1e3 / seconds
     print(
         f"{options.name}: {1e3 * seconds / steps:.3f} ms a step over {seconds:.1f} s; "

@@ -17,6 +17,7 @@ from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -26,7 +27,7 @@ MIB = 2**20
 PARTS = 10  # the first is the warm-up, and the second is compared with the last
 
 
-def _workloads() -> dict:
+def _workloads() -> dict[str, Any]:
     """By path, since importing torch_keel would take the accelerator from CUDA."""
     return runpy.run_path(str(Path(__file__).parents[1] / "python/torch_keel/bench/workloads.py"))
 

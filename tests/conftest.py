@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 import torch_keel  # noqa: F401
 
 

@@ -1,6 +1,5 @@
 import pytest
 import torch
-
 from oracle import assert_matches, check, gapped
 
 

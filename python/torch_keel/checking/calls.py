@@ -109,7 +109,7 @@ class Call:
     def outcomes(self, result: Any) -> dict[str, Any]:
         """What the call returned or changed, under names for messages."""
         named = self.named()
-        found = {}
+        found: dict[str, Any] = {}
         for name in self.written():
             found |= _numbered(f"argument `{name}`", tree_leaves(named[name]))
         written = {id(leaf) for leaf in found.values()}

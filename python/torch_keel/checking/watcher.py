@@ -53,7 +53,7 @@ class Watcher(TorchDispatchMode):
         return text
 
     def _remember_line(self) -> None:
-        newest_node = torch.autograd._get_sequence_nr() - 1
+        newest_node = torch._C._autograd._get_sequence_nr() - 1
         if threading.get_ident() == self._thread and newest_node not in self._forward_lines:
             self._forward_lines[newest_node] = _user_line(sys._getframe())
             if len(self._forward_lines) > _REMEMBERED_NODES:
