@@ -116,6 +116,7 @@ GPU_PATHS = {
         (24, 24, 2, 3, 3),
         {"padding": 1, "dtype": torch.float16, "last": True},
     ),
+    "one tile": ({}, (4, 1, 24, 20), (20, 1, 3, 3), {}),
     "pointwise": ({"tile_splits": 1}, (3, 24, 2, 6), (24, 24, 1, 1), {}),
     "first layer": ({}, (2, 3, 19, 12), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
     "depthwise": ({}, (2, 18, 9, 7), (18, 1, 3, 3), {"groups": 18, "padding": 1, "last": True}),

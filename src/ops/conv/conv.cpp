@@ -9,7 +9,6 @@
 #include "ops/conv/implicit.h"
 #include "ops/conv/winograd.h"
 #include "ops/matmul/matmul.h"
-#include "support/tuning.h"
 
 namespace keel::ops {
 namespace {
@@ -63,7 +62,7 @@ bool correlate_as_product(runtime::Stream& stream, const Correlation& c) {
   const bool fills_tiles =
       (c.plane() >= kSmallestPlane && (c.channels_last || c.plane() % 4 == 0)) ||
       prefers_few_variants(stream.capabilities());
-  if (!target || tuned("conv.product", fills_tiles) == 0) return false;
+  if (!target || !fills_tiles) return false;
   const View filter = c.filter.select(5, 0).select(4, 0).select(3, 0);
   ProductOutput output{.target = *target};
   if (c.bias) output.addend = c.bias->unsqueeze(1).expand(target->sizes);
@@ -96,7 +95,7 @@ void correlate(runtime::Stream& stream, std::span<Correlation> phases) {
       return;
     }
   }
-  if (tuned("conv.direct", suits_direct(c, stream.capabilities())) != 0) {
+  if (suits_direct(c, stream.capabilities())) {
     correlate_direct(stream, phases);
   } else {
     correlate_implicit(stream, phases);
@@ -168,7 +167,7 @@ void convolution_weight_gradient(runtime::Stream& stream, const Convolution& con
   const bool few_sums = c.outputs() <= 4 || c.outputs() * c.terms() <= 128;
   if (const int64_t patch = choose_winograd_patch(c, stream.capabilities())) {
     filter_gradient_winograd(stream, c, patch);
-  } else if (tuned("conv.direct", few_sums) != 0) {
+  } else if (few_sums) {
     filter_gradient_direct(stream, c);
   } else {
     filter_gradient_implicit(stream, c);

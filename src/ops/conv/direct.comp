@@ -25,6 +25,7 @@ const uint SPAN = (ROWS - 1) * ROW_STRIDE + WINDOW;
 
 float sums[ROWS][CHANNELS];
 
+// A short filter is kept in shared memory, which has room for this many weights.
 #if STAGED_WEIGHTS
 shared vec4 staged[STAGED_WEIGHTS / 4];
 #endif

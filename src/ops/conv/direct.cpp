@@ -5,7 +5,6 @@
 
 #include "ops/conv/packing.h"
 #include "ops/tile/output.h"
-#include "support/tuning.h"
 
 namespace keel::ops {
 namespace {
@@ -23,11 +22,12 @@ struct Patch {
 Patch choose_patch(const Correlation& c, const gpu::Capabilities& capabilities) {
   if (prefers_few_variants(capabilities)) return {};
   Patch patch;
-  patch.channels = tuned("conv.channels", c.outputs() > 8 ? 16 : c.outputs() > 2 ? 4 : 1);
-  const bool tall =
-      patch.channels == 1 && c.stride[1] == 1 && c.taps(1) >= 3 && c.positions(1) >= 24;
-  const int64_t rows = tall ? 8 : c.positions(1) >= 4 ? 4 : 1;
-  patch.rows = std::min(tuned("conv.rows", rows), c.positions(1));
+  if (c.outputs() > 2) patch.channels = c.outputs() > 8 ? 16 : 4;
+  if (c.positions(1) >= 4) patch.rows = 4;
+  // A single channel leaves registers free for a taller strip, which shares more of its loads.
+  if (patch.channels == 1 && c.stride[1] == 1 && c.taps(1) >= 3 && c.positions(1) >= 24) {
+    patch.rows = 8;
+  }
   if (patch.rows > 1 && c.step[1] == 1 && c.stride[1] <= 2 && c.taps(1) > c.stride[1] &&
       c.taps(1) <= kTallestWindow) {
     patch.window = c.taps(1);
@@ -37,7 +37,7 @@ Patch choose_patch(const Correlation& c, const gpu::Capabilities& capabilities) 
 
 void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& patch,
                    const View& filter) {
-  const int64_t threads = tuned("conv.threads", 128);
+  constexpr int64_t kThreads = 128;
   const int64_t strips = ceil_div(c.positions(1), patch.rows);
   Geometry geometry(c);
   geometry.positions[1] = Divisor(strips);
@@ -48,9 +48,9 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
   const int64_t items = c.pixels() / c.positions(1) * strips * inner_groups;
   const int64_t blocks = ceil_div(c.outputs(), patch.channels);
 
-  const bool staged = tuned("conv.staged", 1) != 0 && !across_groups && patch.channels % 4 == 0 &&
-                      c.terms() * patch.channels <= kMostStagedWeights;
-  codegen::Variant variant("ops/conv/direct.comp", threads);
+  const bool staged =
+      !across_groups && patch.channels % 4 == 0 && c.terms() * patch.channels <= kMostStagedWeights;
+  codegen::Variant variant("ops/conv/direct.comp", kThreads);
   define_geometry(variant, c, stream.capabilities());
   variant.dtype("IN", c.source.dtype)
       .define("CHANNELS", patch.channels)
@@ -70,10 +70,10 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
       .u32(c.positions(1))
       .u32(c.terms())
       .divisor(blocks)
-      .divisor(ceil_div(items, threads))
+      .divisor(ceil_div(items, kThreads))
       .divisor(inner_groups)
       .cost(c.flops())
-      .dispatch(blocks * ceil_div(items, threads) * (c.groups() / inner_groups));
+      .dispatch(blocks * ceil_div(items, kThreads) * (c.groups() / inner_groups));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "ops/conv/implicit.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -17,18 +19,19 @@ constexpr int64_t kPixelRun = 32;
 // Each gathered element costs instructions and registers, so tall tiles do best: their rows share
 // the gathered columns. In a correlation, all of a thread's elements come from one column.
 constexpr auto kCorrelationTiles = std::to_array<TileCandidate>({
-    {{128, 128, 16, 8, 8, 2}, 0.85, 1},
+    {{128, 128, 16, 8, 8, 2}, 0.9, 1},
     {{128, 64, 8, 8, 8, 2}, 0.8, 3},
     {{64, 128, 8, 8, 8, 2}, 0.7, 3},
-    {{64, 64, 16, 8, 4, 2}, 0.55, 3},
+    {{64, 64, 8, 8, 4, 2}, 0.65, 6},
     {{32, 128, 8, 4, 8, 2}, 0.5, 5},
     {{32, 32, 32, 4, 4, 1}, 0.3, 6},
 });
 
 constexpr auto kGradientTiles = std::to_array<TileCandidate>({
-    {{128, 128, 8, 8, 8, 2}, 0.75, 2},
-    {{128, 64, 8, 8, 8, 2}, 0.65, 3},
-    {{64, 128, 8, 8, 8, 2}, 0.65, 3},
+    {{128, 64, 8, 8, 8, 2}, 0.75, 3},
+    {{64, 192, 8, 8, 8, 2}, 0.67, 2},
+    {{64, 128, 8, 8, 8, 2}, 0.67, 3},
+    {{64, 64, 8, 8, 8, 2}, 0.52, 6},
     {{32, 128, 8, 4, 8, 2}, 0.35, 5},
     {{32, 32, 8, 4, 4, 2}, 0.25, 12},
 });
@@ -122,6 +125,30 @@ void correlate_in_splits(runtime::Stream& stream, const Correlation& c, const Pr
   });
 }
 
+TilePlan plan_gradient(const Correlation& c, const gpu::Capabilities& capabilities) {
+  constexpr int64_t kThreadsPerUnit = 512;
+  constexpr int64_t kShortestSplit = 128;
+  TileProblem problem{.dtype = c.source.dtype,
+                      .m = c.outputs(),
+                      .n = c.terms(),
+                      .k = c.pixels(),
+                      .batch = c.groups(),
+                      .a_along_k = !c.channels_last,
+                      .b_along_k = !c.channels_last,
+                      .may_split = true};
+  if (!c.channels_last && !c.is_pointwise()) problem.fma_candidates = kGradientTiles;
+  TilePlan plan = plan_tiles(problem, capabilities);
+  // With a single tile no element is read twice, so only many threads can hide memory's latency.
+  if (plan.splits > 1 && plan.groups() == plan.splits) {
+    const int64_t wanted = std::max<int64_t>(kThreadsPerUnit / plan.threads, 1) *
+                           std::max(capabilities.compute_units, 1U);
+    const int64_t length = std::max(ceil_div(problem.k, wanted), kShortestSplit);
+    plan.k_per_split = std::min(plan.k_per_split, round_up(length, plan.shape.k));
+    plan.splits = ceil_div(problem.k, plan.k_per_split);
+  }
+  return plan;
+}
+
 }  // namespace
 
 void correlate_implicit(runtime::Stream& stream, std::span<const Correlation> phases) {
@@ -143,16 +170,7 @@ void correlate_implicit(runtime::Stream& stream, std::span<const Correlation> ph
 }
 
 void filter_gradient_implicit(runtime::Stream& stream, const Correlation& c) {
-  const TilePlan plan = plan_tiles({.dtype = c.source.dtype,
-                                    .m = c.outputs(),
-                                    .n = c.terms(),
-                                    .k = c.pixels(),
-                                    .batch = c.groups(),
-                                    .a_along_k = !c.channels_last,
-                                    .b_along_k = !c.channels_last,
-                                    .may_split = true,
-                                    .fma_candidates = kGradientTiles},
-                                   stream.capabilities());
+  const TilePlan plan = plan_gradient(c, stream.capabilities());
   const auto is_wide = [&](const View& view) {
     return !prefers_few_variants(stream.capabilities()) && has_wide_pieces(c, view, plan.width);
   };
