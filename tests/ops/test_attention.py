@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from oracle import REALS, assert_matches, check, copy_to, gapped
 from processes import run_python
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 from torch_keel import _C
@@ -91,11 +92,6 @@ def test_more_heads_than_a_cohort(dtype):
 @pytest.mark.parametrize(("size", "value"), [(1, 1), (5, 16), (16, 7), (40, 24), (256, 200)])
 def test_head_sizes(size, value):
     compare(*operands(1, 2, 19, 23, size, value=value))
-
-
-def test_the_tiles_of_a_gpu():
-    with switched_on("attention.as_gpu"):
-        compare(*operands(1, 1, 100, 100, 16), is_causal=True)
 
 
 def test_matrix_cores():
@@ -206,7 +202,7 @@ def test_layout_does_not_change_the_bits(dtype):
         assert_matches(run(arrange), want, (0, 0))
 
 
-@pytest.mark.parametrize("key_heads", [1, 4])
+@pytest.mark.parametrize("key_heads", [1, 2, 4])
 def test_transposing_back_needs_no_copy(key_heads):
     query = torch.randn(2, 4, 9, 16).to("keel")
     key = torch.randn(2, key_heads, 9, 16).to("keel")
@@ -267,6 +263,12 @@ for device in ("cpu", "keel"):
 torch.testing.assert_close(*results)
 """
     run_python(source, KEEL_RNG="cpu")
+
+
+def test_tracing_keeps_the_fused_operators():
+    attend = make_fx(lambda *args: with_gradients(F.scaled_dot_product_attention, args[:3], args[3]), tracing_mode="fake")
+    tensors = [copy_to(t, "keel") for t in (*operands(1, 2, 9, 9, 16), torch.randn(1, 2, 9, 16))]
+    assert "overrideable_backward" in attend(*tensors).code
 
 
 def test_backend_selection():

@@ -6,6 +6,7 @@
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/empty_permuted.h>
 
 #include <algorithm>
@@ -272,14 +273,19 @@ ForwardResult forward(const Tensor& query, const Tensor& key, const Tensor& valu
 // Where the kernels write the gradient of `flat`: one for each head of the query. Parts that must
 // still be added up are kept in fp32.
 Tensor empty_gradient(const Tensor& flat, int64_t heads, bool summed) {
-  return empty_nested_like(flat, {flat.size(0), heads, flat.size(2), flat.size(3)},
-                           summed ? at::kFloat : flat.scalar_type());
+  if (!summed) return at::empty_like(flat);
+  return at::empty({flat.size(0), heads, flat.size(2), flat.size(3)},
+                   flat.options().dtype(at::kFloat));
 }
 
+// The result has the input's layout, so that undoing a transposition needs no copy.
 Tensor finish_gradient(Tensor gradient, const Geometry& geometry, int64_t heads,
                        const Tensor& input) {
+  if (gradient.numel() == input.numel() && gradient.dtype() == input.dtype()) {
+    return gradient.view(input.sizes());
+  }
   if (gradient.size(1) != heads) gradient = gradient.unflatten(1, {heads, -1}).sum(2);
-  return at::sum_to(geometry.unflatten(gradient), input.sizes()).to(input.scalar_type());
+  return at::empty_like(input).copy_(at::sum_to(geometry.unflatten(gradient), input.sizes()));
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> backward(
@@ -330,14 +336,33 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> backward(
           to_mask.defined() ? finish_gradient(to_mask, geometry, heads, mask) : Tensor()};
 }
 
+// For tracers, which otherwise break the graph here.
+void backward_shapes(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const std::vector<c10::IValue> arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+  const c10::List<bool> wanted = arguments[5].toBoolList();
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const c10::IValue& input = arguments[i + 1];
+    const bool present = wanted[i] && input.isTensor() && input.toTensor().defined();
+    stack->emplace_back(present ? at::empty_like(input.toTensor()) : Tensor());
+  }
+}
+
+constexpr const char* kBackward = "_scaled_dot_product_fused_attention_overrideable_backward";
+
 }  // namespace
+
+TORCH_LIBRARY_IMPL(aten, Meta, library) {
+  if (!detail::find_operator(kBackward).hasKernelForDispatchKey(c10::DispatchKey::Meta)) {
+    library.impl(kBackward, torch::CppFunction::makeFromBoxedFunction<&backward_shapes>());
+  }
+}
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   // scaled_dot_product_attention asks the stub, and never the operator.
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(&choose_backend);
   library.impl("_fused_sdp_choice", &choose_backend);
   add_operator(library, "_scaled_dot_product_fused_attention_overrideable", forward);
-  add_operator(library, "_scaled_dot_product_fused_attention_overrideable_backward", backward);
+  add_operator(library, kBackward, backward);
 }
 
 }  // namespace keel::aten
