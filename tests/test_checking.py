@@ -128,8 +128,6 @@ SLOW_ON_A_CPU = {"maskrcnn", "resnet10"}
     "name", [pytest.param(n, marks=[pytest.mark.gpu] * (n in SLOW_ON_A_CPU)) for n in WORKLOADS]
 )
 def test_the_workloads_raise_no_alarm(name):
-    if name == "maskrcnn":
-        pytest.importorskip("torchvision")
     workload = WORKLOADS[name]("keel", "tiny")
     with torch.keel.verify() as report:
         workload.step(*workload.batch(0))

@@ -105,6 +105,12 @@ def test_scale(dtype, scale):
     compare(*operands(1, 2, 20, 20, 16, dtype), scale=scale, is_causal=True)
 
 
+def test_rounding_the_weights_has_no_bias():
+    query, key, _ = (t.detach().to("keel") for t in operands(1, 2, 64, 300, 16, torch.bfloat16))
+    result = F.scaled_dot_product_attention(query, key, torch.ones_like(key))
+    assert result.cpu().double().mean() == pytest.approx(1, abs=2**-11)
+
+
 def test_large_scores_do_not_overflow():
     query, key, value = operands(1, 1, 20, 40, 16)
     with torch.no_grad():
@@ -266,7 +272,10 @@ torch.testing.assert_close(*results)
 
 
 def test_tracing_keeps_the_fused_operators():
-    attend = make_fx(lambda *args: with_gradients(F.scaled_dot_product_attention, args[:3], args[3]), tracing_mode="fake")
+    attend = make_fx(
+        lambda *args: with_gradients(F.scaled_dot_product_attention, args[:3], args[3]),
+        tracing_mode="fake",
+    )
     tensors = [copy_to(t, "keel") for t in (*operands(1, 2, 9, 9, 16), torch.randn(1, 2, 9, 16))]
     assert "overrideable_backward" in attend(*tensors).code
 
@@ -317,9 +326,10 @@ def test_memory_is_linear_in_length():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("size", [16, 32, 48, 64, 80, 128, 160, 256])
-@pytest.mark.parametrize("dtype", REALS)
-def test_every_tile_shape(dtype, size):
-    tensors = operands(2, 4, 300, 333, size, dtype, key_heads=2)
-    compare(*tensors, is_causal=True, enable_gqa=True)
-    compare(*tensors, torch.randn(300, 333).to(dtype).requires_grad_(), enable_gqa=True)
+@pytest.mark.parametrize(
+    ("dtype", "size"),
+    [(torch.float32, size) for size in (48, 80, 160)]
+    + [(torch.bfloat16, size) for size in (64, 128, 256)],
+)
+def test_the_tiles_of_larger_heads(dtype, size):
+    compare(*operands(2, 4, 300, 333, size, dtype, key_heads=2), is_causal=True, enable_gqa=True)

@@ -128,7 +128,7 @@ bool can_fuse(const Tensor& query, const Tensor& key, const Tensor& value, const
     return false;
   }
   if (mask.defined() && !is_ordinary(mask)) return false;
-  if (!(dropout >= 0 && dropout <= 1) || (dropout > 0 && settings().cpu_rng)) return false;
+  if (dropout < 0 || dropout > 1 || (dropout > 0 && settings().cpu_rng)) return false;
   const auto traced = [](const Tensor& tensor) {
     return tensor.key_set().has(c10::DispatchKey::Python);
   };
@@ -338,7 +338,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> backward(
 
 // For tracers, which otherwise break the graph here.
 void backward_shapes(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const std::vector<c10::IValue> arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+  const std::vector<c10::IValue> arguments =
+      torch::jit::pop(*stack, op.schema().arguments().size());
   const c10::List<bool> wanted = arguments[5].toBoolList();
   for (size_t i = 0; i < wanted.size(); ++i) {
     const c10::IValue& input = arguments[i + 1];

@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "ops/attention/plan.h"
-#include "support/tuning.h"
 
 namespace keel::ops {
 namespace {
@@ -104,9 +103,6 @@ class Problem {
         .define("LATE_SCALE", scales_late())
         .define("DROPOUT", attention_->dropout_keys.has_value());
     if (attention_->mask) variant.dtype("MASK", attention_->mask->dtype);
-    if (plan.product == AttentionProduct::Workgroup) {
-      variant.define("RAGGED", queries() % 128 != 0 || keys() % 128 != 0);
-    }
 
     Launch launch = stream_->launch(variant);
     bind(launch);
@@ -134,7 +130,7 @@ class Problem {
         .u32(queries())
         .u32(keys())
         .u32(attention.causal)
-        .u32(std::min(all_heads(), tuned("attention.cohort", kCohortHeads)))
+        .u32(std::min(all_heads(), kCohortHeads))
         .u32(static_cast<int64_t>(drop_below))
         .f32(attention.dropout < 1 ? 1 / (1 - attention.dropout) : 0)
         .f32(attention.scale);

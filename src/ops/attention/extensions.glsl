@@ -1,6 +1,6 @@
-// What the matrix-core inner products need.
+// What the matrix-core inner product needs.
 
-#if PRODUCT != 0
+#if MATRIX_CORES
 #include "ops/tile/fragments.glsl"
 #if MATRIX_OPERATIONS
 #extension GL_NV_cooperative_matrix2 : require

@@ -34,11 +34,15 @@ struct Sums {
 #define FRAGMENT_CHUNKS (FRAGMENT_M * FRAGMENT_ROW_CHUNKS)
 #define FRAGMENT_PASSES ((FRAGMENT_CHUNKS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE)
 
-shared uvec4 tiles[BUFFERS * 2 * COLUMNS * PITCH];
-shared vec4 wide_corners[BANDS * FRAGMENT_CHUNKS * 2];
-shared uvec4 half_corners[BANDS * FRAGMENT_CHUNKS];
-#define WIDE_CORNER (gl_SubgroupID * FRAGMENT_CHUNKS * 2)
-#define HALF_CORNER (gl_SubgroupID * FRAGMENT_CHUNKS)
+// A corner holds one fragment in fp32 and one in halves. With MATRIX_OPERATIONS corners are used
+// only before and after the walk, and so overlay the tiles.
+#define CORNER_CHUNKS (FRAGMENT_CHUNKS * 3)
+#define FIRST_CORNER (MATRIX_OPERATIONS != 0 ? 0 : 2 * COLUMNS * PITCH)
+#define WIDE_CORNER (FIRST_CORNER + gl_SubgroupID * CORNER_CHUNKS)
+#define HALF_CORNER (WIDE_CORNER + FRAGMENT_CHUNKS * 2)
+shared uvec4 staging[max(2 * COLUMNS * PITCH, FIRST_CORNER + BANDS * CORNER_CHUNKS)];
+
+vec4 wide_at(uint vector) { return uintBitsToFloat(staging[WIDE_CORNER + vector]); }
 
 // The chunks of one fragment that fall to this lane.
 #define LANE_CHUNK (gl_SubgroupInvocationID + pass * SUBGROUP_SIZE)
@@ -48,7 +52,6 @@ shared uvec4 half_corners[BANDS * FRAGMENT_CHUNKS];
 
 Matrix streams[2];
 uvec4 fetched[2][PASSES];
-uint tile_base;
 
 // Vulkan leaves open which elements a lane holds, so these hold each element's own coordinates.
 FragmentC element_rows;
@@ -71,14 +74,14 @@ uint band_start() { return gl_SubgroupID * BAND_ROWS; }
 
 void spill(FragmentC fragment) {
   subgroupBarrier();
-  coopMatStore(fragment, wide_corners, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
+  coopMatStore(fragment, staging, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
   subgroupBarrier();
 }
 
 FragmentA load_half_corner() {
   FragmentA fragment;
   subgroupBarrier();
-  coopMatLoad(fragment, half_corners, HALF_CORNER, FRAGMENT_ROW_CHUNKS, ROW_MAJOR);
+  coopMatLoad(fragment, staging, HALF_CORNER, FRAGMENT_ROW_CHUNKS, ROW_MAJOR);
   subgroupBarrier();
   return fragment;
 }
@@ -102,7 +105,19 @@ void find_coordinates() {
   coopMatPerElementNV(element_columns, FragmentC(0.0), column_bits);
 }
 
-FragmentA to_left(FragmentC fragment) { return FragmentA(fragment); }
+// A driver may convert to bf16 by truncating, which would shrink every result. Adding half a unit
+// in the last place as a float rounds instead, and keeps NaN and infinity.
+float nearest_bf16(float x) {
+  const float power_of_two = uintBitsToFloat(floatBitsToUint(x) & 0xff800000u);
+  return uintBitsToFloat(floatBitsToUint(fma(power_of_two, 1.0 / 256, x)) & 0xffff0000u);
+}
+
+FragmentA to_left(FragmentC fragment) {
+#if IS_BFLOAT(IN)
+  EACH_ELEMENT(e) fragment[e] = nearest_bf16(fragment[e]);
+#endif
+  return FragmentA(fragment);
+}
 
 FragmentC combine_columns(FragmentC fragment, bool maximum) {
   FragmentC result;
@@ -116,12 +131,12 @@ FragmentC combine_columns(FragmentC fragment, bool maximum) {
 #else
 void find_coordinates() {
   EACH_LANE_CHUNK UNROLLED(part, 2) {
-    wide_corners[WIDE_CORNER + LANE_CHUNK * 2 + part] =
-        vec4(LANE_CHUNK * 8 + part * 4) + vec4(0, 1, 2, 3);
+    staging[WIDE_CORNER + LANE_CHUNK * 2 + part] =
+        floatBitsToUint(vec4(LANE_CHUNK * 8 + part * 4) + vec4(0, 1, 2, 3));
   }
   subgroupBarrier();
   FragmentC positions;
-  coopMatLoad(positions, wide_corners, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
+  coopMatLoad(positions, staging, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
   EACH_ELEMENT(e) {
     element_rows[e] = uintBitsToFloat(uint(positions[e]) / FRAGMENT_N);
     element_columns[e] = uintBitsToFloat(uint(positions[e]) % FRAGMENT_N);
@@ -131,8 +146,8 @@ void find_coordinates() {
 FragmentA to_left(FragmentC fragment) {
   spill(fragment);
   EACH_LANE_CHUNK {
-    const uint at = WIDE_CORNER + LANE_CHUNK * 2;
-    half_corners[HALF_CORNER + LANE_CHUNK] = pack_chunk(wide_corners[at], wide_corners[at + 1]);
+    const uint at = LANE_CHUNK * 2;
+    staging[HALF_CORNER + LANE_CHUNK] = pack_chunk(wide_at(at), wide_at(at + 1));
   }
   return load_half_corner();
 }
@@ -140,26 +155,25 @@ FragmentA to_left(FragmentC fragment) {
 FragmentC combine_columns(FragmentC fragment, bool maximum) {
   spill(fragment);
   for (uint row = gl_SubgroupInvocationID; row < FRAGMENT_M; row += SUBGROUP_SIZE) {
-    const uint start = WIDE_CORNER + row * (FRAGMENT_N / 4);
-    vec4 all = wide_corners[start];
+    const uint start = row * (FRAGMENT_N / 4);
+    vec4 all = wide_at(start);
     UNROLLED(v, FRAGMENT_N / 4 - 1) {
-      const vec4 next = wide_corners[start + v + 1];
+      const vec4 next = wide_at(start + v + 1);
       all = maximum ? max(all, next) : all + next;
     }
-    wide_corners[start].x =
+    const float combined =
         maximum ? max(max(all.x, all.y), max(all.z, all.w)) : (all.x + all.y) + (all.z + all.w);
+    staging[WIDE_CORNER + start].x = floatBitsToUint(combined);
   }
   subgroupBarrier();
-  EACH_ELEMENT(e) {
-    fragment[e] = wide_corners[WIDE_CORNER + floatBitsToUint(element_rows[e]) * (FRAGMENT_N / 4)].x;
-  }
+  EACH_ELEMENT(e) { fragment[e] = wide_at(floatBitsToUint(element_rows[e]) * (FRAGMENT_N / 4)).x; }
   return fragment;
 }
 #endif
 
 // Rows past the end repeat the last one, which needs no branch. They only meet weights of zero.
 uvec4 fetch(Matrix tile, uint row, uint chunk) {
-  return load_words4(element_at(tile, min(row, tile.rows - 1), chunk * 8, 2));
+  return Constant16(element_at(tile, min(row, tile.rows - 1), chunk * 8, 2)).value;
 }
 
 Held hold(Matrix tile) {
@@ -171,7 +185,7 @@ Held hold(Matrix tile) {
   }
   Held held;
   UNROLLED(i, DOWN) UNROLLED(k, DEEP) {
-    EACH_LANE_CHUNK half_corners[HALF_CORNER + LANE_CHUNK] = chunks[i][k][pass];
+    EACH_LANE_CHUNK staging[HALF_CORNER + LANE_CHUNK] = chunks[i][k][pass];
     held.at[i][k] = load_half_corner();
   }
   return held;
@@ -190,26 +204,19 @@ void fetch_tiles(uint first) {
   }
 }
 
-uint tile_at(uint slot, uint row, uint chunk) {
-  return tile_base + (slot * COLUMNS + row) * PITCH + chunk;
-}
+uint tile_at(uint slot, uint row, uint chunk) { return (slot * COLUMNS + row) * PITCH + chunk; }
 
 void open_streams(Matrix a, Matrix b, uint first) {
   streams = Matrix[2](a, b);
-  tile_base = 0;
   if (PREFETCH != 0) fetch_tiles(min(first, a.rows - 1));
   find_coordinates();
 }
 
 void step_to(uint first, bool more) {
   if (PREFETCH == 0) fetch_tiles(first);
-#if BUFFERS == 1
   barrier();
-#else
-  tile_base = 2 * COLUMNS * PITCH - tile_base;
-#endif
   UNROLLED(slot, 2) EACH_TILE_CHUNK {
-    tiles[tile_at(slot, TILE_CHUNK / ROW_CHUNKS, TILE_CHUNK % ROW_CHUNKS)] = fetched[slot][pass];
+    staging[tile_at(slot, TILE_CHUNK / ROW_CHUNKS, TILE_CHUNK % ROW_CHUNKS)] = fetched[slot][pass];
   }
   barrier();
   if (PREFETCH != 0 && more) fetch_tiles(first + COLUMNS);
@@ -220,7 +227,7 @@ Scores correlate(Held held, uint slot) {
   UNROLLED(i, DOWN) UNROLLED(j, ACROSS) scores.at[i][j] = FragmentC(0.0);
   UNROLLED(k, DEEP) UNROLLED(j, ACROSS) {
     FragmentB other;
-    coopMatLoad(other, tiles, tile_at(slot, j * FRAGMENT_N, k * FRAGMENT_ROW_CHUNKS), PITCH,
+    coopMatLoad(other, staging, tile_at(slot, j * FRAGMENT_N, k * FRAGMENT_ROW_CHUNKS), PITCH,
                 COLUMN_MAJOR);
     UNROLLED(i, DOWN) scores.at[i][j] = coopMatMulAdd(held.at[i][k], other, scores.at[i][j]);
   }
@@ -233,8 +240,9 @@ void accumulate(inout Sums sums, Scores weights, uint slot, uint column) {
     UNROLLED(i, DOWN) rounded[i] = to_left(weights.at[i][k]);
     UNROLLED(j, WIDE) {
       FragmentB other;
-      coopMatLoad(other, tiles, tile_at(slot, k * FRAGMENT_N, column / 8 + j * FRAGMENT_ROW_CHUNKS),
-                  PITCH, ROW_MAJOR);
+      coopMatLoad(other, staging,
+                  tile_at(slot, k * FRAGMENT_N, column / 8 + j * FRAGMENT_ROW_CHUNKS), PITCH,
+                  ROW_MAJOR);
       UNROLLED(i, DOWN) sums.at[i][j] = coopMatMulAdd(rounded[i], other, sums.at[i][j]);
     }
   }
@@ -251,14 +259,15 @@ void scale_rows(inout Sums sums, Rows factors) {
 }
 
 void store_sums(Sums sums, Matrix tile, uint column, float factor) {
+  barrier();
   UNROLLED(i, DOWN) UNROLLED(j, WIDE) {
     spill(sums.at[i][j]);
     EACH_LANE_CHUNK {
       const uint row = band_start() + i * FRAGMENT_M + LANE_CHUNK / FRAGMENT_ROW_CHUNKS;
       const uint within = j * FRAGMENT_N + LANE_CHUNK % FRAGMENT_ROW_CHUNKS * 8;
       const Address target = element_at(tile, row, column + within, SIZE(OUT));
-      const vec4 low = wide_corners[WIDE_CORNER + LANE_CHUNK * 2] * factor;
-      const vec4 high = wide_corners[WIDE_CORNER + LANE_CHUNK * 2 + 1] * factor;
+      const vec4 low = wide_at(LANE_CHUNK * 2) * factor;
+      const vec4 high = wide_at(LANE_CHUNK * 2 + 1) * factor;
       if (row < tile.rows) {
 #if SIZE(OUT) == 2
         store_words4(target, pack_chunk(low, high));

@@ -68,7 +68,12 @@ void step_to(uint first, bool more) { stream_row = first; }
 // Rows past the end repeat the last one, which needs no branch. They only meet weights of zero.
 vec4 fetch(Matrix tile, uint count, uint row, uint column) {
   const Address start = element_at(tile, min(row, min(count, tile.rows) - 1), 0, SIZE(IN));
-  return LOAD4(IN, start, column);
+#if SIZE(IN) == 4
+  return uintBitsToFloat(Constant16(ADVANCE(IN, start, column)).value);
+#else
+  const uvec2 words = Constant8(ADVANCE(IN, start, column)).value;
+  return vec4(PASTE(unpack2_, IN)(words.x), PASTE(unpack2_, IN)(words.y));
+#endif
 }
 
 Scores correlate(Held held, uint slot) {

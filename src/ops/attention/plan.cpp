@@ -24,7 +24,8 @@ void size_plain(AttentionPlan& plan, bool software) {
   if (software) {
     set(32, plan.head <= 64 ? 16 : 8, 16, 4, 16);  // compile time grows with a thread's share
   } else if (plan.head <= 48) {
-    set(64, 64, 32, 4, plan.head);
+    set(128, 64, 32, 4, plan.head);
+    plan.unroll = 4;
   } else if (plan.head <= 96) {
     set(128, 64, 64, 8, 32);
   } else {
@@ -34,29 +35,29 @@ void size_plain(AttentionPlan& plan, bool software) {
 
 // What the arrays of fragments.glsl take.
 int64_t fragment_shared_bytes(const AttentionPlan& plan, int64_t bands) {
-  const int64_t tiles = plan.buffers * 2 * plan.columns * (plan.head + 8) * 2;
-  return tiles + (bands * plan.fragment.m * plan.fragment.n * 6);
+  const int64_t tiles = 2 * plan.columns * (plan.head + 8) * 2;
+  const int64_t corners = bands * plan.fragment.m * plan.fragment.n * 6;
+  return plan.matrix_operations ? std::max(tiles, corners) : tiles + corners;
 }
 
 void size_fragments(AttentionPlan& plan, const gpu::Capabilities& capabilities, bool software) {
   const int64_t bands = software ? 2 : 4;
-  const bool forward = plan.pass == AttentionPass::Forward;
+  const bool by_key = plan.pass == AttentionPass::KeyGradient;
   plan.fragment = *capabilities.matrix_shape(plan.dtype);
   plan.matrix_operations = plan.dtype == DType::BF16 ? capabilities.workgroup_matrices_bf16
                                                      : capabilities.workgroup_matrices;
   plan.threads = bands * capabilities.subgroup_size;
-  plan.rows = software ? bands * plan.fragment.m : bands * (forward && plan.head <= 64 ? 32 : 16);
-  plan.columns = software ? 16 : (plan.head <= 64 ? 64 : 32);
+  plan.rows = bands * (software ? plan.fragment.m : 16);
+  plan.columns = software ? 16 : (by_key && plan.head <= 64 ? 64 : 32);
   if (plan.head > 128) {
-    plan.slice = plan.pass == AttentionPass::KeyGradient ? 64 : plan.head / 2;
-    plan.prefetch = forward;
+    // Registers are short. Slices repeat the scores, but also give a few heads more workgroups.
+    plan.slice = by_key ? 64 : plan.head / 2;
+    plan.prefetch = plan.pass == AttentionPass::Forward;
   }
   while (fragment_shared_bytes(plan, bands) > capabilities.max_shared_bytes) plan.columns /= 2;
 }
 
 void apply_tuning(AttentionPlan& plan) {
-  const int64_t only = tuned("attention.pass", -1);
-  if (only >= 0 && only != static_cast<int64_t>(plan.pass)) return;
   plan.threads = tuned("attention.threads", plan.threads);
   plan.rows = tuned("attention.rows", plan.rows);
   plan.columns = tuned("attention.columns", plan.columns);
@@ -64,9 +65,6 @@ void apply_tuning(AttentionPlan& plan) {
   plan.lanes = tuned("attention.lanes", plan.lanes);
   plan.panel = tuned("attention.panel", plan.panel);
   plan.unroll = tuned("attention.unroll", plan.unroll);
-  plan.buffers = tuned("attention.buffers", plan.buffers);
-  plan.prefetch = tuned("attention.prefetch", plan.prefetch) != 0;
-  plan.matrix_operations = tuned("attention.matrix_operations", plan.matrix_operations) != 0;
 }
 
 }  // namespace
@@ -77,7 +75,7 @@ codegen::Variant AttentionPlan::variant() const {
                            threads);
   variant.dtype("IN", dtype)
       .define("BY_KEY", pass == AttentionPass::KeyGradient)
-      .define("PRODUCT", static_cast<int64_t>(product))
+      .define("MATRIX_CORES", product == AttentionProduct::Fragments)
       .define("HEAD", head)
       .define("ROWS", rows)
       .define("COLUMNS", columns)
@@ -89,8 +87,7 @@ codegen::Variant AttentionPlan::variant() const {
       .define("FRAGMENT_N", fragment.n)
       .define("FRAGMENT_K", fragment.k)
       .define("MATRIX_OPERATIONS", matrix_operations)
-      .define("PREFETCH", prefetch)
-      .define("BUFFERS", buffers);
+      .define("PREFETCH", prefetch);
 }
 
 int64_t padded_head_size(int64_t size) {
@@ -111,7 +108,7 @@ AttentionProduct attention_product(DType dtype, const gpu::Capabilities& capabil
       !fits(shape->n)) {
     return AttentionProduct::Plain;
   }
-  return static_cast<AttentionProduct>(tuned("attention.product", 1));
+  return AttentionProduct::Fragments;
 }
 
 AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,

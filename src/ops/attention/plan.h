@@ -9,7 +9,7 @@
 namespace keel::ops {
 
 enum class AttentionPass : uint8_t { Forward, QueryGradient, KeyGradient };
-enum class AttentionProduct : uint8_t { Plain, Fragments, Workgroup };
+enum class AttentionProduct : uint8_t { Plain, Fragments };
 
 // Every tile's rows and columns divide this.
 inline constexpr int64_t kLargestAttentionTile = 128;
@@ -33,7 +33,6 @@ struct AttentionPlan {
   gpu::MatrixShape fragment;
   bool matrix_operations = false;
   bool prefetch = true;
-  int64_t buffers = 1;
 
   codegen::Variant variant() const;
 };

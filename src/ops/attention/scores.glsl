@@ -15,12 +15,10 @@
 //   EACH_ROW(rows, f, rows), which replace each x with f(row, column, x) or f(row, column, x,
 //   other) band_start(), BAND_ROWS            the rows whose threads must take the same branches
 
-#if PRODUCT == 0
-#include "ops/attention/plain.glsl"
-#elif PRODUCT == 1
+#if MATRIX_CORES
 #include "ops/attention/fragments.glsl"
 #else
-#include "ops/attention/workgroup.glsl"
+#include "ops/attention/plain.glsl"
 #endif
 
 #define problem args.common_part
@@ -78,9 +76,10 @@ uint walk_end() {
   return problem.causal != 0 ? min(problem.keys, first_row + ROWS) : problem.keys;
 }
 
-// A software driver takes a subgroup's barrier for the workgroup's, so there no band may skip one.
+// Only a tile that is taller than wide has hidden bands on its walk. A software driver takes a
+// subgroup's barrier for the workgroup's, so there no band may skip one.
 bool band_is_hidden() {
-  return IS_SOFTWARE == 0 && problem.causal != 0 &&
+  return IS_SOFTWARE == 0 && ROWS > COLUMNS && problem.causal != 0 &&
          KEY_AT(band_start(), 0) > QUERY_AT(band_start() + BAND_ROWS - 1, COLUMNS - 1);
 }
 
@@ -99,7 +98,13 @@ float scale_and_mask(const uint row, const uint column, const float score) {
   const uint query = min(QUERY_AT(row, column), problem.queries - 1);
   const uint key = min(KEY_AT(row, column), problem.keys - 1);
   const uint64_t start = offset_of(problem.mask, batch, head) + uint64_t(query) * problem.mask.row;
-  const float bias = LOAD(MASK, ADVANCE(MASK, problem.mask.data, start), key * problem.mask.column);
+  const Address at =
+      ADVANCE(MASK, ADVANCE(MASK, problem.mask.data, start), key * problem.mask.column);
+#if SIZE(MASK) == 4
+  const float bias = decode_f32(Constant4(at).value);
+#else
+  const float bias = PASTE(decode_, MASK)(uint(Constant2(at).value));
+#endif
   return fma(score, problem.scale, bias);
 #else
   return score * problem.scale;
@@ -113,16 +118,15 @@ void to_logits(inout Scores scores) {
 #if !LATE_SCALE
   EACH(scores, scale_and_mask);
 #endif
-  if (!band_is_visible()) {
-    EACH(scores, hide);
-  }
+  [[dont_flatten]] if (!band_is_visible()) { EACH(scores, hide); }
 }
 
 // Philox has drawn a key for each query. A hash of that and the position decides on a weight, at
 // the same small cost whichever thread holds it.
 float drop(const uint row, const uint column, const float weight) {
   const uint query = min(QUERY_AT(row, column), problem.queries - 1);
-  uint bits = uint(load_i32(ADVANCE(i32, problem.dropout_keys, flat_query(0)), query));
+  uint bits =
+      Constant4(ADVANCE(i32, ADVANCE(i32, problem.dropout_keys, flat_query(0)), query)).value;
   bits += KEY_AT(row, column) * 0x9e3779b9u;
   bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
   bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
