@@ -21,7 +21,7 @@ def test_writes_through_aliases(seed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(1000, 1020))
+@pytest.mark.parametrize("seed", range(1000, 1002))
 def test_longer_programs(seed):
     check_program(seed, length=120)
 

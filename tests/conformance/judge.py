@@ -4,7 +4,7 @@ import contextlib
 import re
 import time
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -86,6 +86,21 @@ def _run_trial(task, trial):
     return torch.keel.stats()["cpu_fallbacks"] - before
 
 
+def _run_with_second_chance(task, trial):
+    try:
+        return _run_trial(task, trial)
+    except (WrongResultError, RuntimeError) as first:
+        if trial.second_chance is None:
+            raise
+        try:
+            trial.second_chance(Placement("cpu"))
+        except Exception as error:
+            if str(error) == str(first):  # the CPU refuses the call in the same words
+                return None
+            raise first from None
+    return _run_trial(task, replace(trial, run=trial.second_chance))
+
+
 def _record_failure(outcome, trial, error):
     status = "wrong" if isinstance(error, WrongResultError) else "raises"
     if outcome.status not in (status, "wrong"):
@@ -107,7 +122,7 @@ def judge(task, most_samples=None):
         outcome.platform = f"torch {torch.__version__} on {torch.keel.get_device_name()}"
         for trial in trials_of(task, most_samples):
             try:
-                fallbacks = _run_trial(task, trial)
+                fallbacks = _run_with_second_chance(task, trial)
             except Exception as error:
                 _record_failure(outcome, trial, error)
                 fallbacks = 0

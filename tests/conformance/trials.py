@@ -14,7 +14,7 @@ from conformance.catalog import MODULES, OPERATORS
 from conformance.placement import Placement, map_arguments, tensors_in, with_gaps
 
 # Which of several equal elements these pick is not specified.
-_PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode"}
+_PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", "argsort", "msort"}
 # The CPU's kernel misreads concatenated targets that have a stride.
 _NEEDS_DENSE_INTEGERS = {"nn.functional.ctc_loss", "nn.CTCLoss"}
 
@@ -24,6 +24,8 @@ class Trial:
     label: str
     run: Callable[[Placement], object]
     raises: bool = False
+    # Tried if `run` fails, where more than one result is right.
+    second_chance: Callable[[Placement], object] | None = None
 
 
 def _gradients(result, arguments, device):
@@ -64,39 +66,21 @@ def _place(op, call, place):
     return place(args), place.keywords(kwargs)
 
 
-def _settle_ties(op, args, kwargs, result):
-    """Replace indices by the values that they select."""
-    if op.name not in _PICKS_AMONG_TIES or not isinstance(result, tuple) or args[0].numel() == 0:
-        return result
-    position = 2 if op.name in ("topk", "kthvalue") else 1
-    dim = args[position] if len(args) > position else kwargs.get("dim", -1)
-    source, values, indices = (t.detach().cpu() for t in (args[0], *result))
-    kept = indices if indices.dim() == source.dim() else indices.unsqueeze(dim)
-    chosen = source.gather(dim, kept).view(values.shape)
-    if op.name == "topk" and len(args) > 4 and not args[4]:  # unsorted
-        values, chosen = values.sort(dim).values, chosen.sort(dim).values
-    return values.to(args[0].device), chosen.to(args[0].device)
-
-
 def _forward(op, call, place):
     args, kwargs = _place(op, _detached(call), place)
-    return _settle_ties(op, args, kwargs, op(*args, **kwargs))
+    return op(*args, **kwargs)
 
 
 def _with_arguments(op, call, place):
     """Also returns the arguments, which the operator may or may not be meant to change."""
     args, kwargs = _place(op, _detached(call), place)
-    result = _settle_ties(op, args, kwargs, op(*args, **kwargs))
+    result = op(*args, **kwargs)
     return result, [t.to(place.device) for t in tensors_in((args, kwargs))]
 
 
 def _backward(op, call, select, place):
     args, kwargs = _place(op, call, place)
-    result = op(*args, **kwargs)
-    if op.name in _PICKS_AMONG_TIES:  # ties move the gradient, but keep its sum
-        values = result[0] if isinstance(result, tuple) else result
-        return [gradient.sum() for gradient in _gradients(values.square(), args, place.device)]
-    return _gradients(select(result), (args, kwargs), place.device)
+    return _gradients(select(op(*args, **kwargs)), (args, kwargs), place.device)
 
 
 def _whole(tensor):
@@ -111,24 +95,55 @@ def _in_place(op, call, place):
     return result is args[0], args[0], _whole(args[0])
 
 
-def _into_out(op, call, place):
+def _write_out(op, call, place, via_dense):
     with torch.random.fork_rng(devices=[], device_type="cpu"):
-        args, kwargs = _place(op, _detached(call), Placement("cpu"))
-        shapes = op(*args, **kwargs)
+        shapes = _forward(op, call, Placement("cpu"))
     shapes = tuple(shapes) if isinstance(shapes, (tuple, list)) else shapes
-    dense = tree_map_only(torch.Tensor, torch.ones_like, shapes)
+    dense = tree_map_only(torch.Tensor, lambda t: torch.ones(t.shape, dtype=t.dtype), shapes)
     out = place(_gapped(dense))
+    written = place(dense) if via_dense else out
     args, kwargs = _place(op, _detached(call), place)
-    if place.device == "cpu":  # some of its kernels take any `out` to be dense, and write past it
-        dense = place(dense)
-        op(*args, **kwargs, out=dense)
-        for target, values in zip(tensors_in(out), tensors_in(dense), strict=True):
+    op(*args, **kwargs, out=written)
+    if via_dense:
+        for target, values in zip(tensors_in(out), tensors_in(written), strict=True):
             target.copy_(values)
-    else:
-        op(*args, **kwargs, out=out)
-    if op.name in _PICKS_AMONG_TIES:
-        return _settle_ties(op, args, kwargs, out)
+    return out
+
+
+def _into_out(op, call, place, trust_cpu=False):
+    """Some CPU kernels take any `out` to be dense, and write past it, so they get one that is.
+    But some composite operators, such as matmul, mishandle a strided `out` on every device."""
+    out = _write_out(op, call, place, via_dense=place.device == "cpu" and not trust_cpu)
     return [_whole(t) if t.numel() else t for t in tensors_in(out)]
+
+
+def _selected_values(op, call, run, place):
+    """The results of `run`, with indices replaced by the values that they select."""
+    args, kwargs = call
+    position = 2 if op.name in ("topk", "kthvalue") else 1
+    dim = args[position] if len(args) > position else kwargs.get("dim", -1)
+    source = Placement("cpu", place.exact)(args[0].detach())
+    *values, indices = (t.cpu() for t in tensors_in(run(place))[: 1 if op.name == "argsort" else 2])
+    kept = indices if indices.dim() == source.dim() else indices.unsqueeze(dim)
+    values.append(source.gather(dim, kept).view(indices.shape))
+    if op.name == "topk" and len(args) > 4 and not args[4]:  # unsorted
+        values = [each.sort(dim).values for each in values]
+    repeats = kept.sort(dim).values.diff(dim=dim).eq(0).any()
+    return [each.to(place.device) for each in (*values, repeats)]
+
+
+def _sorted_gradients(run, place):
+    return [gradient.cpu().flatten().sort().values.to(place.device) for gradient in run(place)]
+
+
+def _second_chance(op, call, form, run):
+    if op.name not in _PICKS_AMONG_TIES or call[1].get("stable"):
+        return partial(run, trust_cpu=True) if form == "out=" else None
+    if "backward" in form:
+        return partial(_sorted_gradients, run)
+    if form == "out=":
+        run = partial(_write_out, op, call, via_dense=False)
+    return partial(_selected_values, op, call, run)
 
 
 def _choose(samples, most):
@@ -167,7 +182,8 @@ def _operator_trials(op, dtype, most):
         if op.supports_out and "out" not in sample.kwargs:
             forms["out="] = partial(_into_out, op, call)
         for form, run in forms.items():
-            yield Trial(f"sample {number} {form} {_summary(call)}", run)
+            label = f"sample {number} {form} {_summary(call)}"
+            yield Trial(label, run, second_chance=_second_chance(op, call, form, run))
     if dtype == torch.float32 and op.error_inputs_func is not None:
         for number, error in enumerate(op.error_inputs("cpu")):
             call = _call_of(error.sample_input)
