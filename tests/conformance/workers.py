@@ -20,7 +20,8 @@ def _serve(pipe, run, most_samples):
     faulthandler.enable()
     torch.set_num_threads(1)
     importlib.import_module("torch_keel")
-    while (task := pipe.recv()) is not None:
+    orphaned = multiprocessing.parent_process().sentinel
+    while orphaned not in wait([pipe, orphaned]) and (task := pipe.recv()) is not None:
         pipe.send(run(task, most_samples))
 
 

@@ -17,7 +17,7 @@ constexpr codegen::Formula kLeak{.name = "rrelu", .arity = 2, .real = "a * b"};
 
 // A pointwise entry of its own, which the runtime can fuse with its neighbours.
 Tensor apply_mask(const Tensor& values, const Tensor& mask, double scale) {
-  check_continuous(values, "dropout");
+  if (!values.is_floating_point()) return values.mul(mask).mul(scale);
   Tensor result = at::empty_like(values);
   const View target = view_of(result);
   stream_of(values).map(kDrop, target.dtype, target,
@@ -30,6 +30,7 @@ std::tuple<Tensor, Tensor> dropout(const Tensor& input, double p, std::optional<
   if (!train.value_or(true) || input.numel() == 0) {
     return {input.clone(), at::ones_like(input, flags)};
   }
+  check_continuous(input, "dropout");
   const Tensor mask = at::empty_like(input, flags).bernoulli_(1 - p);
   return {apply_mask(input, mask, p == 1 ? 0 : 1 / (1 - p)), mask};
 }
