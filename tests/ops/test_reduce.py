@@ -108,6 +108,11 @@ def test_prod_and_nansum():
     check(torch.trace, torch.randn(4, 6, requires_grad=True))
 
 
+def test_hash():
+    check(torch.hash_tensor, torch.randn(4, 37), 1)
+    check(torch.hash_tensor, torch.randint(-100, 100, (4, 37), dtype=torch.int32), 1)
+
+
 SPECIAL = torch.tensor(
     [
         [1, NAN, 9, NAN, 0],

@@ -7,6 +7,7 @@
 #include <ATen/ops/any_meta.h>
 #include <ATen/ops/argmax_meta.h>
 #include <ATen/ops/argmin_meta.h>
+#include <ATen/ops/hash_tensor_meta.h>
 #include <ATen/ops/max_meta.h>
 #include <ATen/ops/mean_meta.h>
 #include <ATen/ops/min_meta.h>
@@ -73,6 +74,14 @@ Tensor& nansum_out(const Tensor& self, at::OptionalIntArrayRef dims, bool keepdi
                    OptionalType dtype, Tensor& out) {
   copy_to_out(nansum(self, dims, keepdim, dtype.value_or(out.scalar_type())), out);
   return out;
+}
+
+// The XOR of the elements' bits, once they are widened to float64 or int64.
+void hash(const Tensor& self, at::IntArrayRef dims, bool keepdim, int64_t mode,
+          const Tensor& result) {
+  TORCH_CHECK(mode == 0, "Unknown hash_tensor mode: ", mode);
+  const Tensor bits = self.is_floating_point() ? self.to(at::kDouble).view(at::kLong) : self;
+  ReducedDims(self, dims, keepdim).reduce(Reduction::Xor, bits, result);
 }
 
 Tensor trace(const Tensor& self) {
@@ -154,6 +163,8 @@ void add_totals(torch::Library& library) {
   add_operator(library, "prod", prod);
   add_operator(library, "nansum", nansum);
   add_operator(library, "nansum.out", nansum_out);
+  add_structured<at::meta::structured_hash_tensor>(
+      library, {.functional = "hash_tensor", .out = "hash_tensor.out"}, hash, {.any_dtype = true});
   add_operator(library, "trace", trace);
 }
 

@@ -27,6 +27,7 @@ struct Recipe {
 };
 
 constexpr const char* kExtreme = "ops/reduce/extreme.comp";
+constexpr const char* kFold = "ops/reduce/fold.comp";
 constexpr const char* kCount = "ops/reduce/count.comp";
 constexpr const char* kVariance = "ops/reduce/variance.comp";
 constexpr const char* kExponentials = "ops/reduce/exponentials.comp";
@@ -50,7 +51,9 @@ Recipe recipe_for(Reduction kind, DType dtype, int64_t count, const ReduceOption
     case Reduction::NanSum:
       return is_real(dtype) ? Recipe{.term = "unless_nan"} : Recipe{};
     case Reduction::Product:
-      return {.shader = "ops/reduce/product.comp"};
+      return {.shader = kFold, .term = "product"};
+    case Reduction::Xor:
+      return {.shader = kFold, .term = "xor"};
     case Reduction::Max:
       return {.shader = kExtreme};
     case Reduction::Min:

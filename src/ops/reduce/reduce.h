@@ -23,6 +23,8 @@ enum class Reduction : uint8_t {
   Any,
   All,
   CountNonzero,
+  // For integers.
+  Xor,
   // The rest are for real inputs.
   Mean,
   Norm,  // of `order`
