@@ -156,6 +156,7 @@ at::DimVector product_shape(const Tensor& mat1, const Tensor& mat2, int64_t rank
 
 // PyTorch's own would copy `self` into the result, which the kernel does not need.
 struct BaddbmmMeta : at::meta::structured_baddbmm {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): meta() is found by its name
   void meta(const Tensor& self, const Tensor& batch1, const Tensor& batch2, const Scalar& /*beta*/,
             const Scalar& alpha) {
     structured_baddbmm::meta(self, batch1, batch2, 0, alpha);

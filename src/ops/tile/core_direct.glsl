@@ -23,7 +23,7 @@ void multiply_tile(TileGrid grid, uint group) {
     // The test comes last, because lavapipe runs what follows a break once more.
     if (remaining != 0) {
       [[dont_unroll]] do {
-        fetch_next(0);
+        fetch_next();
         multiply_step();
       } while (--remaining != 0);
     }

@@ -48,9 +48,8 @@ void load_slice(uint slot, uint stage, uint k) {
     slices_b[slot][j] = tiles[b + j * THREADS_N];
 }
 
-// Multiplies the first (0) or second (1) half of a slice's rows.
-void multiply_half(uint slot, uint which) {
-  [[unroll]] for (uint i = which * PART_M / 2; i < (which + 1) * PART_M / 2; ++i) {
+void multiply_slice(uint slot) {
+  [[unroll]] for (uint i = 0; i < PART_M; ++i) {
     [[unroll]] for (uint j = 0; j < PART_N / 4; ++j) {
       sums[i][j] = fma(vec4(slices_a[slot][i / 4][i % 4]), slices_b[slot][j], sums[i][j]);
     }

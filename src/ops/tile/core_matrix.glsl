@@ -60,12 +60,23 @@ void load_slice(uint slot, uint stage, uint slice) {
   }
 }
 
-// Multiplies the first (0) or second (1) half of a slice's rows.
-void multiply_half(uint slot, uint which) {
-  [[unroll]] for (uint i = which * FRAGMENTS_M / 2; i < (which + 1) * FRAGMENTS_M / 2; ++i) {
+void multiply_slice(uint slot) {
+  [[unroll]] for (uint i = 0; i < FRAGMENTS_M; ++i) {
     [[unroll]] for (uint j = 0; j < FRAGMENTS_N; ++j) {
       sums[i][j] = coopMatMulAdd(slices_a[slot][i], slices_b[slot][j], sums[i][j]);
     }
+  }
+}
+
+void store_strip(TileGrid grid, uint strip, uint first_row) {
+  const uint RUN = PART_N / 4;
+  [[unroll]] for (uint first = 0; first < FRAGMENT_M * RUN; first += SUBGROUP_SIZE) {
+    const uint row = (first + gl_SubgroupInvocationID) / RUN;
+    const uint column = (first + gl_SubgroupInvocationID) % RUN;
+    const uint m = first_row + row;
+    const uint n = tile.n + part_column() + column * 4;
+    const vec4 values = uintBitsToFloat(tiles[strip + row * STRIP_PITCH + column]);
+    if (m < grid.m && n < grid.n) store_result(m, n, values);
   }
 }
 
@@ -75,51 +86,33 @@ void share_in_subgroup() {
                  gl_SemanticsAcquireRelease);
 }
 
-void store_quad(TileGrid grid, uint strip, uint quad, bool inside) {
-  const uint row = quad / (PART_N / 4);
-  const uint column = quad % (PART_N / 4);
-  const uint m = tile.m + part_row() + strip * FRAGMENT_M + row;
-  const uint n = tile.n + part_column() + column * 4;
-  const uvec4 bits = tiles[gl_SubgroupID * STRIP_SIZE + row * STRIP_PITCH + column];
-  if (inside || (m < grid.m && n < grid.n)) store_result(m, n, uintBitsToFloat(bits));
-}
-
-void stage_strip(uint strip) {
-  [[unroll]] for (uint j = 0; j < FRAGMENTS_N; ++j) {
-    coopMatStore(sums[strip][j], tiles, gl_SubgroupID * STRIP_SIZE + j * FRAGMENT_N / 4,
-                 STRIP_PITCH, ROW_MAJOR);
+// `sums` stays in registers only if every index into it is a constant before functions are inlined.
+// A driver may leave a loop over the strips rolled, which makes the whole product 9 times slower.
+#define STORE_STRIP(index)                                                                 \
+  if (index < FRAGMENTS_M) {                                                               \
+    const uint i = index % FRAGMENTS_M;                                                    \
+    [[unroll]] for (uint j = 0; j < FRAGMENTS_N; ++j) {                                    \
+      coopMatStore(sums[i][j], tiles, strip + j * FRAGMENT_N / 4, STRIP_PITCH, ROW_MAJOR); \
+    }                                                                                      \
+    share_in_subgroup();                                                                   \
+    store_strip(grid, strip, tile.m + part_row() + i * FRAGMENT_M);                        \
+    share_in_subgroup();                                                                   \
   }
-}
 
-void store_strip(TileGrid grid, uint strip) {
-  const uint QUADS = FRAGMENT_M * PART_N / 4;
-  share_in_subgroup();
-  // Without branches between them, the reads of shared memory overlap.
-  if (IS_SOFTWARE == 0 && grid.m - tile.m >= TILE_M && grid.n - tile.n >= TILE_N) {
-    [[unroll]] for (uint first = 0; first < QUADS; first += SUBGROUP_SIZE) {
-      store_quad(grid, strip, first + gl_SubgroupInvocationID, true);
-    }
-  } else {
-    [[dont_unroll]] for (uint quad = gl_SubgroupInvocationID; quad < QUADS; quad += SUBGROUP_SIZE) {
-      store_quad(grid, strip, quad, false);
-    }
-  }
-  share_in_subgroup();
-}
-
-// `sums` stays in registers only while every index into it is a constant, and a driver may decline
-// to unroll a loop as large as this one.
 void store_sums(TileGrid grid) {
+  const uint strip = gl_SubgroupID * STRIP_SIZE;
   barrier();
-#if XP & 16
-  [[dont_unroll]] for (uint strip = 0; strip < FRAGMENTS_M; ++strip) {
-    [[unroll]] for (uint i = 0; i < FRAGMENTS_M; ++i) {
-      if (i == strip) stage_strip(i);
-    }
-    store_strip(grid, strip);
-  }
-#else
-#define STRIP(i) if (i < FRAGMENTS_M) { stage_strip(i % FRAGMENTS_M); store_strip(grid, i); }
-  STRIP(0) STRIP(1) STRIP(2) STRIP(3) STRIP(4) STRIP(5) STRIP(6) STRIP(7)
+  STORE_STRIP(0);
+  STORE_STRIP(1);
+  STORE_STRIP(2);
+  STORE_STRIP(3);
+#if PART_M / FRAGMENT_M > 4
+  STORE_STRIP(4);
+  STORE_STRIP(5);
+  STORE_STRIP(6);
+  STORE_STRIP(7);
+#endif
+#if PART_M / FRAGMENT_M > 8
+#error "a subgroup's part may be at most 8 fragments tall"
 #endif
 }

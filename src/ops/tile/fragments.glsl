@@ -8,7 +8,6 @@
 
 #if IS_BFLOAT(IN)
 #extension GL_EXT_bfloat16 : require
-#extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
 #define Half bfloat16_t
 #else
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require

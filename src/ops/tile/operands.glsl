@@ -42,8 +42,8 @@ uint fetch_first(TileGrid grid, uint first_column) {
   return others;
 }
 
-void fetch_next(uint set) {
-  fetch_and_advance_a(set);
-  fetch_and_advance_b(set);
+void fetch_next() {
+  fetch_and_advance_a();
+  fetch_and_advance_b();
   tile.k += TILE_K;
 }

@@ -26,13 +26,6 @@ void store_output(Output o, uvec3 at, uint count, vec4 sums) {
 #if HAS_ADDEND
   values = fma(vec4(o.beta), LOAD4(OUT, o.addend, addend), values);
 #endif
-#if defined(XP) && defined(Half)
-#if (XP & 8) != 0 && IS_BFLOAT(OUT)
-  const uvec4 bits = uvec4(bfloat16BitsToUintEXT(bf16vec4(values)));
-  store_words2(ADVANCE(OUT, o.target, target), bits.xz | bits.yw << 16);
-  return;
-#endif
-#endif
   STORE4(OUT, o.target, target, values);
 #else
   [[dont_unroll]] for (uint i = 0; i < min(count, 4); ++i) {

@@ -8,7 +8,7 @@ const uint OF(TOTAL) = LINES * TILE_K / WIDTH;
 const uint OF(COUNT) = (OF(TOTAL) + LOADERS - 1) / LOADERS;
 
 Cursor OF(cursors)[OF(COUNT)];
-Piece OF(pieces)[DEPTH][OF(COUNT)];
+Piece OF(pieces)[OF(COUNT)];
 
 bool OF(owns)(uint i) { return (i + 1) * LOADERS <= OF(TOTAL) || i * LOADERS + LOADER < OF(TOTAL); }
 
@@ -43,18 +43,18 @@ void OF(fetch_partial)(uint first_line, uint lines) {
     // lavapipe may load from an address that all lanes share even in a branch that none takes.
     const uint k = tile.k + (inside ? at.y : 0);
     const Piece piece = OF(fetch)(OF(open_clamped)(first_line + at.x, lines, k));
-    OF(pieces)[0][i] = inside ? piece : ZERO_PIECE;
+    OF(pieces)[i] = inside ? piece : ZERO_PIECE;
 #else
     const Cursor cursor = OF(open_clamped)(first_line + at.x, lines, tile.k + at.y);
-    OF(pieces)[0][i] = ZERO_PIECE;
-    if (inside) OF(pieces)[0][i] = OF(fetch)(cursor);
+    OF(pieces)[i] = ZERO_PIECE;
+    if (inside) OF(pieces)[i] = OF(fetch)(cursor);
 #endif
   }
 }
 
-void OF(fetch_and_advance)(uint set) {
+void OF(fetch_and_advance)() {
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
-    if (OF(owns)(i)) OF(pieces)[set][i] = OF(fetch)(OF(cursors)[i]);
+    if (OF(owns)(i)) OF(pieces)[i] = OF(fetch)(OF(cursors)[i]);
     OF(advance)(OF(cursors)[i]);
   }
 }
@@ -62,13 +62,13 @@ void OF(fetch_and_advance)(uint set) {
 #if CORE == CORE_DIRECT
 float OF(value)(uint line, uint k) {
   const uvec2 at = ALONG_K ? uvec2(line, k) : uvec2(k, line);
-  return element_of(OF(pieces)[0][at.x * OF(RUN) + at.y / WIDTH], at.y % WIDTH);
+  return element_of(OF(pieces)[at.x * OF(RUN) + at.y / WIDTH], at.y % WIDTH);
 }
 #else
 // The shared tile starts at `base`.
-void OF(stash)(uint set, uint base) {
+void OF(stash)(uint base) {
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
-    if (OF(owns)(i)) stash_piece(base, LINES, ALONG_K, WIDTH, OF(place)(i), OF(pieces)[set][i]);
+    if (OF(owns)(i)) stash_piece(base, LINES, ALONG_K, WIDTH, OF(place)(i), OF(pieces)[i]);
   }
 }
 #endif

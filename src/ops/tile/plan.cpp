@@ -12,25 +12,27 @@ namespace {
 
 using Candidate = TileCandidate;
 
+// Efficiencies are from an H200, where the tiles on one unit seem to share 64 KiB of shared memory.
 constexpr auto kFmaCandidates = std::to_array<Candidate>({
     {{128, 128, 8, 8, 8, 2}, 1.0, 2},
     {{128, 96, 8, 8, 12, 2}, 0.97, 3},
     {{128, 64, 8, 8, 8, 2}, 0.9, 4},
     {{64, 128, 8, 8, 8, 2}, 0.9, 4},
-    {{64, 64, 16, 8, 4, 2}, 0.75, 5},
+    {{64, 64, 16, 8, 4, 2}, 0.75, 3},
     {{32, 256, 8, 8, 8, 2}, 0.8, 3},
-    {{32, 128, 16, 4, 8, 2}, 0.7, 4},
-    {{32, 32, 32, 4, 4, 1}, 0.45, 8},
+    {{32, 128, 16, 4, 8, 2}, 0.7, 2},
+    {{32, 32, 32, 4, 4, 1}, 0.45, 6},
 });
 
 constexpr auto kMatrixCandidates = std::to_array<Candidate>({
     {{128, 128, 64, 64, 32, 1}, 1.0, 1},
-    {{64, 64, 64, 32, 32, 1}, 0.55, 3},
+    {{128, 256, 32, 64, 64, 1}, 1.17, 1},
+    {{64, 64, 64, 32, 32, 1}, 0.45, 3},
 });
 
 // A compute unit's multiply-adds in one cycle, and other costs in cycles.
 constexpr double kFmaRate = 100;
-constexpr double kMatrixRate = 750;
+constexpr double kMatrixRate = 650;
 constexpr double kStepLatency = 700;
 constexpr double kTileLatency = 2500;
 constexpr double kSecondPassLatency = 6000;
@@ -73,9 +75,17 @@ void set_splits(TilePlan& plan, int64_t wanted) {
   plan.splits = ceil_div(k, plan.k_per_split);
 }
 
+double rate_of(const TilePlan& plan) {
+  if (plan.core != TileCore::Matrix) return kFmaRate;
+  // Matrix cores are limited by the cache, which serves half of a 128-byte line less efficiently.
+  const double along_k = plan.shape.k * size_of(plan.problem.dtype) < 128 ? 0.89 : 1;
+  return kMatrixRate * (plan.problem.a_along_k ? along_k : 1) *
+         (plan.problem.b_along_k ? along_k : 1);
+}
+
 double estimate_cycles(const TilePlan& plan, const Candidate& candidate, int64_t units) {
   const TileShape& shape = plan.shape;
-  const double rate = plan.core == TileCore::Matrix ? kMatrixRate : kFmaRate;
+  const double rate = rate_of(plan);
   const double step =
       static_cast<double>(shape.m * shape.n * shape.k) / (rate * candidate.efficiency);
   const double steps = static_cast<double>(plan.k_per_split) / static_cast<double>(shape.k);
@@ -151,8 +161,6 @@ codegen::Variant TilePlan::variant(const char* shader, bool a_wide, bool b_wide)
       .define("PART_M", shape.part_m)
       .define("PART_N", shape.part_n)
       .define("STAGES", shape.stages)
-      .define("XP", tuned("tile.x", core == TileCore::Matrix ? 1 : 2))
-      .define("DEPTH", tuned("tile.depth", 1))
       .define("WIDE", width)
       .define("A_ALONG_K", problem.a_along_k)
       .define("B_ALONG_K", problem.b_along_k)
@@ -197,7 +205,7 @@ TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabil
     candidates = kMatrixCandidates;
   }
   if (tuned("tile.m", 0) != 0) {
-    const Candidate forced{tuned_shape({}), 1, tuned("tile.resident", 2)};
+    const Candidate forced{tuned_shape({}), 1, 2};
     plan = cheapest_plan(plan, {&forced, 1}, capabilities);
   } else {
     plan = cheapest_plan(plan, candidates, capabilities);

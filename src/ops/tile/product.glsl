@@ -12,93 +12,52 @@
 #endif
 #include "ops/tile/operands.glsl"
 
-uint stage;      // where the step that is being multiplied starts in shared memory
-uint remaining;  // the steps after it
-
-void multiply_slice(uint slot) {
-  multiply_half(slot, 0);
-  multiply_half(slot, 1);
+void stash(uint stage) {
+  stash_a(stage);
+  stash_b(stage + A_SIZE);
 }
 
-// Moves a step from registers to shared memory, and starts to refill the registers.
-void stash(uint set) {
-  stash_a(set, stage);
-  stash_b(set, stage + A_SIZE);
-#if (XP & 2) == 0
-  if (remaining >= DEPTH) fetch_next(set);
-#endif
-}
-
-// Multiplies a step and brings in the next, from that set of registers. False after the last.
-void multiply_step(uint set) {
-#if XP & 2
-  if (remaining >= DEPTH) fetch_next((set + DEPTH - 1) % DEPTH);
-#endif
-#if XP & 1
-  [[unroll]] for (uint slice = 0; slice < SLICES; ++slice) {
-    load_slice(0, stage, slice);
-    multiply_slice(0);
-  }
-#else
-  [[unroll]] for (uint slice = 0; slice + 1 < SLICES; ++slice) {
-    load_slice((slice + 1) % 2, stage, slice + 1);
-    multiply_slice(slice % 2);
-  }
-#endif
-}
-
-void change_step(uint set) {
-  --remaining;
-#if STAGES == 1
-  barrier();
-#else
-  stage = A_SIZE + B_SIZE - stage;
-#endif
-  stash(set);
-#if XP & 4
-  multiply_half(1, 0);
-#endif
-  barrier();
-#if (XP & 1) == 0
-  load_slice(0, stage, 0);
-#if (XP & 4) == 0
-  multiply_half(1, 0);
-#endif
-  multiply_half(1, 1);
-#endif
-}
-
-// Two pipelines hide the latencies: the next DEPTH steps come from memory while this one is
-// multiplied, and the next slice comes from shared memory while this one is, across the barrier too.
+// The next step comes from memory while this one is multiplied.
 void multiply_tile(TileGrid grid, uint group) {
   locate_tile(grid, group);
-  remaining = fetch_first(grid, tile.n);
-  [[unroll]] for (uint set = 1; set < DEPTH; ++set) {
-    if (remaining >= set) fetch_next(set);
-  }
+  uint remaining = fetch_first(grid, tile.n);
   clear_sums();
-  stage = 0;
-  stash(0);
+  uint stage = 0;
+  stash(stage);
   barrier();
-#if (XP & 1) == 0
-  load_slice(0, stage, 0);
-#endif
+#if CORE == CORE_MATRIX
+  // Matrix cores wait for memory, so the whole step comes between a fetch and its use.
   [[dont_unroll]] while (true) {
-#if DEPTH > 1
-    multiply_step(1);
+    if (remaining != 0) fetch_next();
+    [[unroll]] for (uint slice = 0; slice < SLICES; ++slice) {
+      load_slice(0, stage, slice);
+      multiply_slice(0);
+    }
     if (remaining == 0) break;
-    change_step(1);
-#endif
-#if DEPTH > 2
-    multiply_step(2);
-    if (remaining == 0) break;
-    change_step(2);
-#endif
-    multiply_step(0);
-    if (remaining == 0) break;
-    change_step(0);
+    --remaining;
+    if (STAGES == 1) barrier();
+    if (STAGES == 2) stage = A_SIZE + B_SIZE - stage;
+    stash(stage);
+    barrier();
   }
-#if (XP & 1) == 0
+#else
+  // The next slice comes from shared memory while this one is multiplied, across the barrier too.
+  load_slice(0, stage, 0);
+  [[dont_unroll]] while (true) {
+    if (remaining != 0) fetch_next();
+    [[unroll]] for (uint slice = 0; slice + 1 < SLICES; ++slice) {
+      load_slice((slice + 1) % 2, stage, slice + 1);
+      multiply_slice(slice % 2);
+    }
+    if (remaining == 0) break;
+    --remaining;
+    if (STAGES == 1) barrier();
+    if (STAGES == 2) stage = A_SIZE + B_SIZE - stage;
+    stash(stage);
+    barrier();
+    load_slice(0, stage, 0);
+    multiply_slice(1);
+  }
   multiply_slice(1);
 #endif
   store_sums(grid);
