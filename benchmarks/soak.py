@@ -56,9 +56,14 @@ def changing(device: str, size: str) -> Step:
     model = models["Decoder"](config, device, torch.float32)
     optimizer = torch.optim.AdamW(model.parameters())
     rng = random.Random(0)
+    # Random shapes seldom are small or round, so the warm-up begins with those that are.
+    sizes = sorted({*range(1, 9), *(k * 2**p + d for k in (2, 3) for p in range(8) for d in (0, 1))})
+    size_classes = [(b, s) for b in sizes[::-1] for s in sizes[::-1] if b <= batch and s <= seq]
 
     def step(i: int) -> None:
-        shape = (batch, seq) if i == 0 else (rng.randint(1, batch), rng.randint(1, seq))
+        shape = (rng.randint(1, batch), rng.randint(1, seq))
+        if i < len(size_classes):
+            shape = size_classes[i]
         tokens = torch.randint(vocab, shape).to(device)
         optimizer.param_groups[0]["lr"] = rng.uniform(1e-5, 1e-3)
         F.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten()).backward()
@@ -132,7 +137,7 @@ def main() -> int:
     print(f"peak: {live / MIB:.1f} MiB live, {reserved / MIB:.1f} MiB reserved")
     warm, last = samples[1], samples[-1]
     verdicts = {
-        "device memory": (last.allocated, last.reserved) <= (warm.allocated, warm.reserved),
+        "device memory": last.allocated <= warm.allocated and last.reserved <= warm.reserved,
         "RSS": last.resident <= 1.02 * warm.resident,
         "step time": last.median_ms <= 1.05 * warm.median_ms,
         "kernels": last.kernels == samples[-3].kernels,

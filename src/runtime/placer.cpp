@@ -16,6 +16,7 @@ using memory::Heap;
 constexpr int64_t kHeldBackBlock = kMiB;
 constexpr int64_t kHeldBackTotal = 8 * kMiB;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
+constexpr uint64_t kEntriesToSettle = 20'000;
 constexpr int64_t kHostReserve = 256 * kMiB;
 
 // How far the slabs may exceed the most that was ever live before the heap compacts instead.
@@ -68,7 +69,10 @@ std::span<const gpu::Location> Placer::locate(const Entry& entry) {
 Heap::Placement* Placer::try_place(const memory::Block& block) {
   Heap::Placement* placement = heap_.place(block);
   if (placement == nullptr) return nullptr;
-  peak_placed_ = std::max(peak_placed_, heap_.placed_bytes() - held_back_bytes_);
+  if (const int64_t live = heap_.placed_bytes() - held_back_bytes_; live > peak_placed_) {
+    peak_placed_ = live;
+    peak_clock_ = clock_;
+  }
   if (const auto copy = off_device_.empty() ? nullptr : off_device(block.key())) {
     encoder_.flush();
     submitter_.barrier();
@@ -110,7 +114,10 @@ void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
   const auto room = [&](int64_t bound) {
     return tight ? std::min(bytes, bound - heap_.reserved_bytes()) : bound - heap_.reserved_bytes();
   };
-  if (grow(bytes, room(comfortable))) return;
+  // A loop that repeats soon has the slabs that suit it. From then on the heap would rather compact
+  // than grow, so that changing shapes do not make it creep.
+  const bool settling = live > peak_placed_ || clock_ - peak_clock_ < kEntriesToSettle;
+  if (settling && grow(bytes, room(comfortable))) return;
 
   encoder_.flush();
   recycle();

@@ -69,6 +69,7 @@ class Placer {
   std::vector<gpu::Location> locations_;
   uint64_t clock_ = 0;
   int64_t peak_placed_ = 0;
+  uint64_t peak_clock_ = 0;
 };
 
 // In memory or in a temporary file. Throws OutOfMemory.
