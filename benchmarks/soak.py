@@ -57,7 +57,9 @@ def changing(device: str, size: str) -> Step:
     optimizer = torch.optim.AdamW(model.parameters())
     rng = random.Random(0)
     # Random shapes seldom are small or round, so the warm-up begins with those that are.
-    sizes = sorted({*range(1, 9), *(k * 2**p + d for k in (2, 3) for p in range(8) for d in (0, 1))})
+    sizes = sorted(
+        {*range(1, 9), *(k * 2**p + d for k in (2, 3) for p in range(8) for d in (0, 1))}
+    )
     size_classes = [(b, s) for b in sizes[::-1] for s in sizes[::-1] if b <= batch and s <= seq]
 
     def step(i: int) -> None:

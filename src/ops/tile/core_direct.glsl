@@ -9,14 +9,16 @@ vec4 sums[TILE_M];
 void multiply_step() {
   [[unroll]] for (uint k = 0; k < TILE_K; ++k) {
     const vec4 b = vec4(value_b(0, k), value_b(1, k), value_b(2, k), value_b(3, k));
-    [[unroll]] for (uint i = 0; i < TILE_M; ++i) sums[i] = fma(vec4(value_a(i, k)), b, sums[i]);
+    [[unroll]] for (uint i = 0; i < TILE_M; ++i)
+      sums[i] = fma(vec4(value_a(i, k)), b, sums[i]);
   }
 }
 
 void multiply_tile(TileGrid grid, uint group) {
   locate_tile(grid, group);
   const uint n = tile.n + THREAD * PART_N;
-  [[unroll]] for (uint i = 0; i < TILE_M; ++i) sums[i] = vec4(0);
+  [[unroll]] for (uint i = 0; i < TILE_M; ++i)
+    sums[i] = vec4(0);
   if (tile.k_end != tile.k_begin) {
     uint remaining = fetch_first(grid, n);
     multiply_step();
