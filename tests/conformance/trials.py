@@ -63,6 +63,8 @@ def _place(op, call, place):
     args, kwargs = call
     if op.name == "tensor_split":  # takes its indices on the CPU
         return (place(args[0]), *args[1:]), kwargs
+    if op.is_factory_function and not tensors_in(args):  # some samples name no device
+        kwargs = kwargs | {"device": "cpu"}
     return place(args), place.keywords(kwargs)
 
 
