@@ -65,7 +65,7 @@ def _streaming(
     operator: Callable[..., Tensor], inputs: int, outputs: int, device: torch.device, size: Size
 ) -> Task:
     """An operator bound by memory, which reads and writes that many whole matrices."""
-    matrices = [_matrix(8192 if size == "full" else 512, device) for _ in range(inputs)]
+    matrices = [_matrix(16384 if size == "full" else 512, device) for _ in range(inputs)]
     moved = (inputs + outputs) * matrices[0].nbytes
     return Task(_alone(device, lambda: operator(*matrices)), bytes_moved=moved)
 
