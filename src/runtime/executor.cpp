@@ -12,6 +12,9 @@ namespace keel::runtime {
 namespace {
 
 constexpr int kRetries = 3;
+// Longer than the journal usually takes to fill, so that its buffers are not freed and faulted in
+// again between snapshots.
+constexpr double kSecondsPerTrim = 60;
 constexpr int64_t kDiskCacheBytes = 512 * kMiB;
 
 std::shared_ptr<gpu::Faults> schedule_faults(const Settings& settings) {
@@ -28,6 +31,14 @@ int64_t find_default_limit(const gpu::Device& device) {
     available = std::min(available, available_host_bytes() / 4 * 3);
   }
   return std::max(available, kMiB) / kMiB * kMiB;
+}
+
+// Teardown waits for the queue, which after a stall may never drain. So the device stays open.
+void abandon(std::unique_ptr<Backend> backend) {
+  static std::mutex mutex;
+  static auto* const abandoned = new std::vector<std::unique_ptr<Backend>>;
+  const std::scoped_lock lock(mutex);
+  abandoned->push_back(std::move(backend));
 }
 
 template <class T>
@@ -81,14 +92,11 @@ void Executor::run(Window window) {
   }
   ledger_.mailbox.withdraw(Mailbox::Kind::Blocked);
 
-  survive([&] {
-    constexpr int64_t kWindowsPerTrim = 1024;
-    const bool emptied = journal_.tend(*backend_);
-    if (emptied || (!journal_.can_replay() && ++windows_since_trim_ == kWindowsPerTrim)) {
-      uploads_.trim();
-      windows_since_trim_ = 0;
-    }
-  });
+  survive([&] { journal_.tend(*backend_); });
+  if (const double now = now_seconds(); now - last_trim_ > kSecondsPerTrim) {
+    uploads_.trim();
+    last_trim_ = now;
+  }
 }
 
 void Executor::retire(double seconds) {
@@ -166,9 +174,8 @@ void Executor::discard_backend(bool stalled) {
   ledger_.reserved_bytes.remove(ledger_.reserved_bytes.current);
   ledger_.slabs.remove(ledger_.slabs.current);
   if (stalled) {
-    // Teardown waits for the queue, which may never drain. Leaking it is the lesser harm.
     backend_->pipelines.stop();
-    std::ignore = backend_.release();
+    abandon(std::move(backend_));
   }
   backend_.reset();
 }

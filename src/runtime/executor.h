@@ -53,7 +53,7 @@ class Executor {
   Fuser fuser_;
   Journal journal_;
   std::optional<Window> blocked_;
-  int64_t windows_since_trim_ = 0;
+  double last_trim_ = 0;
 };
 
 }  // namespace keel::runtime

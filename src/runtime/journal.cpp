@@ -66,8 +66,8 @@ double Journal::snapshot_seconds() const {
 
 // A snapshot is taken as soon as it is both wanted and affordable. That is first the case where
 // little is live, so snapshots fall between training steps without knowing about them.
-bool Journal::tend(Backend& backend) {
-  if (!ledger_.settings.recovery) return false;
+void Journal::tend(Backend& backend) {
+  if (!ledger_.settings.recovery) return;
   const double elapsed = now_seconds() - last_snapshot_;
   const bool wanted = suspended_ || bytes_ > kSnapshotAfterBytes || elapsed > kSnapshotAfterSeconds;
   const bool full = bytes_ > tuned("journal.bound_bytes", bound_bytes_);
@@ -80,10 +80,8 @@ bool Journal::tend(Backend& backend) {
   const bool loading = full && dirty_bytes_ < std::max(2 * uploaded_bytes_, kSnapshotAfterBytes);
   const bool forced = std::ssize(windows_) >= tuned("snapshot.every_windows", INT64_MAX);
   const bool due = (wanted && snapshot_seconds() < share * elapsed) || loading || forced;
-  if (due && take_snapshot(backend)) return true;
-  if (!full) return false;
-  suspend(due ? refusal_ : "a snapshot now would take too long");
-  return true;
+  if (due && take_snapshot(backend)) return;
+  if (full) suspend(due ? refusal_ : "a snapshot now would take too long");
 }
 
 bool Journal::allows_disk(int64_t bytes, double now) {

@@ -23,8 +23,8 @@ class Journal {
 
   // Takes a window that has been submitted.
   void add(Window window);
-  // Takes a snapshot if one is due, and says whether the journal was emptied.
-  bool tend(Backend& backend);
+  // Takes a snapshot if one is due, or suspends recovery if one is needed but not possible.
+  void tend(Backend& backend);
 
   std::vector<Holding> holdings() const;
   int64_t bound_bytes() const { return bound_bytes_; }

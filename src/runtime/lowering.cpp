@@ -178,8 +178,8 @@ class Lowering {
       const Extents& strides = slot.traversal.strides;
       const size_t along = std::ranges::find(strides, 1U) - strides.begin();
       if (strides[0] < 2 || along == strides.size() || space_.size() + 2 > kMaxRank) continue;
-      const uint32_t width = largest_divisor(space_[0], tuned("map.tile_width", 16));
-      const uint32_t height = largest_divisor(space_[along], tuned("map.tile_height", 32));
+      const uint32_t width = largest_divisor(space_[0], 16);
+      const uint32_t height = largest_divisor(space_[along], 32);
       if (width < 4 || height < 4) return;
       hoist(along, 0, height);
       hoist(1, 0, width);
