@@ -79,7 +79,8 @@ test-tsan: SANITIZE := thread
 test-asan test-tsan: test-%: .env/.ready
 	$(IN_ENV) cmake -S . -B build/$* -DKEEL_BUILD_EXTENSION=OFF -DKEEL_SANITIZE=$(SANITIZE)
 	$(IN_ENV) cmake --build build/$* --target keel_core_tests
-	TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 \
+	LSAN_OPTIONS=suppressions=tests/core/driver_leaks.txt:print_suppressions=0 \
+		TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 \
 		build/$*/keel_core_tests --gtest_brief=1
 
 test-python: setup
