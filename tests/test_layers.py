@@ -38,3 +38,13 @@ def test_includes_point_down(layer):
     found = list(includes(layer))
     assert found
     assert [include for include in found if not is_allowed(layer, *include[1:])] == []
+
+
+def test_no_two_headers_define_a_type_of_one_name():
+    """The linker would give one's inline methods to the other, without a word."""
+    definition = re.compile(r"^(?:struct|class|enum class) (\w+)\b[^;\n]*\{", re.MULTILINE)
+    owners = {}
+    for path in SOURCE.rglob("*.h"):
+        layer = path.relative_to(SOURCE).parts[0]
+        for name in definition.findall(path.read_text()):
+            assert owners.setdefault((layer, name), path) == path, name

@@ -46,7 +46,8 @@ Tensor evaluate(const Formula& formula, const Tensor& out, std::initializer_list
 }
 
 void relu(Iterator& iterator, const Tensor& self) {
-  TORCH_CHECK(self.scalar_type() != at::kBool, "Boolean inputs not supported for relu");
+  TORCH_CHECK_NOT_IMPLEMENTED(self.scalar_type() != at::kBool,
+                              "Boolean inputs not supported for relu");
   MapCall(iterator).run(kRelu);
 }
 

@@ -3,7 +3,7 @@
 #include "ops/reduce/site.glsl"
 
 struct Args {
-  Walk walk;
+  ReductionWalk walk;
   Problem problem;
   Address loss;
   Address total_weight;

@@ -43,7 +43,7 @@ void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& sc
               const View& loss, const View& total_weight) {
   const bool reduces = problem.reduction != LossReduction::None;
   if (!reduces) stream.fill(total_weight, 0);
-  const Walk walk(stream, problem.target, reduces ? 0 : problem.target.rank());
+  const ReductionWalk walk(stream, problem.target, reduces ? 0 : problem.target.rank());
   const codegen::Variant variant("ops/loss/nll.comp", walk.workgroup_size());
   walk.launch(variant, {problem.target}, [&](runtime::Launch& launch) {
     bind_problem(launch.reads(scores), problem, scores);

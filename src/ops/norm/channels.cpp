@@ -17,7 +17,7 @@ void gather_statistics(runtime::Stream& stream, const View& layout, size_t kept_
                        const Statistics& statistics, double epsilon, Spread spread,
                        const RunningStatistics& running) {
   if (statistics.rstd.numel() == 0) return;
-  const Walk walk(stream, layout, kept_rank);
+  const ReductionWalk walk(stream, layout, kept_rank);
   const codegen::Variant variant("ops/norm/statistics.comp", walk.workgroup_size());
   walk.launch(variant, {layout}, [&](runtime::Launch& launch) {
     launch.reads(layout).writes(statistics.mean).writes(statistics.rstd);
@@ -49,7 +49,7 @@ void normalize(runtime::Stream& stream, const View& input, const Statistics& sta
 }
 
 void sum_gradients(runtime::Stream& stream, const GradientSums& job) {
-  const Walk walk(stream, job.input, job.kept_rank);
+  const ReductionWalk walk(stream, job.input, job.kept_rank);
   const int64_t statistics = job.statistics.rstd.numel();
   codegen::Variant variant("ops/norm/gradient_sums.comp", walk.workgroup_size());
   variant.define("BY_POSITION", job.statistics_by_position);

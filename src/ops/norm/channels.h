@@ -36,7 +36,7 @@ enum class Spread : uint8_t {
   Variance,
 };
 
-// The first `kept_rank` dimensions of `layout` number the statistics, as in a Walk.
+// The first `kept_rank` dimensions of `layout` number the statistics, as in a ReductionWalk.
 void gather_statistics(runtime::Stream& stream, const View& layout, size_t kept_rank,
                        const Statistics& statistics, double epsilon,
                        Spread spread = Spread::Inverse, const RunningStatistics& running = {});
@@ -52,7 +52,7 @@ void normalize(runtime::Stream& stream, const View& input, const Statistics& sta
                const View& output);
 
 struct GradientSums {
-  // With the same type and strides, and arranged as a Walk's layout.
+  // With the same type and strides, and arranged as a ReductionWalk's layout.
   View grad_output;
   View input;
   size_t kept_rank = 1;

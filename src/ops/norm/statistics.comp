@@ -2,7 +2,7 @@
 #include "ops/reduce/site.glsl"
 
 struct Args {
-  Walk walk;
+  ReductionWalk walk;
   Address source;
   Address mean;
   Address rstd;

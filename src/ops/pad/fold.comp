@@ -9,7 +9,7 @@ struct Args {
   Address image;
   Steps patch_steps;
   Steps image_steps;
-  Walk walk;
+  PlaneWalk walk;
   Axis axes[3];
 };
 #include "codegen/glsl/arguments.glsl"

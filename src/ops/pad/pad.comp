@@ -6,7 +6,7 @@ struct Args {
   Address to;
   Steps from_steps;
   Steps to_steps;
-  Walk walk;
+  PlaneWalk walk;
   Axis axes[3];
   uint reflects;
 };

@@ -6,7 +6,7 @@ void pad(runtime::Stream& stream, Border border, const Axes& axes, Pass pass, co
          const View& to) {
   if (to.numel() == 0) return;
   const bool backward = pass == Pass::Backward;
-  const Walk walk(to, {.channels = 4});
+  const PlaneWalk walk(to, {.channels = 4});
   stream
       .launch(codegen::Variant("ops/pad/pad.comp", kPlaneThreads)
                   .dtype("X", backward ? to.dtype : to.as_bits().dtype)
@@ -25,7 +25,7 @@ void pad(runtime::Stream& stream, Border border, const Axes& axes, Pass pass, co
 
 void fold(runtime::Stream& stream, const Axes& axes, const View& patches, const View& image) {
   if (image.numel() == 0) return;
-  const Walk walk(image, {.channels = 4});
+  const PlaneWalk walk(image, {.channels = 4});
   stream.launch(codegen::Variant("ops/pad/fold.comp", kPlaneThreads).dtype("X", image.dtype))
       .reads(patches)
       .writes(image)

@@ -12,7 +12,7 @@ struct Args {
   Steps source_steps;
   Steps target_steps;
   Steps index_steps;
-  Walk walk;
+  PlaneWalk walk;
   Axis axes[3];
 };
 #include "codegen/glsl/arguments.glsl"

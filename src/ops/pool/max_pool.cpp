@@ -29,7 +29,7 @@ void max_pool(runtime::Stream& stream, const MaxPooling& pooling, const View& so
               const View& target, const View& indices) {
   if (target.numel() == 0) return;
   check_plane_size(source);
-  const Walk walk(target, {});
+  const PlaneWalk walk(target, {});
   stream
       .launch(codegen::Variant("ops/pool/max_pool.comp", kPlaneThreads)
                   .dtype("X", source.dtype)
@@ -56,7 +56,7 @@ void max_pool_backward(runtime::Stream& stream, const MaxPooling& pooling, const
   if (result.numel() == 0) return;
   if (gradient.numel() == 0) return stream.fill(result, 0);
   check_plane_size(result);
-  const Walk walk(result, {.rows = 2, .columns = 4});
+  const PlaneWalk walk(result, {.rows = 2, .columns = 4});
   stream
       .launch(codegen::Variant("ops/pool/max_pool_backward.comp", kPlaneThreads)
                   .dtype("X", result.dtype)

@@ -9,7 +9,7 @@ struct Args {
   Steps gradient_steps;
   Steps index_steps;
   Steps result_steps;
-  Walk walk;
+  PlaneWalk walk;
   Axis axes[3];
   uint vector_rows;
 };

@@ -84,7 +84,8 @@ Recipe recipe_for(Reduction kind, DType dtype, int64_t count, const ReduceOption
   throw Error("keel: unknown reduction");
 }
 
-// The dimensions as a Walk takes them, kept ones first, and each group in the order of memory.
+// The dimensions as a ReductionWalk takes them, kept ones first, and each group in the order of
+// memory.
 struct Order {
   Dims kept;
   Dims reduced;
@@ -148,13 +149,13 @@ void reduce(runtime::Stream& stream, Reduction kind, const View& input, const Vi
   const Order order(input, output, recipe.indexed);
   View source = order.arrange(input);
   std::optional<runtime::Scratch> gathered;
-  if (!Walk::fits(source, order.kept.size())) {
+  if (!ReductionWalk::fits(source, order.kept.size())) {
     gathered = stream.scratch(source.dtype, source.sizes);
     stream.copy(gathered->view(), source);
     source = gathered->view();
   }
 
-  const Walk walk(stream, source, order.kept.size());
+  const ReductionWalk walk(stream, source, order.kept.size());
   const Results first(stream, order, output);
   const Results second(stream, order, options.second);
   codegen::Variant variant(recipe.shader, walk.workgroup_size());

@@ -3,8 +3,8 @@
 #include "ops/reduce/packs.glsl"
 #include "ops/reduce/typed.glsl"
 
-// The twin of Walk::Geometry. It is the first member of Args, named `walk`.
-struct Walk {
+// The twin of ReductionWalk::Geometry. It is the first member of Args, named `walk`.
+struct ReductionWalk {
   Address partials;
   uint slots;  // results, or packs of them with COLUMNS
   Divisor inner_slots;

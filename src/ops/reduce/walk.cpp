@@ -78,12 +78,12 @@ int64_t reduction_workgroup_size(const gpu::Capabilities& capabilities) {
   return tuned("reduce.workgroup", capabilities.software ? 32 : 256);
 }
 
-bool Walk::fits(const View& layout, size_t kept_rank) {
+bool ReductionWalk::fits(const View& layout, size_t kept_rank) {
   return dimensions(layout, 0, kept_rank).rank() <= 2 &&
          dimensions(layout, kept_rank, layout.rank()).rank() <= 2;
 }
 
-Walk::Walk(runtime::Stream& stream, const View& layout, size_t kept_rank)
+ReductionWalk::ReductionWalk(runtime::Stream& stream, const View& layout, size_t kept_rank)
     : stream_(&stream), workgroup_size_(reduction_workgroup_size(stream.capabilities())) {
   const View kept_view = dimensions(layout, 0, kept_rank);
   const View reduced_view = dimensions(layout, kept_rank, layout.rank());
@@ -112,7 +112,7 @@ Walk::Walk(runtime::Stream& stream, const View& layout, size_t kept_rank)
   if (results_ != 0) share_out();
 }
 
-int64_t Walk::choose_width() const {
+int64_t ReductionWalk::choose_width() const {
   const int64_t slots = geometry_.slots;
   const int64_t steps = geometry_.steps;
   const int64_t threads = resident_groups(stream_->capabilities()) * workgroup_size_;
@@ -127,7 +127,7 @@ int64_t Walk::choose_width() const {
   return width;
 }
 
-void Walk::share_out() {
+void ReductionWalk::share_out() {
   const int64_t width = choose_width();
   const int64_t tiles = ceil_div(geometry_.slots, workgroup_size_ / width);
   const int64_t chain = ceil_div(geometry_.steps, width);
@@ -141,8 +141,8 @@ void Walk::share_out() {
   geometry_.part_steps = part_chain * width;
 }
 
-void Walk::launch(const codegen::Variant& variant, std::initializer_list<View> inputs,
-                  const Bind& bind) const {
+void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_list<View> inputs,
+                           const Bind& bind) const {
   if (results_ == 0) return;
   const DType dtype = inputs.begin()->dtype;
   const bool vector = whole_packs_ && std::ranges::all_of(inputs, [&](const View& input) {
@@ -170,8 +170,8 @@ void Walk::launch(const codegen::Variant& variant, std::initializer_list<View> i
   if (partials) merge_parts(variant, dtype, *partials, bind);
 }
 
-void Walk::merge_parts(codegen::Variant variant, DType dtype, const View& partials,
-                       const Bind& bind) const {
+void ReductionWalk::merge_parts(codegen::Variant variant, DType dtype, const View& partials,
+                                const Bind& bind) const {
   Geometry geometry = geometry_;
   geometry.slots = to_u32(results_);
   geometry.width = std::min(next_power_of_two(ceil_div(geometry.parts, kUnroll)), workgroup_size_);

@@ -20,11 +20,11 @@ int64_t reduction_workgroup_size(const gpu::Capabilities& capabilities);
 // Threads read packs of four elements along whichever dimension is densest: within a result
 // (rows), or across neighbouring results (columns). Where results are too few to fill the device or
 // too long to add up accurately, each is split into parts, and a second kernel merges those.
-class Walk {
+class ReductionWalk {
  public:
   // The first `kept_rank` dimensions of `layout` number the results, in row-major order, and the
   // rest are reduced. Each group must coalesce to two dimensions at most.
-  Walk(runtime::Stream& stream, const View& layout, size_t kept_rank);
+  ReductionWalk(runtime::Stream& stream, const View& layout, size_t kept_rank);
   static bool fits(const View& layout, size_t kept_rank);
 
   int64_t workgroup_size() const { return workgroup_size_; }

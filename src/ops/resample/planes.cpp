@@ -25,7 +25,7 @@ Steps::Steps(const View& volumes)
   to_u32(volumes.extent());
 }
 
-Walk::Walk(const View& volumes, Share share)
+PlaneWalk::PlaneWalk(const View& volumes, Share share)
     : channel_groups(ceil_div(volumes.sizes[1], share.channels)),
       depth(volumes.sizes[2]),
       rows(ceil_div(volumes.sizes[3], share.rows)),

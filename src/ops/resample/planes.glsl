@@ -6,7 +6,7 @@ struct Steps {
   uvec3 space;
 };
 
-struct Walk {
+struct PlaneWalk {
   Divisor channel_groups;
   Divisor depth;
   Divisor rows;
@@ -40,7 +40,7 @@ struct Site {
 #endif
 
 // False for a thread past the end.
-bool locate(uint group, Walk walk, out Site site) {
+bool locate(uint group, PlaneWalk walk, out Site site) {
   uint rest = group * WORKGROUP_SIZE + THREAD;
   if (rest >= walk.count) return false;
   if (walk.channels_first_to_vary != 0) site.channel = peel(rest, walk.channel_groups);
@@ -62,7 +62,7 @@ uint plane_of(Steps steps, Site site) {
 
 // The planes of a thread that shares its coordinates and weights among four channels. Those past
 // the last repeat it, and so store the same value again.
-uvec4 four_planes(Steps steps, Walk walk, Site site) {
+uvec4 four_planes(Steps steps, PlaneWalk walk, Site site) {
   const uvec4 channels = site.channel + uvec4(0, 1, 2, 3) * walk.channel_groups.value;
   return site.batch * steps.batch + min(channels, walk.channels - 1) * steps.channel;
 }

@@ -35,8 +35,8 @@ struct Share {
 };
 
 // Gives each thread its share of `volumes`, so that neighbours write neighbouring elements.
-struct Walk {
-  Walk(const View& volumes, Share share);
+struct PlaneWalk {
+  PlaneWalk(const View& volumes, Share share);
 
   int64_t groups() const { return ceil_div(count, kPlaneThreads); }
 

@@ -7,7 +7,7 @@ struct Args {
   Address to;
   Steps from_steps;
   Steps to_steps;
-  Walk walk;
+  PlaneWalk walk;
   Axis axes[3];
   uint counts_padding;
   int divisor;  // 0: each window's own total

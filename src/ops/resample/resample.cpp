@@ -26,7 +26,7 @@ void resample(runtime::Stream& stream, const Resampling& resampling, Pass pass, 
               const View& to) {
   if (to.numel() == 0) return;
   if (from.numel() == 0) return stream.fill(to, 0);
-  const Walk walk(to, {.channels = 4});
+  const PlaneWalk walk(to, {.channels = 4});
   stream
       .launch(codegen::Variant("ops/resample/resample.comp", kPlaneThreads)
                   .dtype("X", to.dtype)

@@ -9,7 +9,7 @@ struct Args {
   Address result;
   Steps gradient_steps;
   Steps result_steps;
-  Walk walk;
+  PlaneWalk walk;
   uint tap_count;
   uint points;
   uint taps_per_point;

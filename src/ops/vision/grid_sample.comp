@@ -23,7 +23,7 @@ struct Args {
   Address tap_weights;
   Steps source_steps;
   Steps sample_steps;
-  Walk walk;
+  PlaneWalk walk;
   ivec3 size;
   uint border;
   uint aligns_corners;

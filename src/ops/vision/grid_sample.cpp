@@ -11,7 +11,7 @@ void launch(runtime::Stream& stream, GridSampling sampling, const View& source, 
             const View& samples, const std::optional<View>& grid_gradient,
             const std::optional<GridTaps>& taps) {
   const bool backward = grid_gradient.has_value();
-  const Walk walk(samples, {.channels = backward ? samples.sizes[1] : 4});
+  const PlaneWalk walk(samples, {.channels = backward ? samples.sizes[1] : 4});
   to_u32(grid.numel());
   auto launch = stream.launch(codegen::Variant("ops/vision/grid_sample.comp", kPlaneThreads)
                                   .dtype("X", source.dtype)
@@ -58,7 +58,7 @@ void grid_sample_backward(runtime::Stream& stream, GridSampling sampling, const 
 
 void gather_grid_taps(runtime::Stream& stream, const GridTaps& taps, const View& order,
                       const View& gradient, const View& result) {
-  const Walk walk(result, {.channels = 4});
+  const PlaneWalk walk(result, {.channels = 4});
   const int64_t points = gradient.sizes[4];
   stream
       .launch(

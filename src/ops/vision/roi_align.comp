@@ -9,7 +9,7 @@ struct Args {
   Address fault;
   Steps map_steps;
   Steps target_steps;
-  Walk walk;
+  PlaneWalk walk;
   Sampling sampling;
   ivec2 size;
   uint images;

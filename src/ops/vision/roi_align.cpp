@@ -29,7 +29,7 @@ double count_flops(RoiSampling sampling, const View& maps, const View& bins) {
 void roi_align(runtime::Stream& stream, RoiSampling sampling, const View& maps, const View& regions,
                const View& bins) {
   if (bins.numel() == 0) return;
-  const Walk walk(bins, {.channels = 4});
+  const PlaneWalk walk(bins, {.channels = 4});
   stream.launch(codegen::Variant("ops/vision/roi_align.comp", kPlaneThreads).dtype("X", maps.dtype))
       .reads(maps)
       .reads(regions)
@@ -82,7 +82,7 @@ void roi_align_backward(runtime::Stream& stream, RoiSampling sampling, const Vie
   const View bins = turned.view().transpose(2, 3).transpose(1, 2).unsqueeze(2);
   stream.copy(bins, gradient);
 
-  Walk walk(result, {.channels = 4, .rows = kStrip, .columns = kStrip});
+  PlaneWalk walk(result, {.channels = 4, .rows = kStrip, .columns = kStrip});
   walk.channels_first_to_vary = 1;
   stream
       .launch(codegen::Variant("ops/vision/roi_align_backward.comp", kTileThreads)

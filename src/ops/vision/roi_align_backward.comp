@@ -10,7 +10,7 @@ struct Args {
   Address result;
   Steps gradient_steps;
   Steps result_steps;
-  Walk walk;
+  PlaneWalk walk;
   ivec2 size;
   uint most_bins;
   uint set_words;
