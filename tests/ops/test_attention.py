@@ -160,7 +160,9 @@ def test_a_mask_together_with_causal():
             return F.scaled_dot_product_attention(
                 query, key, value, bias.masked_fill(above, -math.inf)
             )
-        return F.scaled_dot_product_attention(query, key, value, bias, is_causal=True)
+        # Directly, since from torch 2.14 the public function refuses the two together.
+        fused = torch.ops.aten._scaled_dot_product_fused_attention_overrideable
+        return fused(query, key, value, bias, is_causal=True)[0]
 
     check(attend, *tensors, mask)
 
