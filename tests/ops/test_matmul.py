@@ -82,7 +82,8 @@ def test_shared_memory_tiles(dtype, shape, layout, sizes):
 def test_matrix_core_tiles(layout, sizes):
     """Without matrix cores, these are further cases of the plain inner product."""
     shape = {}
-    if torch.keel.get_device_properties().is_software:  # where large tiles are slow to compile
+    device = torch.keel.get_device_properties()
+    if device.is_software and device.matrix_shapes:  # its large matrix tiles are slow to compile
         shape = dict(zip(SHAPE_KEYS, (16, 32, 16, 16, 16, 1), strict=True))
     with tiles(as_gpu=1, **shape):
         check_exact(*sizes, torch.float16, layout)
