@@ -1,12 +1,12 @@
 // What the tape is made of.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -14,6 +14,7 @@
 #include "codegen/kernel.h"
 #include "memory/block.h"
 #include "memory/view.h"
+#include "runtime/mark.h"
 
 namespace keel::runtime {
 
@@ -54,11 +55,20 @@ class Arguments {
     const uint64_t placeholder = 0;
     return append(&placeholder, sizeof(placeholder), alignof(uint64_t));
   }
+  std::byte* data() { return bytes_.data(); }
   const std::byte* data() const { return bytes_.data(); }
   size_t size() const { return bytes_.size(); }
 
  private:
   std::vector<std::byte> bytes_;
+};
+
+// A dense tensor that a kernel reads or writes through a hook, where maps can take its place.
+struct Port {
+  uint8_t access = 0;  // index into the entry's accesses
+  DType dtype = DType::F32;
+  uint8_t lanes = 1;  // elements in each call of the hook: 1 or 4
+  uint32_t count = 0;
 };
 
 struct Dispatch {
@@ -68,6 +78,10 @@ struct Dispatch {
   const char* checked_op = nullptr;  // set if the kernel can report a bad index
   uint32_t fault_argument = 0;
   uint64_t check_number = 0;  // increases along the tape, so a replay reports nothing twice
+  std::optional<uint32_t> random_argument;  // where a Philox seed is, followed by its offset
+  std::optional<Port> input;
+  std::optional<Port> output;
+  bool sweeps_rows = false;
 };
 
 // A pointwise operator, kept as a description until the window is planned so that it can fuse.
@@ -110,13 +124,6 @@ struct Entry {
   std::variant<Dispatch, Map, Upload, Download> work;
   std::vector<Access> accesses;
   double seconds = 0;  // estimated
-};
-
-// A point on the tape that the host can wait for.
-struct Mark {
-  std::atomic<bool> reached = false;
-  bool timed = true;
-  double gpu_seconds = 0;  // the device's clock; valid once reached
 };
 
 // The stretch of tape that is planned as a whole.

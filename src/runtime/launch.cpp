@@ -5,22 +5,91 @@
 #include <utility>
 
 #include "runtime/cost.h"
+#include "runtime/entry.h"
 #include "runtime/stream.h"
 
 namespace keel::runtime {
+namespace {
 
-Launch::Launch(Stream& stream, std::shared_ptr<const codegen::Kernel> kernel)
-    : stream_(&stream), dispatch_{.kernel = std::move(kernel)} {
-  accesses_.reserve(4);
+Dispatch& dispatch_of(Entry& entry) { return get<Dispatch>(entry.work); }
+
+// Whether the elements fill their range, in some order of the dimensions.
+bool is_dense(const View& view) {
+  const int64_t count = view.numel();
+  for (int64_t covered = 1; covered < count;) {
+    size_t dim = 0;
+    while (dim < view.rank() && (view.sizes[dim] == 1 || view.strides[dim] != covered)) ++dim;
+    if (dim == view.rank()) return false;
+    covered *= view.sizes[dim];
+  }
+  return true;
 }
 
+// Maps count elements in 32 bits, and see a port as one dense run of them.
+std::optional<Port> find_port(const Entry& entry, const View& view, Use use, int64_t lanes) {
+  const int64_t count = view.numel();
+  if (count > std::numeric_limits<int32_t>::max() || !is_dense(view)) return std::nullopt;
+  for (size_t i = 0; i < entry.accesses.size(); ++i) {
+    const Access& access = entry.accesses[i];
+    if (access.use == use && access.block.id == view.data.block() &&
+        access.offset == view.data.offset() && access.bytes == count * size_of(view.dtype)) {
+      return Port{static_cast<uint8_t>(i), view.dtype, static_cast<uint8_t>(lanes), to_u32(count)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Launch::Launch(Stream& stream, std::shared_ptr<const codegen::Kernel> kernel)
+    : stream_(&stream), entry_(std::make_unique<Entry>()) {
+  dispatch_of(*entry_).kernel = std::move(kernel);
+  entry_->accesses.reserve(4);
+}
+
+Launch::Launch(Launch&& other) noexcept = default;
+Launch& Launch::operator=(Launch&& other) noexcept = default;
+Launch::~Launch() = default;
+
+Launch& Launch::reads(const View& view) { return bind(view, Use::Read); }
+Launch& Launch::writes(const View& view) { return bind(view, Use::Write); }
+Launch& Launch::updates(const View& view) { return bind(view, Use::Update); }
+
 Launch& Launch::bind(const View& view, Use use) {
-  const uint32_t argument = dispatch_.arguments.append_address();
+  const uint32_t argument = dispatch_of(*entry_).arguments.append_address();
   if (const int64_t extent = view.extent(); extent > 0) {
-    accesses_.push_back(stream_->access(view.data, extent * size_of(view.dtype), use));
-    accesses_.back().argument = argument;
+    entry_->accesses.push_back(stream_->access(view.data, extent * size_of(view.dtype), use));
+    entry_->accesses.back().argument = argument;
   }
   return *this;
+}
+
+Launch& Launch::append(const void* value, size_t size, size_t alignment) {
+  dispatch_of(*entry_).arguments.append(value, size, alignment);
+  return *this;
+}
+
+Launch& Launch::fuses_input(const View& view, int64_t lanes) {
+  dispatch_of(*entry_).input = find_port(*entry_, view, Use::Read, lanes);
+  return *this;
+}
+
+Launch& Launch::fuses_output(const View& view, int64_t lanes) {
+  if (is_real(view.dtype))
+    dispatch_of(*entry_).output = find_port(*entry_, view, Use::Write, lanes);
+  return *this;
+}
+
+Launch& Launch::sweeps_rows() {
+  Dispatch& dispatch = dispatch_of(*entry_);
+  dispatch.sweeps_rows = dispatch.input && dispatch.output;
+  return *this;
+}
+
+Launch& Launch::random_key(uint64_t seed, uint64_t offset) {
+  Dispatch& dispatch = dispatch_of(*entry_);
+  dispatch.random_argument = dispatch.arguments.append(&seed, sizeof(seed), alignof(uint64_t));
+  return arg(offset);
 }
 
 Launch& Launch::i32(int64_t value) {
@@ -32,9 +101,10 @@ Launch& Launch::i32(int64_t value) {
 
 Launch& Launch::checks_indices(const char* op) {
   static std::atomic<uint64_t> checks = 0;
-  dispatch_.checked_op = op;
-  dispatch_.fault_argument = dispatch_.arguments.append_address();
-  dispatch_.check_number = ++checks;
+  Dispatch& dispatch = dispatch_of(*entry_);
+  dispatch.checked_op = op;
+  dispatch.fault_argument = dispatch.arguments.append_address();
+  dispatch.check_number = ++checks;
   return *this;
 }
 
@@ -46,24 +116,24 @@ Launch& Launch::cost(double flops, std::optional<double> bytes) {
 
 void Launch::dispatch(int64_t groups) {
   if (groups == 0) return;
-  dispatch_.groups = to_u32(groups);
+  Dispatch& dispatch = dispatch_of(*entry_);
+  dispatch.groups = to_u32(groups);
   const gpu::Capabilities& device = stream_->capabilities();
   double bound = 0;
-  for (const Access& access : accesses_) bound += static_cast<double>(access.bytes);
+  for (const Access& access : entry_->accesses) bound += static_cast<double>(access.bytes);
   const double bytes = bytes_.value_or(bound);
 
   // An iteration is taken to do at least one multiply-add, or to move at least one float.
-  const double threads = static_cast<double>(groups) * dispatch_.kernel->workgroup_size;
+  const double threads = static_cast<double>(groups) * dispatch.kernel->workgroup_size;
   if (device.max_loop_iterations != 0 &&
       std::max(flops_ / 2, bytes / 4) / threads > device.max_loop_iterations) {
     throw Error(
         "keel: kernel '{}' would loop more than the {} times after which {} silently stops. Update "
         "the driver.",
-        dispatch_.kernel->name, device.max_loop_iterations, device.driver);
+        dispatch.kernel->name, device.max_loop_iterations, device.driver);
   }
-  stream_->record({.work = std::move(dispatch_),
-                   .accesses = std::move(accesses_),
-                   .seconds = estimate_seconds(device, flops_, bytes)});
+  entry_->seconds = estimate_seconds(device, flops_, bytes);
+  stream_->record(std::move(*entry_));
 }
 
 }  // namespace keel::runtime

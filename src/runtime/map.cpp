@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "runtime/cost.h"
+#include "runtime/entry.h"
 #include "runtime/stream.h"
 
 namespace keel::runtime {

@@ -7,23 +7,12 @@
 #include <mutex>
 #include <utility>
 
-#include "memory/block_table.h"
-#include "runtime/cost.h"
-#include "runtime/tape.h"
-#include "runtime/worker.h"
+#include "runtime/stream_state.h"
 #include "support/host.h"
 #include "support/log.h"
 
 namespace keel::runtime {
 namespace {
-
-using KernelPointer = std::shared_ptr<const codegen::Kernel>;
-
-struct VariantHash {
-  size_t operator()(const codegen::Variant& variant) const { return variant.hash(); }
-};
-
-thread_local uint64_t current_siblings = 0;
 
 constexpr double kHostBytesPerSecond = 10e9;
 // KEEL_SPILL=1 lets live tensors grow to this many times the limit.
@@ -31,81 +20,17 @@ constexpr int64_t kSpillFactor = 16;
 
 }  // namespace
 
-struct Stream::State {
-  State(uint32_t device, const Settings& settings, uint32_t max_blocks)
-      : index(device),
-        spill(settings.spill),
-        worker(device, settings),
-        blocks(max_blocks),
-        tape(estimate_seconds(worker.capabilities(), 0, 0)) {}
-
-  std::shared_ptr<Mark> cut_at_mark(bool timed) {
-    auto mark = std::make_shared<Mark>();
-    mark->timed = timed;
-    const std::scoped_lock lock(mutex);
-    tape.add(mark);
-    worker.enqueue(tape.cut(!timed), !timed);
-    return mark;
-  }
-
-  void with_executor(const std::function<void(Executor&, Ledger&)>& use) {
-    {
-      const std::scoped_lock lock(mutex);
-      if (!tape.empty()) worker.enqueue(tape.cut(true), true);
-    }
-    worker.with_executor(use);
-  }
-
-  [[noreturn]] void refuse(int64_t bytes, const std::string& cause) {
-    ++out_of_memory_errors;
-    std::vector<std::string> largest;
-    for (const int64_t size : blocks.largest(5)) largest.push_back(format_size(size));
-    throw OutOfMemory(
-        "keel:{} is out of memory: tried to allocate {}, but {}. {} live tensors hold {}{}{}. Use "
-        "a "
-        "smaller batch, torch.autocast or activation checkpointing; raise the limit with "
-        "torch.keel.set_memory_limit(); or set KEEL_SPILL=1 to train slowly beyond it.",
-        index, format_size(bytes), cause, blocks.count.current, format_size(blocks.bytes.current),
-        largest.empty() ? "" : "; the largest are ", fmt::join(largest, ", "));
-  }
-
-  uint32_t index;
-  bool spill;
-  Worker worker;
-
-  std::mutex mutex;  // for what follows
-  memory::BlockTable blocks;
-  Tape tape;
-  LruCache<codegen::Variant, KernelPointer, VariantHash> kernels{2048};
-  int64_t limit = 0;
-  int64_t out_of_memory_errors = 0;
-};
-
-Scratch::Scratch(Stream& stream, DType dtype, const Dims& sizes)
-    : stream_(&stream), view_(View::contiguous({}, dtype, sizes)) {
-  view_.data = stream.allocate(view_.numel() * size_of(dtype));
+void Stream::State::refuse(int64_t bytes, const std::string& cause) {
+  ++out_of_memory_errors;
+  std::vector<std::string> largest;
+  for (const int64_t size : blocks.largest(5)) largest.push_back(format_size(size));
+  throw OutOfMemory(
+      "keel:{} is out of memory: tried to allocate {}, but {}. {} live tensors hold {}{}{}. "
+      "Use a smaller batch, torch.autocast or activation checkpointing; raise the limit with "
+      "torch.keel.set_memory_limit(); or set KEEL_SPILL=1 to train slowly beyond it.",
+      index, format_size(bytes), cause, blocks.count.current, format_size(blocks.bytes.current),
+      largest.empty() ? "" : "; the largest are ", fmt::join(largest, ", "));
 }
-
-Scratch::Scratch(Scratch&& other) noexcept : stream_(other.stream_), view_(other.view_) {
-  other.view_.data = {};
-}
-
-Scratch& Scratch::operator=(Scratch&& other) noexcept {
-  std::swap(stream_, other.stream_);
-  std::swap(view_, other.view_);
-  return *this;
-}
-
-Scratch::~Scratch() { stream_->release(view_.data); }
-
-Siblings::Siblings() : previous_(current_siblings) {
-  static std::atomic<uint64_t> families = 0;
-  current_siblings = ++families;
-}
-
-Siblings::~Siblings() { current_siblings = previous_; }
-
-uint64_t Siblings::current() { return current_siblings; }
 
 Stream::Stream(uint32_t index, const Settings& settings, std::optional<uint32_t> max_blocks)
     : state_(std::make_unique<State>(
@@ -170,7 +95,7 @@ Access Stream::access(memory::Pointer pointer, int64_t bytes, Use use) {
           .offset = pointer.offset(),
           .bytes = bytes,
           .use = use,
-          .siblings = use == Use::Read ? 0 : current_siblings};
+          .siblings = use == Use::Read ? 0 : Siblings::current()};
 }
 
 void Stream::record(Entry entry) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "codegen/formula.h"
@@ -14,46 +15,18 @@
 #include "gpu/capabilities.h"
 #include "memory/view.h"
 #include "runtime/launch.h"
+#include "runtime/mark.h"
 #include "runtime/operand.h"
+#include "runtime/scratch.h"
+#include "runtime/siblings.h"
 #include "runtime/stats.h"
 #include "support/settings.h"
 
 namespace keel::runtime {
 
-class Stream;
-
-// A temporary of a launcher. It may go out of scope as soon as its last use is recorded.
-class Scratch {
- public:
-  Scratch(Stream& stream, DType dtype, const Dims& sizes);
-  Scratch(Scratch&& other) noexcept;
-  Scratch& operator=(Scratch&& other) noexcept;
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch();
-
-  // Contiguous, and uninitialised until written.
-  const View& view() const { return view_; }
-
- private:
-  Stream* stream_;
-  View view_;
-};
-
-// While one lives, the entries that this thread records promise to write different elements and
-// not to read each other's results. They need no barrier, even where their ranges interleave.
-class Siblings {
- public:
-  Siblings();
-  Siblings(const Siblings&) = delete;
-  Siblings& operator=(const Siblings&) = delete;
-  ~Siblings();
-
-  static uint64_t current();
-
- private:
-  uint64_t previous_;
-};
+struct Access;
+struct Entry;
+enum class Use : uint8_t;
 
 // Every method may be called from any thread. Recording returns at once unless too much work is
 // queued. Waits call the interrupt check, and raise what went wrong since the last one.
@@ -130,6 +103,8 @@ class Stream {
 
  private:
   friend class Launch;
+  friend class Recorder;
+  friend class Recording;
   struct State;
 
   Access access(memory::Pointer pointer, int64_t bytes, Use use);

@@ -33,7 +33,7 @@ void launch_draw(runtime::Stream& stream, RandomKey key, const View& target,
                     .dtype("X", part.dtype)
                     .define("DISTRIBUTION", static_cast<int64_t>(distribution)))
         .writes(part)
-        .arg(RandomKey{key.seed, key.offset ^ part_bits})
+        .random_key(key.seed, key.offset ^ part_bits)
         .arg(parameters)
         .u32(part.numel())
         .u32(part.is_aligned(4 * size_of(part.dtype)))
@@ -73,7 +73,7 @@ void sample(runtime::Stream& stream, RandomKey key, const View& target, Sampler 
       .reads(first)
       .reads(second)
       .writes(target)
-      .arg(key)
+      .random_key(key.seed, key.offset)
       .u32(target.numel())
       .cost(1000.0 * static_cast<double>(target.numel()))
       .dispatch(ceil_div(target.numel(), kThreads));
