@@ -23,7 +23,7 @@ PYTEST = OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest -q -n $(WORKERS)
 CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
-.PHONY: help setup demo bench test test-core test-asan test-tsan test-python test-modes \
+.PHONY: help setup demo bench dist test test-core test-asan test-tsan test-python test-modes \
 	test-portability conformance lint format clean
 .DELETE_ON_ERROR:
 
@@ -34,16 +34,25 @@ help:
 	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
 	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
+	@echo "make dist    write a wheel and an sdist to dist/"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
 	@echo "Pass options to demo, bench, conformance and test-python with ARGS='...'."
 
 ifneq ($(CONDA),)
-DRIVER := $(if $(filter Darwin,$(shell uname -s)),moltenvk,mesa-lavapipe)
-PACKAGES := $(shell sed -n '/^dependencies:/,$$s/^  - //p' environment.yml) $(DRIVER)
+PACKAGES := $(shell sed -n '/^dependencies:/,$$s/^  - //p' environment.yml)
+ifeq ($(shell uname -s),Darwin)
+PACKAGES += moltenvk
+FROM_PIP := expecttest delocate
+else
+# With GCC 12's headers, a wheel runs on the libstdc++ of Debian 12 and Ubuntu 22.04.
+PLATFORM := linux-$(patsubst x86_64,64,$(shell uname -m))
+PACKAGES += mesa-lavapipe patchelf libstdcxx-devel_$(PLATFORM)=12 libgcc-devel_$(PLATFORM)=12
+FROM_PIP := expecttest auditwheel
+endif
 .env/.ready: environment.yml
 	"$(CONDA)" $(if $(wildcard .env/conda-meta),install,create) --yes --prefix "$(ENV)" \
-		--override-channels --channel conda-forge $(PACKAGES)
-	"$(BIN)/python" -m pip install --quiet expecttest
+		--override-channels --channel conda-forge $(foreach name,$(PACKAGES),"$(name)")
+	"$(BIN)/python" -m pip install --quiet $(FROM_PIP)
 	touch $@
 else
 .env/.ready: requirements.txt
@@ -55,7 +64,8 @@ else
 endif
 
 # Folders are listed too, so that deleting a file rebuilds.
-build/.installed: .env/.ready CMakeLists.txt pyproject.toml $(shell find cmake src)
+build/.installed: .env/.ready CMakeLists.txt pyproject.toml tools/target_torch.py \
+		$(shell find cmake src)
 	$(IN_ENV) python -m pip install --verbose --no-build-isolation --no-deps --editable . \
 		--config-settings build-dir=build/release
 	touch $@
@@ -64,6 +74,9 @@ setup: build/.installed
 
 demo bench: setup
 	"$(BIN)/keel" $@ $(ARGS)
+
+dist: setup
+	$(IN_ENV) python tools/make_dist.py
 
 test: test-core test-asan test-tsan test-python test-modes
 

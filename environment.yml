@@ -1,5 +1,5 @@
 # What `make setup` installs into .env/ when micromamba, mamba or conda is on PATH.
-# The Makefile adds the Vulkan driver for the platform: lavapipe on Linux, MoltenVK on macOS.
+# The Makefile adds what depends on the platform, such as lavapipe on Linux and MoltenVK on macOS.
 channels:
   - conda-forge
   - nodefaults
@@ -17,7 +17,8 @@ dependencies:
   - cmake
   - ninja
   - ccache
-  - scikit-build-core
+  - scikit-build-core>=1.1
+  - python-build
   - pybind11
   - libvulkan-loader
   - libvulkan-headers

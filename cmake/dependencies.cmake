@@ -1,4 +1,11 @@
 # Finds the core's libraries, and names all that are missing at once.
+if(Python_EXECUTABLE)
+  # A conda environment need not be active for its own libraries to be found.
+  cmake_path(SET environment NORMALIZE "${Python_EXECUTABLE}/../..")
+  if(EXISTS ${environment}/conda-meta)
+    list(APPEND CMAKE_PREFIX_PATH ${environment})
+  endif()
+endif()
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)
 find_package(SPIRV-Tools-opt CONFIG QUIET)  # some builds of glslang need it but do not look for it
@@ -30,7 +37,9 @@ if(missing)
   message(FATAL_ERROR
     "Keel needs libraries that are not installed. Install them with\n"
     "  ${install}${missing}\n"
-    "or your system's equivalent. Or put micromamba on PATH, delete .env and run make again.")
+    "or your system's equivalent. In a conda environment:\n"
+    "  conda install -c conda-forge libvulkan-loader libvulkan-headers glslang fmt xxhash\n"
+    "If you ran make, you can instead put micromamba on PATH, delete .env and run it again.")
 endif()
 
 file(STRINGS ${VULKAN_INCLUDE_DIR}/vulkan/vulkan_core.h has_matrices

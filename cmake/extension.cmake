@@ -1,14 +1,12 @@
-# torch_keel._C, built against the torch that Python_EXECUTABLE imports.
+# torch_keel._C, built against the torch of Python_EXECUTABLE's environment.
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
 # Torch's own CMake package is not used: for a CUDA wheel it demands a CUDA toolkit.
 execute_process(
-  COMMAND ${Python_EXECUTABLE} -c
-          "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
-  OUTPUT_VARIABLE torch_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/target_torch.py
+  OUTPUT_VARIABLE torch_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_VARIABLE remedy)
 if(NOT torch_dir)
-  message(FATAL_ERROR "Keel is built against the torch that will run it, and ${Python_EXECUTABLE} "
-                      "has none. Install torch, then use `pip install --no-build-isolation .`")
+  message(FATAL_ERROR "${remedy}")
 endif()
 
 # A wheel has its headers inside the package, and conda's are in the environment's own folder.
@@ -22,11 +20,9 @@ target_include_directories(_C SYSTEM PRIVATE
   ${torch_include} ${torch_include}/torch/csrc/api/include)
 target_compile_definitions(_C PRIVATE AT_PER_OPERATOR_HEADERS)
 target_precompile_headers(_C PRIVATE src/aten/common/pch.h)
-target_link_libraries(_C PRIVATE keel_ops)
-foreach(name c10 torch_cpu torch_python)
-  find_library(${name}_LIBRARY ${name} PATHS ${torch_dir}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
-  target_link_libraries(_C PRIVATE ${${name}_LIBRARY})
-endforeach()
+# Linking by name keeps torch's folder, which may be a temporary one, out of the run-time path.
+target_link_options(_C PRIVATE -L${torch_dir}/lib)
+target_link_libraries(_C PRIVATE keel_ops c10 torch_cpu torch_python)
 
 # Registration code is mostly templates: optimising it harder doubles the build for nothing.
 target_compile_options(_C PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -36,7 +32,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND NOT APPLE)
 endif()
 
 if(SKBUILD)
-  set_target_properties(_C PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(APPLE)
+    set(origin @loader_path)
+  else()
+    set(origin $ORIGIN)
+  endif()
+  set_target_properties(_C PROPERTIES
+    INSTALL_RPATH ${origin}/../torch/lib INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _C LIBRARY DESTINATION torch_keel)
 else()
   set_target_properties(_C PROPERTIES
