@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 PRELUDE = "import torch, torch_keel\n"
+# What pytest itself puts on the path.
+HELPERS = [str(Path(__file__).parents[1] / folder) for folder in ("tests", "benchmarks")]
 
 
 def command(source, prelude=PRELUDE):
@@ -14,9 +17,11 @@ def command(source, prelude=PRELUDE):
 
 def run_python(source, *, prelude=PRELUDE, **environment):
     """Return what `source` prints. It must exit with status 0."""
+    environment = os.environ | environment
+    path = [*filter(None, [environment.get("PYTHONPATH")]), *HELPERS]
     done = subprocess.run(
         command(source, prelude),
-        env=os.environ | environment,
+        env=environment | {"PYTHONPATH": os.pathsep.join(path)},
         capture_output=True,
         text=True,
         timeout=240,

@@ -5,12 +5,10 @@ Importing PyTorch's databases freezes torch.backends' flags, so they stay in oth
 
 import json
 from collections import namedtuple
-from pathlib import Path
 
 import pytest
 from processes import run_python
 
-PRELUDE = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})\n"
 Result = namedtuple("Result", "name status trials surprise")
 
 
@@ -54,7 +52,7 @@ def results():
         found += workers.run_tasks([catalog.Task("hang", "float32")], 1, 1, 200, 2, run)
         print(json.dumps([[o.name, o.status, o.trials, report.surprise(o, known)] for o in found]))
     """
-    return [Result(*row) for row in json.loads(run_python(source, prelude=PRELUDE))]
+    return [Result(*row) for row in json.loads(run_python(source, prelude=""))]
 
 
 @pytest.fixture

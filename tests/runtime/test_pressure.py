@@ -1,7 +1,6 @@
 """Training under a limit, and on a driver that refuses memory."""
 
 import pytest
-import soak
 import torch
 from processes import run_python
 
@@ -98,8 +97,6 @@ def test_a_refusal_while_the_device_opens_is_the_same_error():
 def test_a_short_soak_stays_flat(scenario, steps):
     """Step times are left to the benchmark: a shared machine decides them here."""
     source = f"""
-        import sys
-        sys.path.insert(0, {soak.__file__.rpartition("/")[0]!r})
         import soak
         samples = soak.soak(soak.SCENARIOS[{scenario!r}][0]("keel", "tiny"), {steps}, "keel")
         warm, last = samples[5], samples[-1]

@@ -1,4 +1,3 @@
-import lose_device
 import pytest
 import torch
 from processes import run_python
@@ -8,8 +7,6 @@ from torch_keel import testing
 def in_fresh_process(name, size, points):
     """A replay repeats all since the last snapshot, which here would be other tests' work."""
     source = f"""
-        import sys
-        sys.path.insert(0, {lose_device.__file__.rpartition("/")[0]!r})
         import lose_device
         print(*lose_device.survives({name!r}, {size!r}, {points}))
     """
