@@ -123,7 +123,8 @@ struct Download {
 struct Entry {
   std::variant<Dispatch, Map, Upload, Download> work;
   std::vector<Access> accesses;
-  double seconds = 0;  // estimated
+  double seconds = 0;   // estimated
+  uint64_t origin = 0;  // tells a profiler which operator recorded it
 };
 
 // The stretch of tape that is planned as a whole.

@@ -46,6 +46,7 @@ struct KernelTime {
   std::string name;
   double start_seconds = 0;  // the device's clock
   double seconds = 0;
+  uint64_t origin = 0;  // its entry's
 };
 
 }  // namespace keel::runtime
