@@ -8,12 +8,17 @@ import json
 import math
 import os
 import sys
+import time
 from pathlib import Path
 
 from conformance import report
-from conformance.catalog import DTYPES, all_tasks
+from conformance.catalog import DTYPES, all_tasks, slowest_first
 from conformance.judge import Outcome
 from conformance.workers import run_tasks
+
+# Processes take turns on a GPU, so more of them only wait longer.
+MOST_JOBS = 6
+SECONDS_PER_PROGRESS_LINE = 10
 
 
 def shard(text):
@@ -36,7 +41,7 @@ def parse_arguments():
     add("--dtype", action="append", choices=DTYPES, help="may be repeated (default: all)")
     add("--samples", type=positive, help="at most this many samples of each entry")
     add("--shard", type=shard, default=slice(None), metavar="I/N", help="run part I of N")
-    add("--jobs", type=positive, default=os.cpu_count(), help="worker processes")
+    add("--jobs", type=positive, default=min(os.cpu_count(), MOST_JOBS), help="worker processes")
     add("--timeout", type=float, default=900, help="seconds after which an entry has hung")
     add("--time-limit", type=float, default=math.inf, help="seconds for the whole run")
     add("--json", default=os.devnull, help="write the outcomes here as they come, one a line")
@@ -52,19 +57,29 @@ def parse_arguments():
     return arguments, [task for task in tasks if task.name in chosen][arguments.shard]
 
 
+def with_progress(outcomes, total):
+    started = reported = time.monotonic()
+    for count, outcome in enumerate(outcomes, 1):
+        yield outcome
+        if (now := time.monotonic()) - reported > SECONDS_PER_PROGRESS_LINE:
+            print(f"{count} of {total} entries after {now - started:.0f} s", flush=True)
+            reported = now
+
+
 def main():
     arguments, tasks = parse_arguments()
     known = report.read_known_failures()
     lines = [line for path in arguments.resume for line in path.read_text().splitlines()]
     earlier = [Outcome(**json.loads(line)) for line in lines]
     done = {(outcome.name, outcome.dtype) for outcome in earlier}
-    todo = [task for task in tasks if task not in done]
+    todo = slowest_first(task for task in tasks if task not in done)
     limits = (arguments.jobs, arguments.timeout, arguments.time_limit, arguments.samples)
+    fresh = with_progress(run_tasks(todo, *limits), len(todo))
 
     outcomes = {}
     surprises = 0
     with open(arguments.json, "w") as log:
-        for outcome in itertools.chain(earlier, run_tasks(todo, *limits)):
+        for outcome in itertools.chain(earlier, fresh):
             outcomes[outcome.name, outcome.dtype] = outcome
             print(json.dumps(dataclasses.asdict(outcome)), file=log, flush=True)
             if problem := report.surprise(outcome, known):

@@ -15,6 +15,8 @@ _MAY_FALL_BACK = re.compile(
     r"|ormqr|svd|pca_lowrank|pinverse|triangular_solve|logdet|matrix_exp|norm\.nuc|fft\.|i?stft"
     r"|.*sparse|c?double$|cfloat|chalf|complex|polar|view_as_(real|complex)|imag$|float_power"
 )
+# These have thousands of samples, or millions of elements.
+_SLOW = re.compile(r"grid_sampler_3d|.*max_pool\dd|logspace\.|.*_lowrank|module\.Transformer")
 
 
 def _call_unseeded(function, *args, **kwargs):
@@ -41,6 +43,11 @@ class Task(NamedTuple):
 
 def may_fall_back(name):
     return _MAY_FALL_BACK.match(name) is not None
+
+
+def slowest_first(tasks):
+    """Within each dtype, so that no worker is left alone with a long entry at the end."""
+    return sorted(tasks, key=lambda task: (DTYPES.index(task.dtype), not _SLOW.match(task.name)))
 
 
 def _supports(name, dtype):

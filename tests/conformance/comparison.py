@@ -3,9 +3,8 @@
 import math
 
 import torch
-from torch.utils._pytree import tree_leaves
 
-from conformance.placement import Placement
+from conformance.placement import Placement, leaves_of, read_back, seed_generators
 
 # (rtol, atol). The absolute part grows with the typical size of the result.
 TOLERANCES = {
@@ -70,7 +69,7 @@ def _describe(value):
 
 def compare_structure(got, want):
     """Return the pairs of results that have values to compare."""
-    got, want = tree_leaves(got), tree_leaves(want)
+    got, want = leaves_of(got), leaves_of(want)
     described = [[_describe(leaf) for leaf in side] for side in (got, want)]
     if described[0] != described[1]:
         raise WrongResultError(f"Keel gives {described[0]} and the CPU {described[1]}")
@@ -88,7 +87,7 @@ def compare(got, want, run, dtype):
     def exact(i, like):
         if not exact_results:
             try:
-                exact_results.extend(tree_leaves(run(Placement("cpu", exact=True))))
+                exact_results.extend(leaves_of(run(Placement("cpu", exact=True))))
             except (RuntimeError, TypeError, ValueError):
                 return None
         fits = torch.is_tensor(like) and exact_results[i].shape == like.shape
@@ -108,10 +107,10 @@ def compare_distributions(run):
     """A random result must repeat with its seed, and be distributed as the CPU's is."""
     draws = {}
     for device in ("cpu", "keel"):
-        torch.manual_seed(1)
-        draws[device] = [tree_leaves(run(Placement(device))) for _ in range(REPEATS)]
-    torch.manual_seed(1)
-    again = tree_leaves(run(Placement("keel")))
+        seed_generators(1)
+        draws[device] = [leaves_of(run(Placement(device))) for _ in range(REPEATS)]
+    seed_generators(1)
+    draws["keel"], again = read_back((draws["keel"], leaves_of(run(Placement("keel")))))
     for i, first, expected in compare_structure(draws["keel"][0], draws["cpu"][0]):
         if not torch.is_tensor(expected) or expected.numel() == 0:
             continue

@@ -14,13 +14,16 @@ from conformance.comparison import (
     compare_distributions,
     compare_structure,
 )
-from conformance.placement import Placement, tensors_in
-from conformance.trials import trials_of
+from conformance.placement import Placement, read_back, tensors_in
+from conformance.trials import Trial, trials_of
 
 PASSING = ("native", "fallback")
 _UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 # These choose their result's device themselves.
 _MAY_LEAVE_THE_DEVICE = re.compile(r"to$|(tril|triu)_indices")
+_TRIALS_PER_WAIT = 500
+_ELEMENTS_PER_WAIT = 2**22
+_REPORTED_LATE = "at the next synchronisation"
 
 
 @dataclass
@@ -42,6 +45,26 @@ class Outcome:
         return self.status not in (*PASSING, "untested")
 
 
+@dataclass
+class _Attempt:
+    """A trial under way. Keel's side has been recorded, but need not have run."""
+
+    trial: Trial
+    counts: bool = True  # not if the CPU cannot run it
+    fallbacks: int = 0
+    error: Exception | None = None
+    unread: bool = False  # `got` is still to be compared with `want`
+    got: object = None
+    want: object = None
+
+
+def _fallbacks_so_far():
+    """Unlike torch.keel.stats(), this does not wait for the device."""
+    from torch_keel import _C  # only workers may load Keel
+
+    return _C.figures_so_far()["fallbacks"]
+
+
 def _expect_error(trial, expected):
     try:
         trial.run(Placement("keel"))
@@ -51,54 +74,93 @@ def _expect_error(trial, expected):
     raise WrongResultError(f"no error, where the CPU says: {expected}")
 
 
-def _check_results(task, trial, want):
-    got = trial.run(Placement("keel"))
-    strays = [t.device for t in tensors_in(got) if t.device.type != "keel"]
-    if strays and not _MAY_LEAVE_THE_DEVICE.match(task.name):
-        raise WrongResultError(f"a result is on {strays[0]}")
-    if _UNINITIALISED.match(task.name):
-        for _, actual, expected in compare_structure(got, want):
-            if actual.stride() != expected.stride():
-                raise WrongResultError(f"strides {actual.stride()}, not {expected.stride()}")
-    else:
-        compare(got, want, trial.run, getattr(torch, task.dtype))
-
-
-def _run_trial(task, trial):
-    """Return None if the CPU cannot run it, and else how many fallbacks count against it."""
-    before = torch.keel.stats()["cpu_fallbacks"]
+def _record(task, attempt):
+    trial = attempt.trial
+    before = _fallbacks_so_far()
     state = torch.get_rng_state()
     try:
-        want = trial.run(Placement("cpu"))
+        attempt.want = trial.run(Placement("cpu"))
     except Exception as error:
-        if not trial.raises:
-            return None
-        _expect_error(trial, error)
-        return 0
+        attempt.counts = trial.raises
+        if trial.raises:
+            _expect_error(trial, error)
+        return
     if torch.equal(state, torch.get_rng_state()):
-        _check_results(task, trial, want)
+        attempt.got = trial.run(Placement("keel"))
+        strays = [t.device for t in tensors_in(attempt.got) if not t.is_keel]
+        if strays and not _MAY_LEAVE_THE_DEVICE.match(task.name):
+            raise WrongResultError(f"a result is on {strays[0]}")
+        attempt.unread = True
     else:
         compare_distributions(trial.run)
-    torch.keel.synchronize()
     # A sample that asks for float64 or complex arithmetic is allowed the fallback.
-    if re.search("float64|complex", trial.label):
-        return 0
-    return torch.keel.stats()["cpu_fallbacks"] - before
+    if not re.search("float64|complex", trial.label):
+        attempt.fallbacks = _fallbacks_so_far() - before
 
 
-def _run_with_second_chance(task, trial):
+def _compare(task, attempt):
+    if not _UNINITIALISED.match(task.name):
+        compare(attempt.got, attempt.want, attempt.trial.run, getattr(torch, task.dtype))
+        return
+    for _, actual, expected in compare_structure(attempt.got, attempt.want):
+        if actual.stride() != expected.stride():
+            raise WrongResultError(f"strides {actual.stride()}, not {expected.stride()}")
+
+
+@contextlib.contextmanager
+def _blaming(attempts):
     try:
-        return _run_trial(task, trial)
-    except (WrongResultError, RuntimeError) as first:
-        if trial.second_chance is None:
-            raise
-        try:
-            trial.second_chance(Placement("cpu"))
-        except Exception as error:
-            if str(error) == str(first):  # the CPU refuses the call in the same words
-                return None
-            raise first from None
-    return _run_trial(task, replace(trial, run=trial.second_chance))
+        yield
+    except Exception as error:
+        for attempt in attempts:
+            attempt.error, attempt.unread = attempt.error or error, False
+
+
+def _attempt_together(task, trials):
+    """Record some of the trials before reading any, so that their kernels compile side by side."""
+    attempts, held = [], 0
+    for trial in trials:
+        attempts.append(attempt := _Attempt(trial))
+        with _blaming([attempt]):
+            _record(task, attempt)
+        held += sum(t.numel() for t in tensors_in(attempt.got))
+        if len(attempts) == _TRIALS_PER_WAIT or held > _ELEMENTS_PER_WAIT:
+            break
+    with _blaming(attempts):
+        for attempt, got in zip(attempts, read_back([a.got for a in attempts]), strict=True):
+            attempt.got = got
+    # A kernel's error comes at some later wait, so only a trial that runs alone can be blamed.
+    if len(attempts) > 1 and any(_REPORTED_LATE in str(attempt.error) for attempt in attempts):
+        return [_attempt_alone(task, attempt.trial) for attempt in attempts]
+    for attempt in attempts:
+        if attempt.unread:
+            with _blaming([attempt]):
+                _compare(task, attempt)
+    return attempts
+
+
+def _attempt_alone(task, trial):
+    return _attempt_together(task, [trial])[0]
+
+
+def _with_second_chance(task, first):
+    trial = first.trial
+    if trial.second_chance is None or not isinstance(first.error, (WrongResultError, RuntimeError)):
+        return first
+    try:
+        trial.second_chance(Placement("cpu"))
+    except Exception as error:
+        same_words = str(error) == str(first.error)  # the CPU refuses the call too
+        return _Attempt(trial, counts=False) if same_words else first
+    return _attempt_alone(task, replace(trial, run=trial.second_chance))
+
+
+def _attempt_all(task, trials):
+    ordinary = (trial for trial in trials if not trial.raises)
+    while attempts := _attempt_together(task, ordinary):
+        yield from (_with_second_chance(task, attempt) for attempt in attempts)
+    # The error that one of these expects must not be another's.
+    yield from (_attempt_alone(task, trial) for trial in trials if trial.raises)
 
 
 def _record_failure(outcome, trial, error):
@@ -110,8 +172,6 @@ def _record_failure(outcome, trial, error):
             f"{type(error).__name__}: {message} [{trial.label}]",
         )
     outcome.failures += 1
-    with contextlib.suppress(IndexError):  # a report that is still pending belongs to this trial
-        torch.keel.synchronize()
 
 
 def judge(task, most_samples=None):
@@ -120,14 +180,11 @@ def judge(task, most_samples=None):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         outcome.platform = f"torch {torch.__version__} on {torch.keel.get_device_name()}"
-        for trial in trials_of(task, most_samples):
-            try:
-                fallbacks = _run_with_second_chance(task, trial)
-            except Exception as error:
-                _record_failure(outcome, trial, error)
-                fallbacks = 0
-            outcome.trials += fallbacks is not None
-            outcome.fallbacks += fallbacks or 0
+        for attempt in _attempt_all(task, trials_of(task, most_samples)):
+            outcome.trials += attempt.counts
+            outcome.fallbacks += attempt.fallbacks
+            if attempt.error is not None:
+                _record_failure(outcome, attempt.trial, attempt.error)
     if outcome.trials and not outcome.failures:
         outcome.status = "fallback" if outcome.fallbacks else "native"
     messages = "\n".join(str(warning.message) for warning in caught)

@@ -1,11 +1,25 @@
-"""Gives each run of a sample its own copy of the arguments."""
+"""Gives each run of a sample its own copy of the arguments, and brings the results back."""
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+
+
+def leaves_of(tree):
+    """Like torch's tree_leaves, which would take a third of the run's time."""
+    if isinstance(tree, dict):
+        tree = list(tree.values())
+    if isinstance(tree, (tuple, list)):
+        return [leaf for branch in tree for leaf in leaves_of(branch)]
+    return [tree]
 
 
 def tensors_in(tree):
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    return [leaf for leaf in leaves_of(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def seed_generators(seed):
+    """torch.manual_seed also formats a stack trace for each kind of device that is not open."""
+    torch.default_generator.manual_seed(seed)
+    torch.keel.manual_seed(seed)
 
 
 def with_gaps(tensor):
@@ -18,8 +32,43 @@ def with_gaps(tensor):
 
 
 def map_arguments(function, tree):
-    """Like tree_map, but a torch.Size stays one."""
-    return tree_map(function, tree, is_leaf=lambda node: isinstance(node, torch.Size))
+    """Like torch's tree_map, but a torch.Size stays one."""
+    if isinstance(tree, dict):
+        return {key: map_arguments(function, value) for key, value in tree.items()}
+    if isinstance(tree, torch.Size) or not isinstance(tree, (tuple, list)):
+        return function(tree)
+    branches = [map_arguments(function, branch) for branch in tree]
+    return getattr(tree, "_make", type(tree))(branches)
+
+
+def _is_plain(tensor):
+    """Whether its storage and its layout say all about its values."""
+    special = tensor.is_nested or tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor()
+    return tensor.layout == torch.strided and not special
+
+
+def _over(storage, tensor):
+    """A view of `storage` with the tensor's dtype and layout."""
+    empty = torch.empty(0, dtype=tensor.dtype, device=storage.device)
+    return empty.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def read_back(results):
+    """The results on the CPU, for one wait: processes that wait on one GPU slow each other."""
+    tensors = [t for t in tensors_in(results) if t.is_keel and _is_plain(t) and t.numel()]
+    if not tensors:
+        torch.keel.synchronize()
+        return results
+    storages = [
+        torch.empty(0, dtype=torch.uint8, device=t.device).set_(t.untyped_storage())
+        for t in tensors
+    ]
+    pieces = torch.cat(storages).cpu().split([len(storage) for storage in storages])
+    copies = {
+        id(tensor): _over(piece.clone().untyped_storage(), tensor)
+        for tensor, piece in zip(tensors, pieces, strict=True)
+    }
+    return map_arguments(lambda leaf: copies.get(id(leaf), leaf), results)
 
 
 class Placement:
@@ -55,7 +104,7 @@ class Placement:
 
     def _copy(self, tensor):
         dtype = self.dtype(tensor.dtype)
-        if tensor.layout != torch.strided or tensor.is_conj() or tensor.is_neg():
+        if not _is_plain(tensor):
             return tensor.to(self.device, dtype, copy=True)
         storage = tensor.untyped_storage()
         key = (storage.data_ptr(), tensor.dtype)

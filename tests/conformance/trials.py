@@ -8,10 +8,9 @@ from functools import partial
 
 import torch
 from torch.testing._internal.common_modules import ModuleErrorEnum
-from torch.utils._pytree import tree_map_only
 
 from conformance.catalog import MODULES, OPERATORS
-from conformance.placement import Placement, map_arguments, tensors_in, with_gaps
+from conformance.placement import Placement, map_arguments, seed_generators, tensors_in, with_gaps
 
 # Which of several equal elements these pick is not specified.
 _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", "argsort", "msort"}
@@ -98,10 +97,11 @@ def _in_place(op, call, place):
 
 
 def _write_out(op, call, place, via_dense):
-    with torch.random.fork_rng(devices=[], device_type="cpu"):
-        shapes = _forward(op, call, Placement("cpu"))
+    state = torch.get_rng_state()
+    shapes = _forward(op, call, Placement("cpu"))
+    torch.set_rng_state(state)
     shapes = tuple(shapes) if isinstance(shapes, (tuple, list)) else shapes
-    dense = tree_map_only(torch.Tensor, lambda t: torch.ones(t.shape, dtype=t.dtype), shapes)
+    dense = map_arguments(lambda t: torch.ones(t.shape, dtype=t.dtype), shapes)
     out = place(_gapped(dense))
     written = place(dense) if via_dense else out
     args, kwargs = _place(op, _detached(call), place)
@@ -168,7 +168,8 @@ def _summary(call):
 
 def _operator_trials(op, dtype, most):
     trains = dtype.is_floating_point and dtype in op.supported_backward_dtypes("cpu")
-    for number, sample in _choose(op.sample_inputs("cpu", dtype, requires_grad=trains), most):
+    samples = op.sample_inputs("cpu", dtype, requires_grad=trains, set_seed=False)
+    for number, sample in _choose(samples, most):
         call = _call_of(sample)
         gapped = _gapped(call, op.name)
         forms = {
@@ -183,11 +184,12 @@ def _operator_trials(op, dtype, most):
             forms["in place"] = partial(_in_place, op, gapped)
         if op.supports_out and "out" not in sample.kwargs:
             forms["out="] = partial(_into_out, op, call)
+        summary = _summary(call)
         for form, run in forms.items():
-            label = f"sample {number} {form} {_summary(call)}"
+            label = f"sample {number} {form} {summary}"
             yield Trial(label, run, second_chance=_second_chance(op, call, form, run))
     if dtype == torch.float32 and op.error_inputs_func is not None:
-        for number, error in enumerate(op.error_inputs("cpu")):
+        for number, error in enumerate(op.error_inputs("cpu", set_seed=False)):
             call = _call_of(error.sample_input)
             yield Trial(f"error {number} {_summary(call)}", partial(_forward, op, call), True)
 
@@ -228,7 +230,7 @@ def _module_trials(info, dtype, most):
 
 
 def trials_of(task, most_samples=None):
-    torch.manual_seed(0)
+    seed_generators(0)
     dtype = getattr(torch, task.dtype)
     if task.name in MODULES:
         return list(_module_trials(MODULES[task.name], dtype, most_samples))

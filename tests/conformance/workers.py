@@ -2,6 +2,7 @@
 
 import collections
 import faulthandler
+import gc
 import importlib
 import multiprocessing
 import sys
@@ -16,10 +17,12 @@ from conformance.judge import Outcome, judge
 _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
-def _serve(pipe, run, most_samples):
+def _serve(pipe, opened, run, most_samples):
     faulthandler.enable()
     torch.set_num_threads(1)
     importlib.import_module("torch_keel")
+    torch.keel.init()
+    opened.set()
     orphaned = multiprocessing.parent_process().sentinel
     while orphaned not in wait([pipe, orphaned]) and (task := pipe.recv()) is not None:
         pipe.send(run(task, most_samples))
@@ -28,7 +31,9 @@ def _serve(pipe, run, most_samples):
 class _Worker:
     def __init__(self, run, most_samples):
         self.pipe, theirs = _CONTEXT.Pipe()
-        self.process = _CONTEXT.Process(target=_serve, args=(theirs, run, most_samples))
+        self.opened = _CONTEXT.Event()
+        arguments = (theirs, self.opened, run, most_samples)
+        self.process = _CONTEXT.Process(target=_serve, args=arguments)
         self.process.start()
         theirs.close()
         self.task = None
@@ -64,12 +69,14 @@ def run_tasks(tasks, jobs, timeout, time_limit, most_samples=None, run=judge):
     waiting = collections.deque(tasks)
     deadline = time.monotonic() + time_limit
     busy = []
+    gc.freeze()  # or each worker's collector would walk, and so copy, the databases
     try:
         while (waiting or busy) and time.monotonic() < deadline:
-            while waiting and len(busy) < jobs:
+            # Some drivers take far longer to open a device for several processes at once.
+            if waiting and len(busy) < jobs and all(worker.opened.is_set() for worker in busy):
                 busy.append(_Worker(run, most_samples))
                 busy[-1].give(waiting.popleft())
-            wait([worker.pipe for worker in busy], timeout=0.5)
+            wait([worker.pipe for worker in busy], timeout=0.1)
             for worker in list(busy):
                 if (outcome := worker.collect(timeout)) is None:
                     continue
