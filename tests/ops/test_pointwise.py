@@ -147,8 +147,29 @@ def test_integer_division_by_zero():
     for divide in (operator.floordiv, operator.mod, torch.fmod):
         with pytest.raises(RuntimeError, match="ZeroDivisionError"):
             divide(x, 0)
-        assert divide(x, torch.zeros_like(x)).tolist() == [0, 0, 0]
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            divide(x, x + 7).cpu()
     assert (x // -torch.ones_like(x)).tolist() == [-7, 7, -(2**63)]
+
+
+@pytest.mark.parametrize(
+    "divide",
+    [
+        lambda x: x.clone().div_(x[1], rounding_mode="trunc"),
+        lambda x: 5 % x.t(),
+        lambda x: x.int() // (x > 0),
+        lambda x: x.byte().fmod(x[0, 0] + 255),  # 256 as a byte
+    ],
+)
+def test_a_zero_among_the_divisors_raises(divide):
+    for device in ("cpu", "keel"):
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            divide(torch.tensor([[1, 2, 3], [4, 5, 0]], device=device)).cpu()
+
+
+def test_only_the_divisors_in_use_must_not_be_zero():
+    x = torch.tensor([[256, 0, 2**32], [-5, 0, 7]])
+    check(lambda x: (x[:, :1] // x[:, ::2], x[:, :0, None] % x[:, None], x / x), x)
 
 
 def test_bools():
@@ -260,3 +281,25 @@ def test_raises_as_the_cpu_does(call):
         call(torch.ones(3))
     with pytest.raises(on_cpu.type):
         call(torch.ones(3, device="keel"))
+
+
+@pytest.mark.gpu
+def test_copies_and_arithmetic_past_two_to_the_31_elements():
+    """The rows repeat with a prime period, so an index that wrapped would meet another value.
+    The elements are bytes, since many GPUs allocate less than 4 GiB at once."""
+    row = torch.arange(251, dtype=torch.uint8)
+    rows = 2**31 // len(row) + 3
+
+    def assert_every_row_is(want, got):
+        assert_matches([got.amin(0), got.amax(0), got[-1]], [want] * 3, EXACT)
+
+    x = row.to("keel").repeat(rows, 1)
+    assert_every_row_is(row, x.clone())
+    assert_every_row_is(row, x.t().contiguous().t())
+    assert_every_row_is(row * 3 + 1, x * 3 + 1)
+    assert_every_row_is(row.where(row > 9, row + row), x.where(x > 9, x + row.to("keel")))
+    assert_every_row_is(row.char(), x.char())
+    assert x.sum().item() == rows * row.sum().item()
+    on_the_host = x.cpu()
+    assert torch.equal(on_the_host[-1], row)
+    assert torch.equal(on_the_host.to("keel"), x)

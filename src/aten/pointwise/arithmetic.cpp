@@ -99,7 +99,7 @@ auto binary(void (*run)(MapCall&, const Rest&...)) {
 
 void run_division(MapCall& call, const Formula& formula) {
   if (call.compute() == at::kBool) refuse_type(formula.name, at::kBool);
-  TORCH_CHECK(!call.is_integer_zero(1), "ZeroDivisionError");
+  call.check_divisor(1);
   call.run(formula);
 }
 

@@ -4,6 +4,7 @@
 #include <c10/core/DynamicCast.h>
 
 #include "aten/common/tensors.h"
+#include "ops/pointwise/divisors.h"
 
 namespace keel::aten {
 namespace {
@@ -90,11 +91,14 @@ MapCall& MapCall::unrounded() {
   return *this;
 }
 
-bool MapCall::is_integer_zero(size_t index) const {
-  const auto* value = std::get_if<int64_t>(&inputs_[index]);
-  if (value == nullptr) return false;
+void MapCall::check_divisor(size_t index) const {
+  if (!at::isIntegralType(compute_, /*includeBool=*/false)) return;
+  if (const auto* view = std::get_if<View>(&inputs_[index])) {
+    return ops::check_divisors(*stream_, *view, dtype_of(compute_));
+  }
   const size_t dropped_bits = 64 - (8 * c10::elementSize(compute_));
-  return static_cast<uint64_t>(*value) << dropped_bits == 0;
+  const auto bits = static_cast<uint64_t>(std::get<int64_t>(inputs_[index]));
+  TORCH_CHECK(bits << dropped_bits != 0, "ZeroDivisionError");
 }
 
 void MapCall::run(const codegen::Formula& formula) {

@@ -34,7 +34,8 @@ class MapCall {
 
   at::ScalarType compute() const { return compute_; }
   size_t arity() const { return inputs_.size(); }
-  bool is_integer_zero(size_t index) const;
+  // Refuses an integer zero as that input: a number at once, and a view at the next wait.
+  void check_divisor(size_t index) const;
 
   // Raises as the CPU does if the formula has no form for the type.
   void run(const codegen::Formula& formula);

@@ -1,4 +1,5 @@
 // Reports an element that is not a probability.
+#include "codegen/glsl/bad_value.glsl"
 #include "ops/reduce/typed.glsl"
 
 struct Args {
@@ -9,12 +10,9 @@ struct Args {
 };
 #include "codegen/glsl/arguments.glsl"
 
-// Makes the error a RuntimeError, with the launcher's own message.
-const int64_t kNoDimension = int64_t(-1);
-
 void run(uint group) {
   const uint index = group * WORKGROUP_SIZE + THREAD;
   if (index >= args.count) return;
   const float value = load_real(args.values, args.type, index);
-  if (!(value >= 0.0 && value <= 1.0)) report_bad_index(args.fault, int64_t(0), kNoDimension);
+  if (!(value >= 0.0 && value <= 1.0)) report_bad_value(args.fault);
 }

@@ -1,0 +1,26 @@
+#include "ops/pointwise/divisors.h"
+
+#include <algorithm>
+
+#include "ops/index/walk.h"
+
+namespace keel::ops {
+
+void check_divisors(runtime::Stream& stream, const View& divisors, DType compute) {
+  if (divisors.numel() == 0) return;
+  Dims distinct = divisors.sizes;
+  for (size_t dim = 0; dim < distinct.size(); ++dim) {
+    if (divisors.strides[dim] == 0) distinct[dim] = 1;
+  }
+  Walk walk(distinct, {&divisors.strides});
+  walk.merge_in_memory_order();
+  runtime::Launch launch = stream.launch(walk.variant("ops/pointwise/divisors.comp"));
+  launch.reads(divisors)
+      .checks_indices("ZeroDivisionError: integer division or remainder by zero")
+      .u32(size_of(divisors.dtype))
+      .u32(std::min(size_of(divisors.dtype), size_of(compute)))
+      .u32(walk.count());
+  walk.append_to(launch).cost(static_cast<double>(walk.count())).dispatch(walk.groups());
+}
+
+}  // namespace keel::ops
