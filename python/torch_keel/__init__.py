@@ -5,13 +5,14 @@ process's accelerator. The GPU is opened on first use, not here.
 """
 
 import torch
+import torch_keel_switch
 from torch.utils import backend_registration
 
 from torch_keel import _loader, _printing
 
 _loader.load_extension()
 
-from torch_keel import api  # noqa: E402
+from torch_keel import _distributed, api, dropin  # noqa: E402
 
 __version__ = "0.1.0"
 
@@ -19,7 +20,11 @@ backend_registration.rename_privateuse1_backend("keel")
 torch._register_device_module("keel", api)
 backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
 _printing.format_on_the_host()
+_distributed.use_gloo()
 
 # Every thread records onto one tape, so handing backward() to autograd's thread for the device
 # gains nothing, and the two hand-overs cost a small step a third of its time.
 torch.autograd.set_multithreading_enabled(False)
+
+if torch_keel_switch.is_on():
+    dropin.enable()

@@ -1,6 +1,7 @@
 """The `keel` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from torch_keel import __version__
@@ -18,7 +19,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         )
     options = parser.parse_args(arguments)
+    options.owns_process = arguments is None
     try:
         return int(COMMANDS[options.command].run(options))
     except KeyboardInterrupt:
+        if options.owns_process and options.command == "run":
+            # Python then finishes and dies of SIGINT, which is what stops a shell's loop.
+            sys.excepthook = lambda *_: None
+            raise
         return 130

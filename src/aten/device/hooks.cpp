@@ -1,4 +1,5 @@
 // What PyTorch asks of its accelerator outside any operator.
+#include <ATen/Context.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -41,7 +42,10 @@ class Hooks final : public at::PrivateUse1HooksInterface {
     const uint32_t index = memory::Pointer::from_raw(data).device();
     return {c10::kPrivateUse1, static_cast<c10::DeviceIndex>(index)};
   }
-  bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
+  // Where CUDA works, PyTorch serves pin_memory=True from CUDA, whatever the accelerator is.
+  bool isPinnedPtr(const void* data) const override {
+    return is_pinned(data) || at::globalContext().isPinnedPtr(data, at::kCUDA);
+  }
   c10::Allocator* getPinnedMemoryAllocator() const override { return pinned_allocator(); }
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
     resize_storage(storage, bytes);
@@ -50,6 +54,8 @@ class Hooks final : public at::PrivateUse1HooksInterface {
 
 [[maybe_unused]] const bool kRegistered = [] {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
+  // This opens nothing, and until it is done PyTorch does not ask whether memory is pinned.
+  at::globalContext().lazyInitDevice(c10::kPrivateUse1);
   return true;
 }();
 

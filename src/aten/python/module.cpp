@@ -13,6 +13,8 @@
 #include "aten/common/fallback.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
+#include "aten/distributed/collectives.h"
+#include "aten/python/drop_in.h"
 #include "aten/python/source_lines.h"
 #include "runtime/devices.h"
 #include "support/tuning.h"
@@ -141,6 +143,7 @@ void bind_process(py::module_& module) {
   module.def("parse_size",
              [](const std::string& text) { return call_core([&] { return parse_size(text); }); });
   module.def("set_tuned", set_tuned);
+  module.def("stage_collectives", stage_collectives);
 }
 
 void bind_device(py::module_& module) {
@@ -195,5 +198,6 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::connect_interpreter(module);
   keel::aten::bind_process(module);
   keel::aten::bind_device(module);
+  keel::aten::bind_drop_in(module);
   keel::aten::bind_source_lines(module);
 }

@@ -1,0 +1,38 @@
+"""Gives Keel tensors to the Gloo back end of every process group."""
+
+import functools
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from torch_keel import _C, dropin
+
+
+def _nccl_works() -> bool:
+    return not dropin.is_active() and dist.is_nccl_available() and torch.cuda.is_available()
+
+
+def _backend_for_keel(asked: str) -> str:
+    """`asked` is a name, or pairs such as "cpu:gloo,cuda:nccl"."""
+    names = {pair.rpartition(":")[2] for pair in asked.lower().split(",")}
+    if not names <= {"gloo", "nccl", "undefined"}:
+        return asked
+    return "cpu:gloo,cuda:nccl,keel:gloo" if "nccl" in names and _nccl_works() else "gloo"
+
+
+def use_gloo() -> None:
+    if not dist.is_available():
+        return
+    dist.Backend.backend_capability["gloo"].append("keel")
+    dist.Backend.default_device_backend_map["keel"] = "gloo"
+    new_group = dist.distributed_c10d._new_process_group_helper
+
+    @functools.wraps(new_group)
+    def new_group_for_keel(
+        size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        _C.stage_collectives()
+        return new_group(size, rank, ranks, _backend_for_keel(backend), *args, **kwargs)
+
+    dist.distributed_c10d._new_process_group_helper = new_group_for_keel  # type: ignore[assignment]

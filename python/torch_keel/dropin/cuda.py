@@ -1,0 +1,116 @@
+"""`torch.cuda`, answered by Keel."""
+
+import dataclasses
+import uuid
+from typing import Any, NoReturn
+
+import torch
+
+from torch_keel import _C, api
+from torch_keel.api.devices import DeviceLike, index_of
+from torch_keel.dropin import checkpoints
+from torch_keel.dropin.patches import Patches, returning
+
+# Scripts read 8.0 as "has bfloat16 and fused attention", and more as "has float8".
+CAPABILITY = (8, 0)
+
+_NVTX_CALLS = ("mark", "range_push", "range_pop", "range_start", "range_end")
+
+
+class _MakesEvents(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event)
+
+
+class Event(torch.Event, metaclass=_MakesEvents):
+    """Takes CUDA's arguments, but gives a plain event, since PyTorch refuses subclasses."""
+
+    def __new__(
+        cls,
+        enable_timing: bool = False,
+        blocking: bool = False,
+        interprocess: bool = False,
+        external: bool = False,
+    ) -> Any:
+        return torch.Event(enable_timing=enable_timing, interprocess=interprocess)
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceProperties(api.DeviceProperties):
+    """Keel's, with the fields that code reads from CUDA's."""
+
+    major: int
+    minor: int
+    warp_size: int
+    max_threads_per_block: int
+    shared_memory_per_block: int
+    gcnArchName: str
+    uuid: uuid.UUID
+
+
+def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
+    own = api.get_device_properties(device)
+    return DeviceProperties(
+        **vars(own),
+        major=CAPABILITY[0],
+        minor=CAPABILITY[1],
+        warp_size=own.subgroup_size,
+        max_threads_per_block=own.max_workgroup_size,
+        shared_memory_per_block=own.max_shared_bytes,
+        gcnArchName=own.name,
+        uuid=uuid.uuid5(uuid.NAMESPACE_OID, f"keel:{index_of(device)} {own.name}"),
+    )
+
+
+def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
+    index_of(device)
+    return CAPABILITY
+
+
+def _no_graphs(*args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError(
+        "keel: CUDA graphs do not run on Keel. Call the step itself, or wrap it in "
+        "torch.keel.capture."
+    )
+
+
+def make_graphed_callables(callables: object, *args: object, **kwargs: object) -> object:
+    """The callables themselves, which compute what their graphs would."""
+    return callables
+
+
+def _replacements() -> dict[str, object]:
+    shared = {name: getattr(api, name) for name in api.__all__}
+    return shared | {
+        "CUDAGraph": type("CUDAGraph", (), {"__new__": _no_graphs}),
+        "Event": Event,
+        "StreamContext": api.stream,
+        "_is_in_bad_fork": _C.in_bad_fork,
+        "_lazy_init": returning(None),
+        "can_device_access_peer": returning(False),
+        "default_generators": tuple(map(_C.default_generator, range(_C.max_devices))),
+        "get_allocator_backend": returning("native"),
+        "get_arch_list": lambda: [],
+        "get_device_capability": get_device_capability,
+        "get_device_properties": get_device_properties,
+        "get_sync_debug_mode": returning(0),
+        "graph_pool_handle": _no_graphs,
+        "ipc_collect": returning(None),
+        "is_current_stream_capturing": returning(False),
+        "is_tf32_supported": returning(True),
+        "make_graphed_callables": make_graphed_callables,
+        "memory_snapshot": lambda *pool: [],
+        "set_rng_state": checkpoints.set_rng_state,
+        "set_rng_state_all": checkpoints.set_rng_state_all,
+        "set_sync_debug_mode": returning(None),
+    }
+
+
+def install(patches: Patches) -> None:
+    cuda, replacements = torch.cuda, _replacements()
+    for module in (cuda, cuda.graphs, cuda.memory, cuda.random, cuda.streams):
+        patches.replace(module, **replacements)
+    patches.set(cuda.nvtx, **{name: returning(0) for name in _NVTX_CALLS})
+    patches.set(cuda.profiler, start=returning(None), stop=returning(None))
+    if torch.distributed.is_available():
+        patches.set(torch.distributed, is_nccl_available=returning(True))

@@ -1,0 +1,111 @@
+"""Makes "cuda" and "mps" other names for "keel", wherever PyTorch takes a device."""
+
+import codecs
+import functools
+import os
+import site
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.amp import autocast_mode
+
+from torch_keel import _C
+from torch_keel.dropin.patches import Patches
+from torch_keel.leaks.sites import LIBRARY_PREFIXES
+
+ALIASES = ("cuda", "mps")
+
+
+def renamed(name: str) -> str:
+    """Keel's spelling of a name such as "cuda:1". Other names stay as they are."""
+    kind, colon, index = name.partition(":")
+    return f"keel{colon}{index}" if kind in ALIASES else name
+
+
+class DeviceType(str):
+    """What a script gets for `device.type`: "keel", but equal to "cuda" and "mps" too."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str) and str(other) in ("keel", *ALIASES)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __contains__(self, part: object) -> bool:
+        return part in ALIASES or super().__contains__(part)  # type: ignore[operator]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # This is the one call that gives a plain string and that `weights_only` loading allows.
+        return codecs.encode, (codecs.encode("keel", "rot13"), "rot13")
+
+
+def _takers_of_devices() -> Iterator[object]:
+    """PyTorch's built-in functions, methods and constructors that take a device or its type."""
+    functions, methods = torch._C._VariableFunctions, torch._C.TensorBase
+    not_operators = {"as_tensor", "asarray", "new", "new_tensor", "tensor", "type"}
+    for name in _C.operators_with_device() | not_operators:
+        owners = (functions, methods, torch._C._fft)
+        yield from (getattr(owner, name) for owner in owners if hasattr(owner, name))
+    yield from (torch.device, torch.Generator, torch.Stream, torch.Event)
+    yield from (torch._C.StorageBase, torch.UntypedStorage, torch._C._nn._parse_to)
+    yield from (torch.set_autocast_enabled, torch.get_autocast_dtype, torch.set_autocast_dtype)
+
+
+def _library_prefixes() -> list[str]:
+    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
+    folders = [*installed, site.getusersitepackages()]
+    return [*LIBRARY_PREFIXES, *(f"{folder}{os.sep}" for folder in folders)]
+
+
+@functools.cache
+def _hook_built_ins() -> None:
+    for taker in _takers_of_devices():
+        _C.rename_devices_in(taker)
+    _C.default_to_keel(torch.is_autocast_enabled)  # without an argument it asks about CUDA
+    libraries = _library_prefixes()
+    _C.answer_scripts(torch.device.type, DeviceType("keel"), libraries)
+    _C.answer_scripts(torch.Tensor.is_cuda, True, libraries)
+    _C.answer_scripts(torch.Tensor.is_mps, True, libraries)
+
+
+def _cuda(
+    self: torch.Tensor,
+    device: torch.device | str | int | None = None,
+    non_blocking: bool = False,
+    *,
+    memory_format: torch.memory_format = torch.preserve_format,
+) -> torch.Tensor:
+    target = torch.device("keel" if device is None else device)
+    if target.type != "keel":
+        raise RuntimeError("Invalid device, must be cuda device")
+    return self.to(target, non_blocking=non_blocking, memory_format=memory_format)
+
+
+def _rename_in_amp(patches: Patches) -> None:
+    """These two compare the name that they were given with a tensor's `device.type`."""
+    cast, init = autocast_mode._cast, torch.amp.GradScaler.__init__
+
+    @functools.wraps(cast)
+    def cast_on_keel(value: object, device_type: str, dtype: torch.dtype) -> object:
+        return cast(value, renamed(device_type), dtype)
+
+    @functools.wraps(init)
+    def init_on_keel(self: torch.amp.GradScaler, *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        if isinstance(self._device, str):
+            self._device = renamed(self._device)
+
+    patches.set(autocast_mode, _cast=cast_on_keel)
+    patches.set(torch.amp.GradScaler, __init__=init_on_keel)
+
+
+def install(patches: Patches) -> None:
+    _hook_built_ins()
+    patches.set(torch.Tensor, cuda=_cuda)
+    patches.set(torch, get_autocast_gpu_dtype=lambda: torch.get_autocast_dtype("keel"))
+    _rename_in_amp(patches)

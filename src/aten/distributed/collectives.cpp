@@ -1,0 +1,182 @@
+// Each c10d operator takes its tensors first: those that it writes, then any that it only reads.
+// So one boxed kernel serves them all.
+#include "aten/distributed/collectives.h"
+
+#include <ATen/ops/_copy_from.h>
+#include <ATen/ops/empty.h>
+#include <c10/core/InferenceMode.h>
+
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+#include <utility>
+#include <vector>
+
+#include "aten/device/overriding.h"
+
+namespace keel::aten {
+namespace {
+
+using at::Tensor;
+using c10::IValue;
+using c10::ivalue::Future;
+
+// The tensors that a collective writes, and the host's tensors that stand for them meanwhile.
+class Results {
+ public:
+  void add(Tensor target, Tensor host) {
+    targets_.push_back(std::move(target));
+    hosts_.push_back(std::move(host));
+  }
+
+  // This may run on a thread of Gloo's, whose autograd modes are not the caller's.
+  void upload() {
+    const std::scoped_lock lock(mutex_);
+    const c10::InferenceMode unrecorded;
+    for (size_t i = 0; i < hosts_.size(); ++i) {
+      if (!hosts_[i].is_same(targets_[i])) at::_copy_from(hosts_[i], targets_[i]);
+    }
+    hosts_.clear();
+  }
+
+  const std::vector<Tensor>& targets() const { return targets_; }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Tensor> targets_;
+  std::vector<Tensor> hosts_;
+};
+
+// Null for sends and receives, and the few collectives that do their last step in wait().
+c10::intrusive_ptr<Future> future_of(c10d::Work& work) {
+  try {
+    return work.getFuture();
+  } catch (const c10::Error&) {
+    return nullptr;
+  }
+}
+
+// Complete once the host's work is, and its results have been uploaded.
+class StagedWork final : public c10d::Work {
+ public:
+  StagedWork(c10::intrusive_ptr<c10d::Work> on_host, std::shared_ptr<Results> results)
+      : c10d::Work(-1, on_host->retrieveOpType()),
+        on_host_(std::move(on_host)),
+        results_(std::move(results)) {
+    const auto upload = [results = results_](Future& arrived) {
+      if (arrived.hasError()) std::rethrow_exception(arrived.exception_ptr());
+      results->upload();
+      return IValue(results->targets());
+    };
+    if (const auto arrived = future_of(*on_host_)) {
+      uploaded_ = arrived->then(upload, c10::ListType::ofTensors());
+    }
+  }
+
+  bool wait(std::chrono::milliseconds timeout) override {
+    if (!on_host_->wait(timeout)) return false;
+    if (uploaded_) {
+      uploaded_->waitAndThrow();
+    } else {
+      results_->upload();
+    }
+    return true;
+  }
+
+  bool isCompleted() override {
+    if (uploaded_) return uploaded_->completed();
+    if (!on_host_->isCompleted()) return false;
+    if (on_host_->isSuccess()) results_->upload();
+    return true;
+  }
+
+  c10::intrusive_ptr<Future> getFuture() override {
+    if (uploaded_) return uploaded_;
+    wait(kNoTimeout);
+    auto done = c10::make_intrusive<Future>(c10::ListType::ofTensors());
+    done->markCompleted(IValue(results_->targets()));
+    return done;
+  }
+
+  std::exception_ptr exception() const override {
+    return uploaded_ && uploaded_->hasError() ? uploaded_->exception_ptr() : on_host_->exception();
+  }
+  bool isSuccess() const override { return exception() == nullptr; }
+  int sourceRank() const override { return on_host_->sourceRank(); }
+  std::vector<Tensor> result() override { return results_->targets(); }
+  void abort() override { on_host_->abort(); }
+
+ private:
+  c10::intrusive_ptr<c10d::Work> on_host_;
+  std::shared_ptr<Results> results_;
+  c10::intrusive_ptr<Future> uploaded_;
+};
+
+// A tensor, or a list of them at any depth, with each one replaced by `change(tensor)`.
+template <class Change>
+IValue mapped(const IValue& value, const Change& change) {
+  if (value.isTensor()) return change(value.toTensor());
+  c10::impl::GenericList list = value.toList().copy();
+  for (size_t i = 0; i < list.size(); ++i) list.set(i, mapped(list.get(i), change));
+  return list;
+}
+
+// Gloo reads memory as it lies, so each copy is contiguous, whatever the strides were on this rank.
+Tensor on_host(const Tensor& tensor, bool with_values) {
+  if (!tensor.is_privateuseone()) return tensor;
+  Tensor host = at::empty(tensor.sizes(), tensor.options().device(at::kCPU));
+  return with_values ? at::_copy_from(tensor, host) : host;
+}
+
+void run_on_host(const c10::OperatorHandle& op, c10::Stack* stack) {
+  const at::AutoDispatchBelowADInplaceOrView unrecorded;
+  const std::span arguments = std::span(*stack).last(op.schema().arguments().size());
+  const IValue outputs = arguments[0];
+  const bool has_inputs = arguments[1].isTensor() || arguments[1].isList();
+  const bool writes = op.schema().name().ends_with('_');
+  const bool is_barrier = op.schema().name().find("barrier") != std::string::npos;
+
+  const auto results = std::make_shared<Results>();
+  arguments[0] = mapped(outputs, [&](const Tensor& tensor) {
+    Tensor host = on_host(tensor, !has_inputs && !is_barrier);
+    if (writes && !is_barrier) results->add(tensor, host);
+    return host;
+  });
+  if (has_inputs) {
+    arguments[1] = mapped(arguments[1], [](const Tensor& input) { return on_host(input, true); });
+  }
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+
+  const std::span returns = std::span(*stack).last(op.schema().returns().size());
+  if (returns.empty()) return;
+  if (returns.size() == 2) returns.front() = outputs;
+  auto work = returns.back().toCustomClass<c10d::Work>();
+  if (!work) return results->upload();
+  returns.back() =
+      c10::intrusive_ptr<c10d::Work>(c10::make_intrusive<StagedWork>(std::move(work), results));
+}
+
+torch::Library* register_kernels() {
+  auto* library = new torch::Library(torch::Library::IMPL, "c10d", c10::DispatchKey::PrivateUse1,
+                                     __FILE__, __LINE__);
+  const Overriding overriding;
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    if (!name.name.starts_with("c10d::")) continue;
+    const auto op = dispatcher.findSchema(name);
+    if (op && op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
+      library->impl(c10::toString(name).c_str(),
+                    torch::CppFunction::makeFromBoxedFunction<&run_on_host>());
+    }
+  }
+  return library;
+}
+
+}  // namespace
+
+void stage_collectives() {
+  [[maybe_unused]] static const torch::Library* const kKernels = register_kernels();
+}
+
+}  // namespace keel::aten
