@@ -2,7 +2,8 @@
 
 A program is a list of Python statements, so a failure prints as a script. Its values are small
 integers, which every dtype holds and adds exactly: any two devices must agree to the bit. The
-exception is the feature "rounding", for comparing Keel with itself under other settings.
+exceptions are the features "rounding" and "rows", for comparing Keel with itself under other
+settings.
 """
 
 import random
@@ -188,6 +189,25 @@ class _Writer:
         name, _ = self.pick()
         choices = (f"{name} * 0.37 + 0.1", f"{name} / 3", f"{name}.sigmoid()", f"{name}.sin()")
         return self.define(self.rng.choice(choices))
+
+    def rows(self):
+        """Reductions and products, with the pointwise work around them that can run inside."""
+        name, tensor = self.pick()
+        other = self.partner(tensor)
+        dim = -1 if self.rng.random() < 0.7 else self.dim(tensor)
+        weights = (
+            f"{self.fresh((*tensor.shape[-1:], self.rng.choice((3, 8))))}.to(device, {name}.dtype)"
+        )
+        choices = [
+            self.define(f"({name} * {other}).mean({dim}, keepdim=True)"),
+            self.define(f"{name} * ({name}.square().mean({dim}, keepdim=True) + 1).rsqrt()"),
+            self.define(f"{other} - {name}.amax({dim}, keepdim=True)"),
+            self.define(f"{name}.softmax({dim})"),
+            self.define(f"{name} @ {weights}"),
+        ]
+        if len(_elements(tensor).unique()) == tensor.numel():
+            choices.append(f"{name}.sub_({name}.mean({dim}, keepdim=True))")
+        return self.rng.choice(choices)
 
 
 def generate(seed, length=40, features=EXACT_FEATURES, dtypes=DTYPES):

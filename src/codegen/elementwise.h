@@ -34,7 +34,7 @@ struct Program {
     bool has_strides() const { return walk != Walk::Dense && walk != Walk::Single; }
   };
   struct Input {
-    enum class From : uint8_t { Tensor, Node, Number };
+    enum class From : uint8_t { Tensor, Node, Number, Given };
     From from = From::Number;
     uint8_t index = 0;
   };
@@ -50,13 +50,18 @@ struct Program {
 
   InlineVector<Node, kMaxNodes> nodes;
   InlineVector<Tensor, kMaxTensors> tensors;
+  // Inside another kernel: the values that it is handed, and the nodes that it hands on.
+  InlineVector<DType, kMaxNodes> given;
+  InlineVector<int8_t, kMaxNodes> results;
   uint8_t rank = 1;
   uint8_t lanes = 1;   // elements in a vector: 1 or 4
   uint8_t unroll = 1;  // vectors for each thread
   uint16_t workgroup_size = 256;
 
   // Equal programs, and only those, have equal keys.
-  void write_key(std::string& key) const;
+  void append_key(std::string& key) const;
+  // Its formulas and its tensors' types.
+  std::string label() const;
   Kernel generate() const;
 };
 

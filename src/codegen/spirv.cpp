@@ -242,8 +242,8 @@ KernelFacts inspect(std::span<const uint32_t> spirv) {
         if (text_at(words, 3) == "end_of_args") row_type = words[1];
         break;
       case kMemberDecorate:
-        if (words[1] == row_type && words[2] == 1 && words[3] == kOffsetDecoration) {
-          facts.argument_bytes = words[4];
+        if (words[1] == row_type && words[3] == kOffsetDecoration) {
+          facts.argument_bytes = std::max(facts.argument_bytes, words[4]);
         }
         break;
       case kTypeBool:

@@ -1,141 +1,96 @@
 #include "runtime/chains.h"
 
-#include <algorithm>
-#include <unordered_map>
+#include <iterator>
+#include <numeric>
 
 #include "codegen/elementwise.h"
 
 namespace keel::runtime {
 namespace {
 
-// A chain stays open, free to move later, until an entry that it cannot absorb depends on it.
-class ChainFinder {
- public:
-  explicit ChainFinder(std::span<const Entry> entries)
-      : entries_(entries),
-        chains_(entries.size()),
-        open_(entries.size()),
-        absorbed_(entries.size()) {}
+bool writes_to(std::span<const Entry> entries, const Chain& chain, const Access& access) {
+  return std::ranges::any_of(chain.members, [&](uint32_t member) {
+    return entries[member].accesses[0].conflicts(access);
+  });
+}
 
-  std::vector<Chain> run() && {
-    for (uint32_t index = 0; index < entries_.size(); ++index) {
-      const Entry& entry = entries_[index];
-      const Map* map = std::get_if<Map>(&entry.work);
-      absorbed_[index] = index;
-      if (map != nullptr) chains_[index] = {{index}, sizes_of(*map), entry.accesses.size()};
-      find_conflicts(entry);
-      const bool joins = map != nullptr && !keeps_bits(entry);
-      for (const uint32_t earlier : conflicts_) {
-        open_[earlier] = false;
-        if (joins) absorb(index, earlier);
-      }
-      if (joins) watch(index);
-    }
-    return std::move(chains_);
-  }
-
- private:
-  struct Touch {
-    uint32_t entry;
-    const Access* access;
-  };
-
-  uint32_t chain_of(uint32_t entry) {
-    while (absorbed_[entry] != entry) entry = absorbed_[entry] = absorbed_[absorbed_[entry]];
-    return entry;
-  }
-
-  void find_conflicts(const Entry& entry) {
-    conflicts_.clear();
-    reads_a_chain_ = false;
-    for (const Access& access : entry.accesses) {
-      const auto found = touches_.find(access.block.key());
-      if (found == touches_.end()) continue;
-      std::erase_if(found->second,
-                    [&](const Touch& touch) { return !open_[chain_of(touch.entry)]; });
-      for (const Touch& touch : found->second) {
-        if (!access.conflicts(*touch.access)) continue;
-        reads_a_chain_ = reads_a_chain_ || access.reads();
-        const uint32_t chain = chain_of(touch.entry);
-        if (std::ranges::find(conflicts_, chain) == conflicts_.end()) conflicts_.push_back(chain);
-      }
-    }
-  }
-
-  bool keeps_bits(const Entry& entry) const {
-    const Map& map = get<Map>(entry.work);
-    return is_plain_copy(map) && size_of(map.compute) == 2 && !reads_a_chain_;
-  }
-
-  // Whether each element of `later` depends on no element of `earlier` but its own.
-  static bool aligned(const Entry& earlier, const Entry& later, const Extents& space) {
-    for (const Map::Value& first : get<Map>(earlier.work).values) {
-      for (const Map::Value& second : get<Map>(later.work).values) {
-        if (first.access == Map::Value::kNumber || second.access == Map::Value::kNumber) continue;
-        if (earlier.accesses[first.access].conflicts(later.accesses[second.access]) &&
-            Traversal(earlier, first, space) != Traversal(later, second, space)) {
-          return false;
-        }
-      }
-    }
-    return true;
-  }
-
-  void absorb(uint32_t index, uint32_t earlier) {
-    Chain& chain = chains_[index];
-    Chain& other = chains_[earlier];
-    if (chain.members.size() + other.members.size() > kMaxMembers ||
-        chain.accesses + other.accesses > codegen::Program::kMaxTensors) {
-      return;
-    }
-    const std::optional<Extents> space = refine(chain.space, other.space);
-    if (!space || !std::ranges::all_of(other.members, [&](uint32_t member) {
-          return aligned(entries_[member], entries_[index], *space);
-        })) {
-      return;
-    }
-    chain.members.insert(chain.members.end(), other.members.begin(), other.members.end());
-    std::ranges::sort(chain.members);
-    chain.space = *space;
-    chain.accesses += other.accesses;
-    other.members.clear();
-    absorbed_[earlier] = index;
-  }
-
-  void watch(uint32_t index) {
-    open_[index] = true;
-    for (const Access& access : entries_[index].accesses) {
-      std::vector<Touch>& touches = touches_[access.block.key()];
-      if (touches.size() == kMaxTouches) {
-        open_[chain_of(touches.front().entry)] = false;
-        touches.erase(touches.begin());
-      }
-      touches.push_back({index, &access});
-    }
-  }
-
-  static constexpr size_t kMaxMembers = codegen::Program::kMaxNodes;
-  // Bounds the search when many maps touch one block.
-  static constexpr size_t kMaxTouches = 64;
-
-  std::span<const Entry> entries_;
-  std::vector<Chain> chains_;
-  std::vector<bool> open_;
-  std::vector<uint32_t> absorbed_;  // by which later entry's chain; itself if by none
-  std::unordered_map<uint64_t, std::vector<Touch>> touches_;
-  std::vector<uint32_t> conflicts_;
-  bool reads_a_chain_ = false;
-};
+bool may_share_a_kernel(std::span<const Entry> entries, const Chain& chain, const Chain& other) {
+  if (!keeps_bits(entries, chain)) return true;
+  const uint32_t copy = chain.members[0];
+  return std::ranges::any_of(other.members, [&](uint32_t member) {
+    return member < copy && entries[member].accesses[0].conflicts(entries[copy].accesses[1]);
+  });
+}
 
 }  // namespace
 
-std::vector<Chain> find_chains(std::span<const Entry> entries) {
-  return ChainFinder(entries).run();
+std::optional<Chain> join(std::span<const Entry> entries, const Chain& first, const Chain& second) {
+  if (first.members.size() + second.members.size() > codegen::Program::kMaxNodes ||
+      first.accesses + second.accesses > codegen::Program::kMaxTensors ||
+      !may_share_a_kernel(entries, first, second) || !may_share_a_kernel(entries, second, first)) {
+    return std::nullopt;
+  }
+  const std::optional<Extents> space = refine(first.space, second.space);
+  if (!space || !all_tensors(entries, first, [&](const MapTensor& one) {
+        return all_tensors(entries, second, [&](const MapTensor& other) {
+          return !one.access().conflicts(other.access()) || one.in(*space) == other.in(*space);
+        });
+      })) {
+    return std::nullopt;
+  }
+  Chain chain;
+  std::ranges::merge(first.members, second.members, std::back_inserter(chain.members));
+  chain.space = *space;
+  chain.accesses = first.accesses + second.accesses;
+  return chain;
+}
+
+bool follow_order(std::span<const Entry> entries, const Chain& writer, Entry& reader) {
+  Map& map = get<Map>(reader.work);
+  size_t input = 1;
+  while (input < reader.accesses.size() && !writes_to(entries, writer, reader.accesses[input])) {
+    ++input;
+  }
+  if (map.rank < 3 || input == reader.accesses.size() || map.stride(input, 0) != 1) return false;
+  Extents order(map.rank, 0);
+  std::iota(order.begin(), order.end(), 0);
+  const auto stride = [&](uint32_t dim) { return map.stride(input, dim); };
+  std::ranges::sort(order, {}, stride);
+  if (order[0] != 0 || std::ranges::is_sorted(order)) return false;
+  const std::vector<uint32_t> layout = map.layout;
+  for (size_t i = 0; i < layout.size(); ++i) {
+    map.layout[i] = layout[i - (i % map.rank) + order[i % map.rank]];
+  }
+  return true;
+}
+
+std::vector<const Access*> find_loads(std::span<const Entry> entries, const Chain& chain,
+                                      const Access* written) {
+  std::vector<const Access*> known;
+  if (written != nullptr) known.push_back(written);
+  std::vector<const Access*> loads;
+  all_tensors(entries, chain, [&](const MapTensor& tensor) {
+    const Access& access = tensor.access();
+    const bool is_known = std::ranges::any_of(known, [&](const Access* other) {
+      return other->block.key() == access.block.key() && other->offset == access.offset &&
+             other->bytes == access.bytes;
+    });
+    if (!is_known && access.reads()) loads.push_back(&access);
+    if (!is_known) known.push_back(&access);
+    return true;
+  });
+  return loads;
 }
 
 bool is_plain_copy(const Map& map) {
   return map.formula == &codegen::kCopy && map.values[1].access != Map::Value::kNumber &&
          map.values[0].dtype == map.compute && map.values[1].dtype == map.compute;
+}
+
+bool keeps_bits(std::span<const Entry> entries, const Chain& chain) {
+  if (chain.members.size() != 1) return false;
+  const Map& map = get<Map>(entries[chain.members[0]].work);
+  return is_plain_copy(map) && size_of(map.compute) == 2;
 }
 
 }  // namespace keel::runtime

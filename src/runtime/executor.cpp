@@ -207,7 +207,7 @@ void Executor::close() {
 std::vector<Holding> Executor::holdings() const {
   std::vector<Holding> all = journal_.holdings();
   all.push_back({"upload buffers", uploads_.held_bytes(), 2 * journal_.bound_bytes() + kGiB / 4});
-  all.push_back(fuser_.holding());
+  std::ranges::copy(fuser_.holdings(), std::back_inserter(all));
   all.push_back({"kernel cache on disk", disk_.trim(), disk_.bound()});
   if (!backend_) return all;
   all.push_back(backend_->pipelines.holding());

@@ -18,94 +18,148 @@ using Walk = Program::Walk;
 // Below this a kernel's time is all latency, so few general variants serve every layout.
 constexpr int64_t kSmallCount = 8192;
 
+// Builds one program. First come its nodes, then how it walks, and last its arguments.
 class Lowering {
  public:
-  Lowering(std::span<const Link> links, const Extents& space, Program& program)
-      : space_(space), program_(program) {
-    program_.nodes.clear();
-    program_.tensors.clear();
-    slots_.reserve(links.size() * 3);
-    for (const Link& link : links) add_node(link);
-    drop_temporaries();
-    const Map& first = get<Map>(links[0].entry->work);
-    if (links.size() == 1 && is_plain_copy(first) && first.compute != DType::Bool) move_bits();
-    merge_dimensions();
-    for (const uint32_t size : space_) count_ *= size;
+  Lowering(std::span<const Entry> entries, const Extents& space, Program& program)
+      : entries_(entries), space_(space), count_(volume_of(space)), program_(program) {
+    program_ = {};
   }
 
-  Entry finish(const gpu::Capabilities& device) {
+  // The first node is what the host computed.
+  void receive(uint32_t host, const Port& port, bool stored) {
+    program_.given.push_back(DType::F32);
+    const Traversal dense(entries_[host].accesses[port.access], port.dtype, space_);
+    add_node({&codegen::kCopy, port.dtype, port.dtype, {{From::Given, 0}}},
+             slot_of(dense, host, port.access), stored);
+  }
+
+  // The host gets the newest value of its port.
+  void hand_over(uint32_t host, const Port& port) {
+    const Traversal dense(entries_[host].accesses[port.access], port.dtype, space_);
+    program_.results.push_back(slots_[slot_of(dense, host, port.access)].newest);
+  }
+
+  // What `rows` has computed is taken from there and not from memory.
+  void add(const std::vector<Link>& links, Lowering* rows = nullptr) {
+    for (const Link& link : links) {
+      const Entry& entry = entries_[link.entry];
+      const Map& map = get<Map>(entry.work);
+      Program::Node node{map.formula, map.compute, map.values[0].dtype, {}};
+      for (size_t i = 1; i < map.values.size(); ++i) {
+        node.inputs.push_back(input_of(link.entry, i, rows));
+      }
+      add_node(node, slot_of({entry, map.values[0], space_}, link.entry, 0), link.stored);
+    }
+  }
+
+  void walk_alone(const Stage& stage, const gpu::Capabilities& device) {
+    drop_temporaries();
+    const Map& first = get<Map>(entries_[stage.links[0].entry].work);
+    if (stage.links.size() == 1 && is_plain_copy(first) && first.compute != DType::Bool) {
+      move_bits();
+    }
+    merge_dimensions();
     if (count_ < kSmallCount) {
       walk_generally();
-    } else {
-      tile_transposes();
-      walk_quickly(device);
+      return;
     }
-    Entry entry;
-    Dispatch& dispatch = entry.work.emplace<Dispatch>();
-    entry.accesses.reserve(slots_.size());
+    tile_transposes();
+    const int64_t widest = walk_quickly(has_vectors());
+    program_.workgroup_size = tuned("map.workgroup_size", 256);
+    // A thread needs about this many bytes of each operand in flight to cover memory's latency.
+    const int64_t bytes = tuned("map.bytes_per_thread", device.software ? 1 : 16);
+    program_.unroll = std::clamp<int64_t>(bytes / (widest * program_.lanes), 1, 4);
+  }
+
+  // The host decides the order, so a large tensor that lies along another dimension would be slow.
+  bool walk_with(const Port& port) {
+    drop_temporaries();
+    merge_dimensions();
+    if (port.lanes > 1 && !has_vectors()) return false;
+    walk_quickly(port.lanes > 1);
+    return count_ < kSmallCount || std::ranges::all_of(slots_, [](const Slot& slot) {
+             return slot.traversal.strides[0] <= 1;
+           });
+  }
+
+  void bind(PlannedEntry& planned, const gpu::Capabilities& device) {
     int64_t bytes = 0;
     for (const Slot& slot : slots_) {
       program_.tensors.push_back(slot.tensor);
-      Access& access = entry.accesses.emplace_back(*slot.access);
-      access.argument = dispatch.arguments.append_address();
-      access.use = slot.tensor.stored < 0 ? Use::Read : Use::Write;
-      if (slot.tensor.loaded) access.siblings = 0;
-      if (slot.tensor.loaded && slot.tensor.stored >= 0) access.use = Use::Update;
-      bytes += std::min(access.bytes, count_ * size_of(slot.tensor.dtype)) *
-               (access.use == Use::Update ? 2 : 1);
+      const Use written = slot.tensor.loaded ? Use::Update : Use::Write;
+      const Use use = slot.tensor.stored < 0 ? Use::Read : written;
+      planned.touches.push_back({slot.entry, slot.access, use, planned.arguments.append_address()});
+      bytes += std::min(access_of(slot).bytes, count_ * size_of(slot.tensor.dtype)) *
+               (use == Use::Update ? 2 : 1);
     }
-    append_numbers(dispatch.arguments);
-    append_layout(dispatch.arguments);
-    dispatch.groups = ceil_div(count_ / program_.lanes, program_.workgroup_size * program_.unroll);
-    entry.seconds =
+    append_numbers(planned);
+    append_layout(planned.arguments);
+    planned.groups = ceil_div(count_ / program_.lanes, program_.workgroup_size * program_.unroll);
+    planned.seconds +=
         estimate_seconds(device, 10.0 * static_cast<double>(count_ * program_.nodes.size()),
                          static_cast<double>(bytes));
-    return entry;
   }
 
  private:
   // The elements that one or more operands visit.
   struct Slot {
     Traversal traversal;
-    const Access* access = nullptr;
+    uint32_t entry = 0;
+    uint8_t access = 0;
     Program::Tensor tensor;
     int8_t newest = -1;  // the last node that wrote them
   };
-  struct Number {
-    int64_t bits;
-    bool wide;
-  };
 
-  size_t slot_of(const Entry& entry, const Map::Value& value) {
-    const Traversal traversal(entry, value, space_);
+  const Access& access_of(const Slot& slot) const {
+    return entries_[slot.entry].accesses[slot.access];
+  }
+
+  size_t slot_of(const Traversal& traversal, uint32_t entry, uint8_t access) {
     const auto found = std::ranges::find(slots_, traversal, &Slot::traversal);
     if (found != slots_.end()) return found - slots_.begin();
-    slots_.push_back({traversal, &entry.accesses[value.access], {.dtype = value.dtype}});
+    slots_.push_back({traversal, entry, access, {.dtype = traversal.dtype}});
     return slots_.size() - 1;
   }
 
-  void add_node(const Link& link) {
-    const Map& map = get<Map>(link.entry->work);
-    Program::Node node{map.formula, map.compute, map.values[0].dtype, {}};
-    for (size_t i = 1; i < map.values.size(); ++i) {
-      const Map::Value& value = map.values[i];
-      if (value.access == Map::Value::kNumber) {
-        node.inputs.push_back({From::Number, static_cast<uint8_t>(numbers_.size())});
-        numbers_.push_back({value.number, codegen::is_wide(map.compute)});
-        continue;
-      }
-      const size_t index = slot_of(*link.entry, value);
-      Slot& slot = slots_[index];
-      if (slot.newest >= 0) {
-        node.inputs.push_back({From::Node, static_cast<uint8_t>(slot.newest)});
-      } else {
-        slot.tensor.loaded = true;
-        node.inputs.push_back({From::Tensor, static_cast<uint8_t>(index)});
-      }
+  Program::Input input_of(uint32_t index, uint8_t position, Lowering* rows) {
+    const Entry& entry = entries_[index];
+    const Map& map = get<Map>(entry.work);
+    const Map::Value& value = map.values[position];
+    if (value.access == Map::Value::kNumber) {
+      const uint8_t bytes = codegen::is_wide(map.compute) ? 8 : 4;
+      numbers_.push_back({index, position, bytes});
+      return {From::Number, static_cast<uint8_t>(numbers_.size() - 1)};
     }
-    Slot& output = slots_[slot_of(*link.entry, map.values[0])];
+    if (rows != nullptr) {
+      if (const auto given = rows->pass_on(entry.accesses[value.access], program_)) return *given;
+    }
+    const size_t at = slot_of({entry, value, space_}, index, value.access);
+    Slot& slot = slots_[at];
+    if (slot.newest >= 0) return {From::Node, static_cast<uint8_t>(slot.newest)};
+    slot.tensor.loaded = true;
+    return {From::Tensor, static_cast<uint8_t>(at)};
+  }
+
+  std::optional<Program::Input> pass_on(const Access& wanted, Program& reader) {
+    const auto found = std::ranges::find_if(slots_, [&](const Slot& slot) {
+      return slot.newest >= 0 && slot.traversal.block == wanted.block.key() &&
+             slot.traversal.offset == wanted.offset;
+    });
+    if (found == slots_.end()) return std::nullopt;
+    auto& results = program_.results;
+    const size_t index = std::ranges::find(results, found->newest) - results.begin();
+    if (index == results.size()) {
+      results.push_back(found->newest);
+      reader.given.push_back(found->tensor.dtype);
+    }
+    return Program::Input{From::Given, static_cast<uint8_t>(index)};
+  }
+
+  void add_node(const Program::Node& node, size_t slot, bool stored) {
+    Slot& output = slots_[slot];
     output.newest = static_cast<int8_t>(program_.nodes.size());
-    if (link.stored) output.tensor.stored = output.newest;
+    if (stored) output.tensor.stored = output.newest;
     program_.nodes.push_back(node);
   }
 
@@ -155,7 +209,7 @@ class Lowering {
 
   static bool is_packed(const Slot& slot) {
     const Extents& strides = slot.traversal.strides;
-    return strides[0] == 1 && slot.access->offset % (4 * size_of(slot.tensor.dtype)) == 0 &&
+    return strides[0] == 1 && slot.traversal.offset % (4 * size_of(slot.tensor.dtype)) == 0 &&
            std::all_of(strides.begin() + 1, strides.end(), [](uint32_t s) { return s % 4 == 0; });
   }
 
@@ -207,10 +261,14 @@ class Lowering {
     }
   }
 
-  void walk_quickly(const gpu::Capabilities& device) {
-    const bool vectors = space_[0] % 4 == 0 && std::ranges::all_of(slots_, [](const Slot& slot) {
-                           return slot.tensor.stored < 0 || is_packed(slot);
-                         });
+  bool has_vectors() const {
+    return space_[0] % 4 == 0 && std::ranges::all_of(slots_, [](const Slot& slot) {
+             return slot.tensor.stored < 0 || is_packed(slot);
+           });
+  }
+
+  // Returns the size of the widest element that changes along the walk.
+  int64_t walk_quickly(bool vectors) {
     int64_t widest = 1;
     for (Slot& slot : slots_) {
       const Extents& strides = slot.traversal.strides;
@@ -229,19 +287,17 @@ class Lowering {
     }
     program_.rank = space_.size();
     program_.lanes = vectors ? 4 : 1;
-    program_.workgroup_size = tuned("map.workgroup_size", 256);
-    // A thread needs about this many bytes of each operand in flight to cover memory's latency.
-    const int64_t bytes = tuned("map.bytes_per_thread", device.software ? 1 : 16);
-    program_.unroll = std::clamp<int64_t>(bytes / (widest * program_.lanes), 1, 4);
+    return widest;
   }
 
-  void append_numbers(Arguments& arguments) const {
-    for (const Number& number : numbers_) {
-      if (number.wide) arguments.append(&number.bits, 8, 8);
-    }
-    for (const Number& number : numbers_) {
-      const auto low = static_cast<uint32_t>(number.bits);
-      if (!number.wide) arguments.append(&low, 4, 4);
+  void append_numbers(PlannedEntry& planned) const {
+    const uint64_t placeholder = 0;
+    for (const uint8_t bytes : {8, 4}) {
+      for (PlannedEntry::Number number : numbers_) {
+        if (number.bytes != bytes) continue;
+        number.argument = planned.arguments.append(&placeholder, bytes, bytes);
+        planned.numbers.push_back(number);
+      }
     }
   }
 
@@ -258,18 +314,60 @@ class Lowering {
     }
   }
 
+  std::span<const Entry> entries_;
   Extents space_;
+  int64_t count_;
   Program& program_;
   std::vector<Slot> slots_;
-  std::vector<Number> numbers_;
-  int64_t count_ = 1;
+  std::vector<PlannedEntry::Number> numbers_;
 };
 
 }  // namespace
 
-Entry lower(std::span<const Link> links, const Extents& space, const gpu::Capabilities& device,
-            codegen::Program& program) {
-  return Lowering(links, space, program).finish(device);
+PlannedEntry lower(std::span<const Entry> entries, const Stage& stage,
+                   const gpu::Capabilities& device, codegen::Program& program) {
+  Lowering lowering(entries, stage.space, program);
+  lowering.add(stage.links);
+  lowering.walk_alone(stage, device);
+  PlannedEntry planned{.source = stage.links.back().entry};
+  lowering.bind(planned, device);
+  return planned;
+}
+
+std::optional<PlannedEntry> lower(std::span<const Entry> entries, const HostedStages& stages,
+                                  const gpu::Capabilities& device, codegen::Guests& guests) {
+  const Dispatch& host = get<Dispatch>(entries[stages.host].work);
+  guests = {};
+  std::optional<Lowering> before;
+  std::optional<Lowering> after;
+  std::optional<Lowering> sweep;
+  if (host.input && !stages.before.links.empty()) {
+    before.emplace(entries, stages.before.space, guests.input.emplace());
+    before->add(stages.before.links);
+    before->hand_over(stages.host, *host.input);
+    if (!before->walk_with(*host.input)) return std::nullopt;
+  }
+  if (host.output && (!stages.after.links.empty() || !stages.sweep.links.empty())) {
+    const Extents space =
+        stages.after.links.empty() ? Extents{host.output->count} : stages.after.space;
+    after.emplace(entries, space, guests.output.emplace());
+    after->receive(stages.host, *host.output, stages.stores_output);
+    after->add(stages.after.links);
+    if (host.input && !stages.sweep.links.empty()) {
+      sweep.emplace(entries, stages.sweep.space, guests.sweep.emplace());
+      sweep->add(stages.sweep.links, &*after);
+      if (!sweep->walk_with(*host.input)) return std::nullopt;
+    }
+    if (!after->walk_with(*host.output)) return std::nullopt;
+  }
+  PlannedEntry planned{.source = stages.host,
+                       .replaces_input = before.has_value(),
+                       .replaces_output = after.has_value()};
+  planned.arguments.append_address();  // Guests' first member, which aligns it
+  for (std::optional<Lowering>* stage : {&before, &after, &sweep}) {
+    if (*stage) (*stage)->bind(planned, device);
+  }
+  return planned;
 }
 
 }  // namespace keel::runtime

@@ -1,21 +1,43 @@
-// Turns a chain of maps into a program and the dispatch that runs it.
+// Turns chains of maps into programs, and into the arguments that those take.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "codegen/elementwise.h"
+#include "codegen/hosting.h"
 #include "gpu/capabilities.h"
+#include "runtime/plan.h"
 #include "runtime/space.h"
 
 namespace keel::runtime {
 
 struct Link {
-  const Entry* entry = nullptr;
+  uint32_t entry = 0;
   bool stored = true;  // otherwise its result is only for later links
 };
 
-// The dispatch lacks its kernel, which is `program`'s.
-Entry lower(std::span<const Link> links, const Extents& space, const gpu::Capabilities& device,
-            codegen::Program& program);
+// The links of a chain whose results are needed.
+struct Stage {
+  std::vector<Link> links;
+  Extents space;
+};
+
+// The result lacks its kernel, which is `program`'s.
+PlannedEntry lower(std::span<const Entry> entries, const Stage& stage,
+                   const gpu::Capabilities& device, codegen::Program& program);
+
+struct HostedStages {
+  uint32_t host = 0;
+  Stage before;
+  bool stores_output = true;  // what the host itself computes
+  Stage after;
+  Stage sweep;
+};
+
+// Likewise for maps that run inside another kernel. Gives nothing if their strides do not suit it.
+std::optional<PlannedEntry> lower(std::span<const Entry> entries, const HostedStages& stages,
+                                  const gpu::Capabilities& device, codegen::Guests& guests);
 
 }  // namespace keel::runtime

@@ -15,6 +15,12 @@ inline Extents sizes_of(const Map& map) {
   return {map.layout.begin(), map.layout.begin() + map.rank};
 }
 
+inline int64_t volume_of(const Extents& space) {
+  int64_t volume = 1;
+  for (const uint32_t size : space) volume *= size;
+  return volume;
+}
+
 // The coarsest space that splits the dimensions of both, if there is one: (6, 4) and (2, 12) give
 // (2, 3, 4).
 inline std::optional<Extents> refine(Extents first, Extents second) {
@@ -56,6 +62,16 @@ struct Traversal {
         ++dim;
         inner = 1;
       }
+    }
+  }
+
+  // Each element of `access` in turn, `repeats` times. The space must split at that many.
+  Traversal(const Access& access, DType element, const Extents& space, uint32_t repeats = 1)
+      : block(access.block.key()), offset(access.offset), dtype(element) {
+    uint32_t inner = 1;
+    for (const uint32_t size : space) {
+      strides.push_back(inner / repeats);
+      inner *= size;
     }
   }
 

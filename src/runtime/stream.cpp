@@ -103,7 +103,7 @@ void Stream::record(Entry entry) {
   {
     const std::scoped_lock lock(state.mutex);
     if (!state.tape.append(std::move(entry))) return;
-    state.worker.enqueue(state.tape.cut(false), false);
+    state.worker.enqueue(state.tape.cut_at_bound(), false);
   }
   state.worker.throttle();
 }

@@ -1,7 +1,7 @@
 // The window that is being recorded, and the rule for where it ends.
 #pragma once
 
-#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "runtime/entry.h"
@@ -15,18 +15,8 @@ class Tape {
   explicit Tape(double launch_seconds)
       : shortest_(40 * launch_seconds), longest_(1000 * launch_seconds), bound_(shortest_) {}
 
-  // Says whether to cut now.
-  bool append(Entry entry) {
-    const bool fusible = holds_alternative<Map>(entry.work);
-    if (holds_alternative<Upload>(entry.work)) uploaded_ += entry.accesses[0].bytes;
-    seconds_ += entry.seconds;
-    window_.entries.push_back(std::move(entry));
-    // A cut in the middle of pointwise work would part a chain, and come before its temporaries
-    // are freed.
-    if (fusible) return window_.entries.size() >= kMaxEntries || seconds_ > 100 * longest_;
-    return seconds_ >= bound_ || uploaded_ >= kMaxUploaded || window_.entries.size() >= kMaxEntries;
-  }
-
+  // Says whether to call cut_at_bound() now.
+  bool append(Entry entry);
   void free(const memory::Block& block) { window_.freed.push_back(block); }
   void add(std::shared_ptr<Mark> mark) { window_.marks.push_back(std::move(mark)); }
   bool empty() const {
@@ -34,18 +24,17 @@ class Tape {
   }
   size_t size() const { return window_.entries.size(); }
 
-  // After a wait the device is idle, so windows start short. They grow while it has work.
-  Window cut(bool before_wait) {
-    bound_ = before_wait ? shortest_ : std::min(bound_ * 1.5, longest_);
-    seconds_ = 0;
-    uploaded_ = 0;
-    return std::exchange(window_, {});
-  }
+  // Takes everything. After a wait the device is idle, so windows start short. They grow while it
+  // has work.
+  Window cut(bool before_wait);
+  // Keeps the newest entries back if that parts fewer of those that could fuse.
+  Window cut_at_bound();
 
   static constexpr size_t kMaxEntries = 4096;
 
  private:
-  static constexpr int64_t kMaxUploaded = 8 * kMiB;
+  bool is_overfull() const;
+  size_t find_cheapest_cut(size_t due) const;
 
   Window window_;
   double seconds_ = 0;
@@ -53,6 +42,8 @@ class Tape {
   double shortest_;
   double longest_;
   double bound_;
+  size_t fewest_entries_ = 1;
+  std::optional<size_t> due_;  // the window's size when it reached its bound
 };
 
 }  // namespace keel::runtime

@@ -3,22 +3,9 @@
 import programs
 import pytest
 import torch
-from torch_keel import _C
+from fusing import compare, dispatches_of, fuse_at_first_sight, on_device  # noqa: F401
 
-FEATURES = ("rounding", "rounding", "pointwise", "in_place", "views", "casts", "frees")
-
-
-@pytest.fixture(autouse=True)
-def fuse_at_first_sight():
-    _C.set_tuned("fusion.at_once", 1)
-    yield
-    _C.set_tuned("fusion.at_once", None)
-
-
-def dispatches_of(action):
-    before = torch.keel.stats()["dispatches"]
-    result = action()
-    return torch.keel.stats()["dispatches"] - before, result
+FEATURES = ("rounding", "rows", "rows", "pointwise", "in_place", "views", "casts", "frees")
 
 
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.modes), 1, 2, 3])
@@ -74,3 +61,53 @@ def test_large_transposes_are_tiled(shape):
     x = torch.randn(shape)
     got = (x.to("keel").mT.contiguous() + 1).cpu()
     assert torch.equal(got, x.mT + 1)
+
+
+def test_rotary_halves_are_written_straight_into_their_concatenation():
+    def rotate(wait, x, cos, sin):
+        low, high = x.transpose(1, 2).chunk(2, dim=-1)
+        first = wait(wait(low * cos) - wait(high * sin))
+        return torch.cat((first, wait(wait(high * cos) + wait(low * sin))), dim=-1)
+
+    tables = [on_device((64, 16)) for _ in range(2)]
+    assert compare(rotate, on_device((4, 64, 6, 32)), *tables) == 1
+
+
+def test_a_later_cast_moves_up_to_the_chain_that_computed_its_input():
+    def project(wait, x, weight):
+        hidden = wait(wait(x * 2) + 1)
+        return [wait(wait(hidden.half()) @ weight) for _ in range(2)]
+
+    assert compare(project, on_device((8, 8)), on_device((8, 8), torch.half)) == 3
+
+
+def test_a_plan_serves_other_tensors_slices_and_scalars():
+    data = torch.randn(64, 8)
+    copies = [data.to("keel"), (2 * data).to("keel")]
+    kept = []
+    for step in range(12):
+        rows = slice(step * 4, step * 4 + 4)
+        scaled = copies[step % 2][rows] * step
+        total = (scaled + 1).sum(1) - step
+        want = (1 + step % 2) * data[rows] * step
+        if step % 5 == 4:  # the same operators, but now the temporary must be written
+            kept.append((scaled, want))
+        del scaled
+        torch.testing.assert_close(total.cpu(), (want + 1).sum(1) - step)
+    for scaled, want in kept:
+        torch.testing.assert_close(scaled.cpu(), want)
+    assert "entries in plans" in torch.keel.memory_summary()
+
+
+def test_windows_end_between_layers():
+    """A long run of layers is cut many times, but never between a product and its activation."""
+    x, weight = on_device((64, 64)), on_device((64, 64)) / 8
+
+    def layers(activation):
+        result = x
+        for _ in range(150):
+            result = activation(result @ weight)
+        return result
+
+    plain = dispatches_of(lambda: layers(lambda t: t))[0]
+    assert dispatches_of(lambda: layers(torch.tanh))[0] == plain

@@ -23,6 +23,12 @@
 namespace keel::aten {
 namespace {
 
+// Reals keep their type, so that the copy can fuse with the work that computed them.
+View copied_view(const Tensor& tensor) {
+  const bool real = tensor.is_floating_point() && (tensor.itemsize() == 2 || tensor.itemsize() == 4);
+  return real ? view_of(tensor) : bits_of(tensor);
+}
+
 void cat(const at::ITensorListRef& tensors, int64_t dim, const Tensor& out) {
   if (out.numel() == 0) return;
   dim = at::maybe_wrap_dim(dim, out.dim());
@@ -34,13 +40,13 @@ void cat(const at::ITensorListRef& tensors, int64_t dim, const Tensor& out) {
       })) {
     siblings.emplace();
   }
-  const View whole = bits_of(out);
+  const View whole = copied_view(out);
   int64_t start = 0;
   for (const Tensor& tensor : tensors) {
     if (tensor.numel() == 0) continue;
     const int64_t length = tensor.size(dim);
     if (tensor.dtype() == out.dtype()) {
-      stream.copy(whole.narrow(dim, start, length), bits_of(tensor));
+      stream.copy(whole.narrow(dim, start, length), copied_view(tensor));
     } else {
       out.narrow(dim, start, length).copy_(tensor);
     }
@@ -76,11 +82,11 @@ Tensor stack(at::TensorList tensors, int64_t dim) {
   Tensor out = tensors[0].new_empty(sizes);
   if (out.numel() == 0 || stack_views(tensors, dim, out)) return out;
   runtime::Stream& stream = stream_of(out);
-  const View whole = bits_of(out);
+  const View whole = copied_view(out);
   View slice = whole.select(dim, 0);
   const runtime::Siblings siblings;
   for (const Tensor& tensor : tensors) {
-    stream.copy(slice, bits_of(tensor));
+    stream.copy(slice, copied_view(tensor));
     slice.data = slice.data + (whole.strides[dim] * size_of(whole.dtype));
   }
   return out;

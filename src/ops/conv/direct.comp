@@ -4,6 +4,7 @@
 // With a WINDOW above 1, it is the filter's height: one load of each source row then serves all
 // the taps of a column. The geometry counts strips for positions, and windows for taps, along y.
 
+#include "codegen/glsl/hooks.glsl"
 #include "ops/conv/geometry.glsl"
 
 struct Args {
@@ -38,12 +39,11 @@ void load_weights(Address block, uint first, out float weights[CHANNELS]) {
 #else
     const vec4 four = LOAD4(f32, ADVANCE(f32, block, first * CHANNELS), m);
 #endif
-    [[unroll]] for (uint i = 0; i < 4; ++i)
-      weights[m + i] = four[i];
+    [[unroll]] for (uint i = 0; i < 4; ++i) weights[m + i] = four[i];
   }
 #else
-  [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
-    weights[m] = LOAD(f32, ADVANCE(f32, block, first * CHANNELS), m);
+  [[unroll]] for (uint m = 0; m < CHANNELS; ++m) weights[m] =
+      LOAD(f32, ADVANCE(f32, block, first * CHANNELS), m);
 #endif
 }
 
@@ -86,7 +86,7 @@ void store_sums(Geometry g, uvec4 pixel, uint first_row, uint filter_group, uint
     if (first_output + m >= g.outputs) break;
     [[unroll]] for (uint row = 0; row < ROWS; ++row) {
       const uint index = offset + channel * g.target_channel_stride + row * g.target_strides.y;
-      if (row >= first_row) STORE(IN, args.target, index, sums[row][m] + bias);
+      if (row >= first_row) OUTPUT(IN, args.target, index, sums[row][m] + bias);
     }
   }
 }
@@ -113,8 +113,7 @@ void run(uint group) {
   pixel.y = min(top, args.height - ROWS);
 
   [[unroll]] for (uint row = 0; row < ROWS; ++row) {
-    [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
-      sums[row][m] = 0;
+    [[unroll]] for (uint m = 0; m < CHANNELS; ++m) sums[row][m] = 0;
   }
   Spot window = window_of(g, pixel);
   window.offset += filter_group * g.inputs.value * g.source_channel_stride;

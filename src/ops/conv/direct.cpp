@@ -65,6 +65,7 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
       .reads(filter)
       .reads(c.bias.value_or(c.source))
       .writes(c.target)
+      .fuses_output(c.target, 1)
       .arg(geometry)
       .u32(items)
       .u32(c.positions(1))

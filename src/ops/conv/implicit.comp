@@ -4,6 +4,7 @@
 // tap, so a thread decodes it and checks its bounds once. Pixels are the columns, or with
 // CHANNELS_LAST the rows.
 
+#include "codegen/glsl/hooks.glsl"
 #include "ops/conv/windows.glsl"
 
 struct Args {
@@ -121,10 +122,10 @@ void store_result(uint m, uint n, vec4 sums) {
     sums[i] += bias_at(channel);
   }
 #if OUT_WIDE
-  if (targets.x != NO_PIXEL) STORE4(OUT, args.target, targets.x, sums);
+  if (targets.x != NO_PIXEL) OUTPUT4(OUT, args.target, targets.x, sums);
 #else
   [[unroll]] for (uint i = 0; i < 4; ++i) {
-    if (targets[i] != NO_PIXEL) STORE(OUT, args.target, targets[i], sums[i]);
+    if (targets[i] != NO_PIXEL) OUTPUT(OUT, args.target, targets[i], sums[i]);
   }
 #endif
 }

@@ -88,8 +88,9 @@ void launch_product(runtime::Stream& stream, const Correlation& c, const Prepare
   codegen::Variant variant = plan.variant("ops/conv/implicit.comp", !c.channels_last || wide_source,
                                           c.channels_last || wide_source);
   define_geometry(variant, c, stream.capabilities());
+  const bool wide_target = special && has_wide_pieces(c, c.target, 4);
   variant.dtype("OUT", c.target.dtype)
-      .define("OUT_WIDE", special && has_wide_pieces(c, c.target, 4))
+      .define("OUT_WIDE", wide_target)
       .define("CHANNELS_LAST", c.channels_last)
       .define("TAP_RUN", prepared.packing.inputs);
   to_u32(written.extent());
@@ -98,6 +99,7 @@ void launch_product(runtime::Stream& stream, const Correlation& c, const Prepare
       .reads(prepared.filter.view())
       .reads(c.bias.value_or(c.source))
       .writes(written)
+      .fuses_output(written, wide_target ? 4 : 1)
       .arg(Geometry(c))
       .arg(plan.grid())
       .u32(c.pixels())

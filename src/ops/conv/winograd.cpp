@@ -80,6 +80,9 @@ class Winograd {
     runtime::Launch launch =
         stream_->launch(variant("ops/conv/winograd_out.comp", patches).define("WIDTH", width));
     launch.reads(bias).writes(patches.image).reads(transformed);
+    if (chunk.first == 0 && chunk.count >= patches.count()) {
+      launch.fuses_output(patches.image, width == 4 ? 4 : 1);
+    }
     finish(launch, patches, chunk);
   }
 

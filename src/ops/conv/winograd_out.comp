@@ -1,5 +1,6 @@
 // Takes values at the points back to patches: matrix' * values * matrix.
 
+#include "codegen/glsl/hooks.glsl"
 #include "ops/conv/winograd.glsl"
 
 struct Args {
@@ -11,13 +12,13 @@ struct Args {
 void store_row(Patches p, Patch at, uint y, float row[SIDE]) {
   [[unroll]] for (uint x = 0; x < SIDE; x += WIDTH) {
     if (!is_in_image(p, at, y, x)) continue;
-    const Address target = ADVANCE(f32, p.image, image_offset(p, at, y, x));
+    const uint target = image_offset(p, at, y, x);
 #if WIDTH == 4
-    STORE4(f32, target, 0, vec4(row[x], row[x + 1], row[x + 2], row[x + 3]));
-#elif WIDTH == 2
-    store_words2(target, floatBitsToUint(vec2(row[x], row[x + 1])));
+    OUTPUT4(f32, p.image, target, vec4(row[x], row[x + 1], row[x + 2], row[x + 3]));
+#elif WIDTH == 2 && !defined(HAS_OUTPUT_HOOK)
+    store_words2(ADVANCE(f32, p.image, target), floatBitsToUint(vec2(row[x], row[x + 1])));
 #else
-    STORE(f32, target, 0, row[x]);
+    [[unroll]] for (uint i = 0; i < WIDTH; ++i) { OUTPUT(f32, p.image, target + i, row[x + i]); }
 #endif
   }
 }
@@ -40,14 +41,12 @@ void run(uint group) {
     float mixed[POINTS];
     [[unroll]] for (uint j = 0; j < POINTS; ++j) {
       mixed[j] = 0;
-      [[unroll]] for (uint i = 0; i < POINTS; ++i)
-        add_term(mixed[j], matrix[i][y], values[i][j]);
+      [[unroll]] for (uint i = 0; i < POINTS; ++i) add_term(mixed[j], matrix[i][y], values[i][j]);
     }
     float row[SIDE];
     [[unroll]] for (uint x = 0; x < SIDE; ++x) {
       row[x] = 0;
-      [[unroll]] for (uint j = 0; j < POINTS; ++j)
-        add_term(row[x], matrix[j][x], mixed[j]);
+      [[unroll]] for (uint j = 0; j < POINTS; ++j) add_term(row[x], matrix[j][x], mixed[j]);
       row[x] += bias;
     }
     store_row(p, at, y, row);

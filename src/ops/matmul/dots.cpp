@@ -53,6 +53,7 @@ void multiply_by_dots(runtime::Stream& stream, const View& a, const View& b,
                                                .dtype("OUT", part.target.dtype)
                                                .define("HAS_TEAMS", plan.team > 1));
     bind_output(launch, part);
+    launch.fuses_output(part.target, 1);  // a thread has only one sum
     launch.reads(a).reads(b);
     bind_strides(launch, a);
     bind_strides(launch, b);

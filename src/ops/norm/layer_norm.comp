@@ -26,8 +26,7 @@ float centre(Row row) {
 
 void run(uint group) {
   const Row row = row_of(args.rows, group);
-  const Address source = ROW_START(X, args.source, row);
-  EACH_PACK(p) x[p] = LOAD_ROW(X, source, row, p);
+  EACH_PACK(p) x[p] = INPUT_ROW(X, args.source, row, p);
   const bool centres = args.mean != 0;
   const float rough_mean = centres ? centre(row) : 0.0;
 
@@ -51,8 +50,7 @@ void run(uint group) {
   if (args.bias != 0) {
     EACH_PACK(p) x[p] += LOAD_ROW(W, args.bias, row, p);
   }
-  const Address target = ROW_START(X, args.target, row);
-  EACH_PACK(p) { STORE_ROW(X, target, row, p, x[p]); }
+  EACH_PACK(p) { OUTPUT_ROW(X, args.target, row, p, x[p]); }
   if (!row.live || row.lane != 0) return;
   if (centres) store_f32(args.mean, row.index, rough_mean + residue);
   store_f32(args.rstd, row.index, rstd);

@@ -48,6 +48,7 @@ void layer_norm(runtime::Stream& stream, const View& input, const Affine& affine
           .dtype("W", affine.weight.value_or(affine.bias.value_or(input)).dtype));
   launch.reads(input).reads(affine.weight).reads(affine.bias);
   launch.writes(output).writes(statistics.mean).writes(statistics.rstd).f32(epsilon);
+  rows->offer_fusion(launch, {input, affine.weight, affine.bias, output});
   rows->dispatch(launch);
 }
 

@@ -40,4 +40,14 @@ int64_t number_of(uvec2 carrier) { return int64_t(packUint2x32(carrier)); }
 #endif
 
 #define Pack Numbers
-Numbers fetch(Site site) { return Numbers(LOAD_SITE(X, args.source, site)); }
+Numbers fetch(Site site) {
+  return Numbers(INPUT_PACK(X, args.source, site.offset, site.stride, site.count, site.counts));
+}
+
+// Only a real target is offered for fusion.
+#ifdef HAS_OUTPUT_HOOK
+bool stores_result = true;
+#define STORE_TARGET(result, value) output_hook(result, float(value), stores_result)
+#else
+#define STORE_TARGET(result, value) store_typed(args.target, args.target_type, result, value)
+#endif

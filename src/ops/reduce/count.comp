@@ -17,9 +17,9 @@ uint absorb(uint total, Pack pack, Site site, uint item) {
 void finish(uint result, uint total) {
   const uint count = has(kAll) ? uint(total == 0) : has(kAny) ? uint(total != 0) : total;
   if (args.target_type >= kTypeF16) {
-    store_typed(args.target, args.target_type, result, float(count));
+    STORE_TARGET(result, float(count));
   } else {
-    store_typed(args.target, args.target_type, result, int64_t(count));
+    STORE_TARGET(result, int64_t(count));
   }
 }
 

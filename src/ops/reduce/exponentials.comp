@@ -21,7 +21,7 @@ vec2 absorb(vec2 total, Pack pack, Site site, uint item) {
 void finish(uint result, vec2 total) {
   const float sum = isinf(total.x) || isnan(total.x) ? NAN : total.y;
   const float value = has(kLogarithm) ? total.x + m_log(total.y) : sum;
-  store_typed(args.target, args.target_type, result, value);
+  STORE_TARGET(result, value);
   store_typed(args.second, args.second_type, result, total.x);
 }
 

@@ -53,7 +53,7 @@ void finish(uint result, Accumulator best) {
   store_i64(args.target, result, int64_t(position_in(best)));
   store_typed(args.second, args.second_type, result, value);
 #else
-  store_typed(args.target, args.target_type, result, value);
+  STORE_TARGET(result, value);
 #endif
 }
 

@@ -160,11 +160,12 @@ void reduce(runtime::Stream& stream, Reduction kind, const View& input, const Vi
   const Results second(stream, order, options.second);
   codegen::Variant variant(recipe.shader, walk.workgroup_size());
   variant.text("TERM", recipe.term).define("INDEXED", recipe.indexed);
-  walk.launch(variant, {source}, [&](runtime::Launch& launch) {
-    launch.reads(source).writes(first.view()).writes(second.view());
+  const auto bind = [&](runtime::Launch& launch) {
+    launch.writes(first.view()).writes(second.view());
     launch.u32(type_code(output)).u32(type_code(options.second));
     launch.u32(recipe.mode).f32(options.order).f32(recipe.divisor);
-  });
+  };
+  walk.launch(variant, {source}, bind, {{first.view().value_or(output), !options.second}});
   first.finish();
   second.finish();
 }

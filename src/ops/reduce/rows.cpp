@@ -26,14 +26,24 @@ std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t co
   return rows;
 }
 
+bool Rows::has_vectors(std::initializer_list<std::optional<View>> packed) const {
+  return length_ % 4 == 0 && std::ranges::all_of(packed, [](const std::optional<View>& view) {
+           return !view || view->is_aligned(4 * size_of(view->dtype));
+         });
+}
+
 codegen::Variant Rows::variant(const char* shader,
                                std::initializer_list<std::optional<View>> packed) const {
-  const bool aligned = std::ranges::all_of(packed, [](const std::optional<View>& view) {
-    return !view || view->is_aligned(4 * size_of(view->dtype));
-  });
   return codegen::Variant(shader, workgroup_size_)
       .define("PACKS", packs_)
-      .define("VECTOR", aligned && length_ % 4 == 0);
+      .define("VECTOR", has_vectors(packed));
+}
+
+void Rows::offer_fusion(runtime::Launch& launch,
+                        std::initializer_list<std::optional<View>> packed) const {
+  const int64_t lanes = has_vectors(packed) ? 4 : 1;
+  if (const std::optional<View>& input = *packed.begin()) launch.fuses_input(*input, lanes);
+  if (const std::optional<View>& output = *std::rbegin(packed)) launch.fuses_output(*output, lanes);
 }
 
 void Rows::dispatch(runtime::Launch& launch) const {

@@ -51,3 +51,24 @@ float sum_of(vec4 values) { return (values.x + values.y) + (values.z + values.w)
   if (row.live && remainder_of(row, pack) != 0) {                                \
     STORE_PACK(X, start, column_of(row, pack), remainder_of(row, pack), values); \
   }
+
+// These take the start of the tensor. Fused tensors are small enough for 32-bit offsets.
+#ifdef HAS_INPUT_HOOK
+#define INPUT_ROW(X, base, row, pack)                                                            \
+  INPUT_PACK(X, base,                                                                            \
+             row.index* row.size + (remainder_of(row, pack) != 0 ? column_of(row, pack) : 0), 1, \
+             remainder_of(row, pack), row.live && remainder_of(row, pack) != 0)
+#else
+#define INPUT_ROW(X, base, row, pack) LOAD_ROW(X, ROW_START(X, base, row), row, pack)
+#endif
+
+#ifdef HAS_OUTPUT_HOOK
+#define OUTPUT_ROW(X, base, row, pack, values)                                                \
+  if (row.live && remainder_of(row, pack) != 0) {                                             \
+    OUTPUT_PACK(X, base, row.index* row.size + column_of(row, pack), remainder_of(row, pack), \
+                values);                                                                      \
+  }
+#else
+#define OUTPUT_ROW(X, base, row, pack, values) \
+  STORE_ROW(X, ROW_START(X, base, row), row, pack, values)
+#endif

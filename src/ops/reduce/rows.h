@@ -20,10 +20,15 @@ class Rows {
   // `packed` are the views that the shader reads or writes in packs.
   codegen::Variant variant(const char* shader,
                            std::initializer_list<std::optional<View>> packed) const;
+  // For a shader that uses INPUT_ROW and OUTPUT_ROW on the first and the last of `packed`.
+  void offer_fusion(runtime::Launch& launch,
+                    std::initializer_list<std::optional<View>> packed) const;
   // Appends `rows`, the last argument, and records the kernel.
   void dispatch(runtime::Launch& launch) const;
 
  private:
+  bool has_vectors(std::initializer_list<std::optional<View>> packed) const;
+
   int64_t count_ = 0;
   int64_t length_ = 0;
   int64_t width_ = 1;  // threads in a row

@@ -28,6 +28,7 @@ struct Site {
   uint result;
   uint position;  // among the elements of the result
   uint ordinal;   // among the packs that this thread reads
+  bool counts;    // otherwise it repeats an earlier pack
 };
 
 #define LOAD_SITE(X, base, site) LOAD_PACK(X, base, site.offset, site.stride, site.count)

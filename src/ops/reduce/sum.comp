@@ -29,7 +29,7 @@ void finish(uint result, Carrier total) {
 #if IS_REAL(X)
   total = has(kRoot) ? PASTE(root_, TERM)(total) : m_div(total, args.divisor);
 #endif
-  store_typed(args.target, args.target_type, result, number_of(total));
+  STORE_TARGET(result, number_of(total));
 }
 
 #include "ops/reduce/walk.glsl"

@@ -5,7 +5,7 @@
 void finish(uint result, vec3 total) {
   const bool empty = total.x == 0.0;
   const float variance = empty ? NAN : m_div(total.z, args.divisor);
-  store_typed(args.target, args.target_type, result, has(kRoot) ? m_sqrt(variance) : variance);
+  STORE_TARGET(result, has(kRoot) ? m_sqrt(variance) : variance);
   store_typed(args.second, args.second_type, result, empty ? NAN : total.y);
 }
 

@@ -100,6 +100,7 @@ ReductionWalk::ReductionWalk(runtime::Stream& stream, const View& layout, size_t
   const Pair reduced(reduced_view);
   columns_ = kept.sparseness() < reduced.sparseness();
   whole_packs_ = columns_ ? has_whole_packs(kept, reduced) : has_whole_packs(reduced, kept);
+  dense_rows_ = !columns_ && layout.is_contiguous();
   const int64_t inner_slots = columns_ ? ceil_div(kept.inner, 4) : kept.inner;
   const int64_t inner_steps = columns_ ? reduced.inner : ceil_div(reduced.inner, 4);
   geometry_.slots = to_u32(kept.outer * inner_slots);
@@ -142,7 +143,7 @@ void ReductionWalk::share_out() {
 }
 
 void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_list<View> inputs,
-                           const Bind& bind) const {
+                           const Bind& bind, const std::optional<Hooks>& hooks) const {
   if (results_ == 0) return;
   const DType dtype = inputs.begin()->dtype;
   const bool vector = whole_packs_ && std::ranges::all_of(inputs, [&](const View& input) {
@@ -163,15 +164,22 @@ void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_lis
                                                .define("COLUMNS", columns_)
                                                .define("VECTOR", vector)
                                                .define("UNROLL", unroll));
-  bind(launch.writes(partials).arg(geometry_));
+  launch.writes(partials).arg(geometry_);
+  if (hooks) launch.reads(*inputs.begin());
+  bind(launch);
+  if (hooks) {
+    launch.fuses_input(*inputs.begin(), vector ? 4 : 1);
+    if (!partials) launch.fuses_output(hooks->output, 1);
+    if (dense_rows_ && hooks->only_output) launch.sweeps_rows();
+  }
   const auto elements = static_cast<double>(elements_ * std::ssize(inputs));
   launch.cost(4 * elements, elements * static_cast<double>(size_of(dtype)))
       .dispatch(int64_t{geometry_.tiles.value} * geometry_.parts);
-  if (partials) merge_parts(variant, dtype, *partials, bind);
+  if (partials) merge_parts(variant, dtype, *partials, bind, hooks);
 }
 
 void ReductionWalk::merge_parts(codegen::Variant variant, DType dtype, const View& partials,
-                                const Bind& bind) const {
+                                const Bind& bind, const std::optional<Hooks>& hooks) const {
   Geometry geometry = geometry_;
   geometry.slots = to_u32(results_);
   geometry.width = std::min(next_power_of_two(ceil_div(geometry.parts, kUnroll)), workgroup_size_);
@@ -181,7 +189,10 @@ void ReductionWalk::merge_parts(codegen::Variant variant, DType dtype, const Vie
       .define("COLUMNS", 0)
       .define("VECTOR", 0);
   runtime::Launch launch = stream_->launch(variant);
-  bind(launch.reads(partials).arg(geometry));
+  launch.reads(partials).arg(geometry);
+  if (hooks) launch.reads(std::nullopt);
+  bind(launch);
+  if (hooks) launch.fuses_output(hooks->output, 1);
   const auto words = static_cast<double>(partials.numel());
   launch.cost(words, 4 * words).dispatch(ceil_div(results_, workgroup_size_ / geometry.width));
 }

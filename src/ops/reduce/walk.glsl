@@ -40,7 +40,7 @@ void run(uint group) {
 #else
 
 Site site_of_slot(uint slot) {
-  Site site = Site(0, 0, 4, slot, 0, 0);
+  Site site = Site(0, 0, 4, slot, 0, 0, true);
   uint outer = slot;
   uint inner = peel(outer, args.walk.inner_slots);
 #if COLUMNS
@@ -78,12 +78,13 @@ void accumulate(Site slot, uint first, uint end) {
     [[unroll]] for (uint i = 0; i < UNROLL; ++i) {
       sites[i] = site_of_step(slot, min(step + i * width, end - 1));
       sites[i].ordinal += i;
+      sites[i].counts = step + i * width < end;
       packs[i] = fetch(sites[i]);
     }
     [[unroll]] for (uint i = 0; i < UNROLL; ++i) {
       [[unroll]] for (uint item = 0; item < 4; ++item) {
         const Accumulator next = absorb(totals[item], packs[i], sites[i], item);
-        const bool counts = step + i * width < end && (VECTOR != 0 || item < sites[i].count);
+        const bool counts = sites[i].counts && (VECTOR != 0 || item < sites[i].count);
         totals[item] = counts ? next : totals[item];
       }
     }
@@ -119,10 +120,28 @@ void merge_and_emit(Site slot, uint lane, uint part, bool live) {
   }
 }
 #else
+#ifdef HAS_SWEEP_HOOK
+void sweep(Site slot, uint lane) {
+  for (uint step = lane; step < args.walk.steps; step += args.walk.width) {
+    const Site site = site_of_step(slot, step);
+    for (uint item = 0; item < (VECTOR != 0 ? 1 : site.count); ++item) {
+      sweep_hook(site.offset + item, true);
+    }
+  }
+}
+#endif
+
 void merge_and_emit(Site slot, uint lane, uint part, bool live) {
   const Accumulator own = merge(merge(totals[0], totals[1]), merge(totals[2], totals[3]));
   const Accumulator total = merge_row(own, args.walk.width);
+#ifdef HAS_SWEEP_HOOK
+  if (!live) return;
+  stores_result = lane == 0;
+  finish(slot.result, total);
+  sweep(slot, lane);
+#else
   if (live && lane == 0) emit(slot.result, part, total);
+#endif
 }
 #endif
 

@@ -29,11 +29,18 @@ class ReductionWalk {
 
   int64_t workgroup_size() const { return workgroup_size_; }
 
+  // Says that the shader reads its one input, and writes `output`, through the hooks. The input's
+  // address then follows `walk`, and the walk binds it.
+  struct Hooks {
+    View output;
+    bool only_output = true;  // which every thread of a row may then compute
+  };
+
   // `inputs` are the views that the shader reads with LOAD_SITE: they have one type, X, and the
   // layout's strides. `bind` appends the arguments that follow `walk`.
   using Bind = std::function<void(runtime::Launch&)>;
-  void launch(const codegen::Variant& variant, std::initializer_list<View> inputs,
-              const Bind& bind) const;
+  void launch(const codegen::Variant& variant, std::initializer_list<View> inputs, const Bind& bind,
+              const std::optional<Hooks>& hooks = std::nullopt) const;
 
  private:
   struct Geometry {
@@ -52,8 +59,8 @@ class ReductionWalk {
 
   int64_t choose_width() const;
   void share_out();
-  void merge_parts(codegen::Variant variant, DType dtype, const View& partials,
-                   const Bind& bind) const;
+  void merge_parts(codegen::Variant variant, DType dtype, const View& partials, const Bind& bind,
+                   const std::optional<Hooks>& hooks) const;
 
   runtime::Stream* stream_;
   int64_t workgroup_size_;
@@ -61,6 +68,7 @@ class ReductionWalk {
   int64_t elements_ = 0;
   bool columns_ = false;
   bool whole_packs_ = false;
+  bool dense_rows_ = false;
   Geometry geometry_;
 };
 

@@ -12,9 +12,8 @@ struct Args {
 
 void run(uint group) {
   const Row row = row_of(args.rows, group);
-  const Address source = ROW_START(X, args.source, row);
   vec4 x[PACKS];
-  EACH_PACK(p) x[p] = LOAD_ROW(X, source, row, p);
+  EACH_PACK(p) x[p] = INPUT_ROW(X, args.source, row, p);
 
   float largest = -INF;
   EACH_PACK(p) {
@@ -35,9 +34,8 @@ void run(uint group) {
 
   float factor = LOG != 0 ? m_log(sum) : m_div(1.0, sum);
   if (isinf(largest) || isnan(largest)) factor = args.safe != 0 && largest < 0.0 ? 0.0 : NAN;
-  const Address target = ROW_START(Y, args.target, row);
   EACH_PACK(p) {
     const vec4 y = LOG != 0 ? x[p] - factor : x[p] * factor;
-    STORE_ROW(Y, target, row, p, y);
+    OUTPUT_ROW(Y, args.target, row, p, y);
   }
 }

@@ -58,7 +58,9 @@ void softmax(runtime::Stream& stream, Softmax kind, const View& input, size_t di
                           .dtype("X", input.dtype)
                           .dtype("Y", output.dtype)
                           .define("LOG", kind == Softmax::Log));
-    rows->dispatch(launch.reads(input).writes(output).u32(kind == Softmax::Safe));
+    launch.reads(input).writes(output).u32(kind == Softmax::Safe);
+    rows->offer_fusion(launch, {input, output});
+    rows->dispatch(launch);
     return;
   }
   const runtime::Scratch largest = one_for_each_slice(stream, input.sizes, dim);

@@ -12,6 +12,10 @@ bool has_wide_rows(const View& view) {
          view.is_aligned(4 * size_of(view.dtype));
 }
 
+bool is_wide(const ProductOutput& output) {
+  return has_wide_rows(output.target) && (!output.addend || has_wide_rows(*output.addend));
+}
+
 }  // namespace
 
 void bind_strides(runtime::Launch& launch, const View& view) {
@@ -21,14 +25,14 @@ void bind_strides(runtime::Launch& launch, const View& view) {
 
 void bind_output(runtime::Launch& launch, const ProductOutput& output) {
   launch.writes(output.target).reads(output.addend);
+  launch.fuses_output(output.target, is_wide(output) ? 4 : 1);
   bind_strides(launch, output.target);
   bind_strides(launch, output.addend.value_or(output.target));
   launch.f32(output.alpha).f32(output.beta);
 }
 
 void define_output(codegen::Variant& variant, const ProductOutput& output) {
-  const bool wide =
-      has_wide_rows(output.target) && (!output.addend || has_wide_rows(*output.addend));
+  const bool wide = is_wide(output);
   variant.dtype("OUT", output.target.dtype)
       .define("OUT_WIDE", wide)
       .define("HAS_ADDEND", wide && output.addend);

@@ -2,6 +2,8 @@
 #ifndef KEEL_TILE_OUTPUT_GLSL
 #define KEEL_TILE_OUTPUT_GLSL
 
+#include "codegen/glsl/hooks.glsl"
+
 // Strides are those of the batch, the row and the column.
 struct Output {
   Address target;
@@ -26,13 +28,13 @@ void store_output(Output o, uvec3 at, uint count, vec4 sums) {
 #if HAS_ADDEND
   values = fma(vec4(o.beta), LOAD4(OUT, o.addend, addend), values);
 #endif
-  STORE4(OUT, o.target, target, values);
+  OUTPUT4(OUT, o.target, target, values);
 #else
   [[dont_unroll]] for (uint i = 0; i < min(count, 4); ++i) {
     float value = values.x;
     if (o.addend != 0)
       value = fma(o.beta, LOAD(OUT, o.addend, addend + i * o.addend_strides.z), value);
-    STORE(OUT, o.target, target + i * o.target_strides.z, value);
+    OUTPUT(OUT, o.target, target + i * o.target_strides.z, value);
     values = values.yzwx;
   }
 #endif

@@ -1,0 +1,18 @@
+"""Forces choices that depend on the device, on large shapes or on timing."""
+
+import contextlib
+
+from torch_keel import _C
+
+
+@contextlib.contextmanager
+def tuned(**values):
+    """tile_m=64 sets the parameter tile.m."""
+    names = {name.replace("_", ".", 1): value for name, value in values.items()}
+    try:
+        for name, value in names.items():
+            _C.set_tuned(name, value)
+        yield
+    finally:
+        for name in names:
+            _C.set_tuned(name, None)
