@@ -63,9 +63,9 @@ else
 	touch $@
 endif
 
-# Folders are listed too, so that deleting a file rebuilds.
+# Folders are listed too, so that deleting a file rebuilds, as does installing another torch.
 build/.installed: .env/.ready CMakeLists.txt pyproject.toml tools/target_torch.py \
-		$(shell find cmake src)
+		$(shell find cmake src) $(wildcard .env/lib/python*/site-packages/torch-*.dist-info)
 	$(IN_ENV) python -m pip install --verbose --no-build-isolation --no-deps --editable . \
 		--config-settings build-dir=build/release
 	touch $@

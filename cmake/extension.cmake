@@ -4,10 +4,11 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 # Torch's own CMake package is not used: for a CUDA wheel it demands a CUDA toolkit.
 execute_process(
   COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/target_torch.py
-  OUTPUT_VARIABLE torch_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_VARIABLE remedy)
-if(NOT torch_dir)
+  OUTPUT_VARIABLE torch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_VARIABLE remedy)
+if(NOT torch)
   message(FATAL_ERROR "${remedy}")
 endif()
+list(POP_FRONT torch torch_dir torch_version)
 
 # A wheel has its headers inside the package, and conda's are in the environment's own folder.
 cmake_path(SET conda_include NORMALIZE "${torch_dir}/../../../../include")
@@ -18,7 +19,8 @@ file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/aten/*.cpp)
 Python_add_library(_C MODULE ${extension_sources})
 target_include_directories(_C SYSTEM PRIVATE
   ${torch_include} ${torch_include}/torch/csrc/api/include)
-target_compile_definitions(_C PRIVATE AT_PER_OPERATOR_HEADERS)
+# Another torch's headers may be older than the objects, so its version is in the command too.
+target_compile_definitions(_C PRIVATE AT_PER_OPERATOR_HEADERS KEEL_TORCH="${torch_version}")
 target_precompile_headers(_C PRIVATE src/aten/common/pch.h)
 # Linking by name keeps torch's folder, which may be a temporary one, out of the run-time path.
 target_link_options(_C PRIVATE -L${torch_dir}/lib)

@@ -1,7 +1,7 @@
 """Finds the torch that Keel is built against, which has to be the one that will run it.
 
 The build backend loads this file to make the package depend on that release. CMake runs it, and
-reads the torch's folder from its output.
+reads the torch's folder and version from its output.
 """
 
 import json
@@ -76,4 +76,4 @@ class Dependencies:
 
 
 if __name__ == "__main__":
-    print(require().folder)
+    print(*require(), sep=";")
