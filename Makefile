@@ -24,7 +24,7 @@ CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
 .PHONY: help setup demo bench dist test test-core test-asan test-tsan test-python test-modes \
-	test-portability conformance lint format clean
+	test-dist test-portability conformance lint format clean
 .DELETE_ON_ERROR:
 
 help:
@@ -34,7 +34,7 @@ help:
 	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
 	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
-	@echo "make dist    write a wheel and an sdist to dist/"
+	@echo "make dist    write a wheel and an sdist to dist/ (make test-dist tries them)"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
 	@echo "Pass options to demo, bench, conformance and test-python with ARGS='...'."
 
@@ -98,6 +98,9 @@ test-asan test-tsan: test-%: .env/.ready
 
 test-python: setup
 	$(PYTEST) $(ARGS)
+
+test-dist: dist
+	$(IN_ENV) python -m pytest -q tests/packages.py
 
 AS_APPLE = rm -rf build/apple && KEEL_EMULATE=apple KEEL_CACHE_DIR="$(CURDIR)/build/apple"
 END_TO_END = tests/test_workloads.py tests/cases tests/conformance

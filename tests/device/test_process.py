@@ -1,9 +1,6 @@
 """Importing, forking, signals and exit. Each test starts an interpreter, which is slow."""
 
-import pytest
-import torch
 from processes import run_python
-from torch_keel import _C, _loader
 
 # Records work far faster than any device can run it.
 BUSY = """
@@ -97,10 +94,3 @@ torch.keel.Event().record()
 """
     )
     assert printed.split() == ["interrupted", "1.0", "exiting"]
-
-
-def test_another_torch_release_is_refused(monkeypatch):
-    assert _C.built_for.endswith(_loader._built_for(_C.__file__))
-    monkeypatch.setattr(torch, "__version__", "2.99.0")
-    with pytest.raises(ImportError, match=r"but torch 2\.99\.0 is installed.*make setup"):
-        _loader.load_extension()
