@@ -25,7 +25,8 @@ std::string lower_case(std::string text) {
 }
 
 int preference(const Adapter& adapter) {
-  if (adapter.capabilities.software) return 2;
+  // The system may have an old lavapipe beside the environment's.
+  if (adapter.capabilities.software) return adapter.capabilities.max_loop_iterations == 0 ? 2 : 3;
   return adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : 1;
 }
 

@@ -20,6 +20,7 @@ constexpr const char* kRemedy =
 
 // A loader in a conda environment only finds that environment's drivers and layers if its share/
 // folder is on the search path, which nothing sees to when the environment is not activated.
+// It goes first, since the system's layers may be too old for that loader's drivers.
 void search_beside(void* loader_symbol) {
   Dl_info info{};
   if (dladdr(loader_symbol, &info) == 0) return;
@@ -31,7 +32,7 @@ void search_beside(void* loader_symbol) {
       current != nullptr && *current != 0 ? current : "/usr/local/share:/usr/share";
   if (std::filesystem::exists(share + "/vulkan", ignored) &&
       (":" + path + ":").find(":" + share + ":") == std::string::npos) {
-    setenv("XDG_DATA_DIRS", (path + ":" + share).c_str(), 1);
+    setenv("XDG_DATA_DIRS", (share + ":" + path).c_str(), 1);
   }
 }
 
