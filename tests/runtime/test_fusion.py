@@ -1,17 +1,20 @@
 """Fused work gives the bits that unfused work gives."""
 
+import fusion_bits
 import programs
 import pytest
 import torch
 from fusing import compare, dispatches_of, fuse_at_first_sight, on_device  # noqa: F401
+from processes import run_python
 
 FEATURES = ("rounding", "rows", "rows", "pointwise", "in_place", "views", "casts", "frees")
+REALS = ("float32", "bfloat16", "float16")
 
 
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.modes), 1, 2, 3])
 def test_random_programs(seed):
     """A wait after every statement leaves nothing to fuse across."""
-    program = programs.generate(seed, features=FEATURES, dtypes=("float32", "bfloat16", "float16"))
+    program = programs.generate(seed, features=FEATURES, dtypes=REALS)
     unfused = programs.run(program, "keel", after_step=lambda _: torch.keel.synchronize())
     programs.assert_same(programs.run(program, "keel"), unfused, program)
 
@@ -111,3 +114,27 @@ def test_windows_end_between_layers():
 
     plain = dispatches_of(lambda: layers(lambda t: t))[0]
     assert dispatches_of(lambda: layers(torch.tanh))[0] == plain
+
+
+def test_training_has_the_bits_of_keel_fuse_0_even_if_the_device_is_lost():
+    assert fusion_bits.compare(["quickstart", "mnist_cnn", "llama110m"], "tiny", 2)
+
+
+def test_a_random_program_in_a_process_without_fusion(tmp_path):
+    """The fused run also loses the device, which replays its fused kernels."""
+    source = f"""
+        import programs, warnings
+        from torch_keel import _C, testing
+        warnings.simplefilter("ignore")
+        _C.set_tuned("fusion.at_once", 1)
+        program = programs.generate(0, features={FEATURES}, dtypes={REALS})
+        def disturb(step):
+            if step % 15 == 14:
+                testing.lose_device()
+        torch.save(programs.run(program, "keel", disturb), {str(tmp_path / "results")!r})
+    """
+    results = []
+    for fuse in "01":
+        run_python(source, KEEL_FUSE=fuse)
+        results.append(torch.load(tmp_path / "results"))
+    programs.assert_same(*results, programs.generate(0, features=FEATURES, dtypes=REALS))
