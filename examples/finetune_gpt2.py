@@ -17,8 +17,7 @@ def main() -> None:
 
     tokenizer = AutoTokenizer.from_pretrained(args.model)
     tokens = torch.tensor(tokenizer(common.shakespeare(args.data), verbose=False).input_ids)
-    # The optional `kernels` package refuses devices that it does not know.
-    model = AutoModelForCausalLM.from_pretrained(args.model, use_kernels=False)
+    model = AutoModelForCausalLM.from_pretrained(args.model)
     model.to(args.device).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
 
