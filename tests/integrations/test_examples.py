@@ -1,0 +1,6 @@
+import manual
+
+
+def test_the_examples_of_the_libraries_page_run():
+    examples = manual.examples([manual.ROOT / "docs/libraries.md"])
+    assert examples and manual.failures(examples) == {}
