@@ -24,7 +24,7 @@ CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
 .PHONY: help setup demo bench dist test test-core test-asan test-tsan test-python test-modes \
-	test-dist test-portability conformance lint format clean
+	test-dist test-portability test-integrations conformance lint format clean
 .DELETE_ON_ERROR:
 
 help:
@@ -33,10 +33,11 @@ help:
 	@echo "make bench   time Keel beside CUDA, MPS or the CPU"
 	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
 	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
+	@echo "make test-integrations   train with Transformers, Lightning, torchtune and others"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
 	@echo "make dist    write a wheel and an sdist to dist/ (make test-dist tries them)"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
-	@echo "Pass options to demo, bench, conformance and test-python with ARGS='...'."
+	@echo "Pass options to demo, bench, conformance, test-python and test-integrations with ARGS='...'."
 
 ifneq ($(CONDA),)
 PACKAGES := $(shell sed -n '/^dependencies:/,$$s/^  - //p' environment.yml)
@@ -116,6 +117,19 @@ test-portability: setup
 	$(AS_APPLE) $(PYTEST)
 	$(IN_ENV) python tests/portability.py build/apple --complete
 	for width in 128 64; do LP_NATIVE_VECTOR_WIDTH=$$width $(PYTEST) $(END_TO_END) || exit; done
+
+# torchtune needs old releases of some packages, so the libraries get a venv that sees .env/'s.
+LIBRARIES := build/integrations
+SITE = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+$(LIBRARIES)/.ready: tests/integrations/requirements.txt .env/.ready
+	"$(BIN)/python" -m venv --clear --without-pip $(LIBRARIES)
+	echo "import site; site.addsitedir('$$("$(BIN)/python" $(SITE))')" \
+		> "$$($(LIBRARIES)/bin/python $(SITE))/keel_environment.pth"
+	$(LIBRARIES)/bin/python -m pip install --quiet --no-compile --requirement $<
+	touch $@
+
+test-integrations: setup $(LIBRARIES)/.ready
+	OMP_NUM_THREADS=1 $(LIBRARIES)/bin/python -m pytest -q tests/integrations $(ARGS)
 
 conformance: setup
 	PYTHONPATH=tests "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/support.md)
