@@ -17,10 +17,20 @@ class UploadPool {
  public:
   static constexpr int64_t kChunkBytes = 2 * kMiB;
 
-  // At most kChunkBytes. A chunk comes back when the last piece of it is dropped.
-  std::shared_ptr<std::byte> take(int64_t bytes);
+  // Each large copy is shared among threads, which this many bytes keep busy.
+  static constexpr int64_t kMostBytes = 16 * kChunkBytes;
+
+  struct Piece {
+    std::shared_ptr<const std::byte> data;
+    int64_t bytes = 0;
+  };
+
+  // A copy of up to kMostBytes, in order. A chunk comes back when the last piece of it is dropped.
+  std::vector<Piece> copy(const std::byte* source, int64_t bytes);
   // Frees the chunks that nobody has needed since the last call.
   void trim();
+  // Frees every chunk that is not in use.
+  void release_spare();
   int64_t held_bytes() const;
 
  private:
@@ -29,8 +39,11 @@ class UploadPool {
     std::vector<std::unique_ptr<HostCopy>> spare;
     size_t fewest_spare = 0;
     int64_t chunks = 0;
+
+    void discard(size_t count);
   };
 
+  std::shared_ptr<std::byte> take(int64_t bytes);
   std::shared_ptr<HostCopy> take_chunk();
 
   std::shared_ptr<Shelf> shelf_ = std::make_shared<Shelf>();

@@ -1,6 +1,7 @@
 #include "runtime/access_check.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace keel::runtime {
 namespace {
@@ -41,6 +42,11 @@ std::vector<std::byte> AccessCheck::fetch(const Region& region) {
   return image;
 }
 
+void AccessCheck::store(const Region& region, std::vector<std::byte> image) {
+  const auto kept = std::make_shared<std::vector<std::byte>>(std::move(image));
+  submitter_.write(region.start, {kept, kept->data()}, region.bytes);
+}
+
 void AccessCheck::overlay(const Region& region, bool only_written,
                           const std::vector<std::byte>& from, std::vector<std::byte>& to) const {
   for (const Declared& range : declared_) {
@@ -58,7 +64,7 @@ void AccessCheck::before() {
     region.original = fetch(region);
     region.shown.assign(region.bytes, std::byte{0xff});
     overlay(region, false, region.original, region.shown);
-    submitter_.write(region.start, region.shown.data(), region.bytes);
+    store(region, region.shown);
   }
   submitter_.barrier();
 }
@@ -70,7 +76,7 @@ bool AccessCheck::after() {
     overlay(region, true, found, region.shown);
     clean = clean && found == region.shown;
     overlay(region, true, found, region.original);
-    submitter_.write(region.start, region.original.data(), region.bytes);
+    store(region, std::move(region.original));
   }
   submitter_.barrier();
   return clean;

@@ -35,6 +35,7 @@ class AccessCheck {
 
   void find_regions();
   std::vector<std::byte> fetch(const Region& region);
+  void store(const Region& region, std::vector<std::byte> image);
   // Copies the declared ranges, or only the written ones, between two images of a region.
   void overlay(const Region& region, bool only_written, const std::vector<std::byte>& from,
                std::vector<std::byte>& to) const;

@@ -114,8 +114,7 @@ void Executor::shrink() {
       warn(error.what());
     }
   });
-  uploads_.trim();
-  uploads_.trim();  // the second frees all that the first found spare
+  uploads_.release_spare();
 }
 
 void Executor::lose_device() {

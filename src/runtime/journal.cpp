@@ -1,8 +1,10 @@
 #include "runtime/journal.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
+#include "memory/copy_team.h"
 #include "support/host.h"
 #include "support/log.h"
 #include "support/tuning.h"
@@ -29,6 +31,7 @@ int64_t bytes_in_memory(const auto& copies) {
 Journal::Journal(const gpu::Capabilities& device, Ledger& ledger)
     : ledger_(ledger),
       last_snapshot_(now_seconds()),
+      bytes_per_second_(2e9 * std::sqrt(memory::CopyTeam::shared().threads())),
       disk_allowance_(kDiskBytesPerDay / 2),
       disk_allowance_at_(last_snapshot_) {
   // On unified memory these come out of what the tensors themselves could use.
@@ -94,10 +97,7 @@ bool Journal::allows_disk(int64_t bytes, double now) {
   return true;
 }
 
-std::shared_ptr<memory::HostCopy> Journal::take_copy(int64_t bytes, int64_t& memory_left) {
-  if (const auto found = spare_.find(bytes); found != spare_.end()) {
-    return std::move(spare_.extract(found).mapped());
-  }
+std::shared_ptr<memory::HostCopy> Journal::new_copy(int64_t bytes, int64_t& memory_left) {
   while (bytes > memory_left && !spare_.empty()) {
     memory_left += spare_.extract(std::prev(spare_.end())).key();
   }
@@ -109,21 +109,37 @@ std::shared_ptr<memory::HostCopy> Journal::take_copy(int64_t bytes, int64_t& mem
   return make_host_copy(bytes, on_disk, ledger_.settings);
 }
 
+HostCopies Journal::find_room(const Placer& placer) {
+  const int64_t bound = tuned("snapshot.memory_bytes", snapshot_memory_bound_);
+  int64_t memory_left = bound - bytes_in_memory(snapshot_) - bytes_in_memory(spare_);
+  HostCopies copies;
+  int64_t missing = 0;
+  for (const auto& [key, bytes] : dirty_) {
+    auto& copy = copies[key] = placer.off_device(key);
+    if (copy) continue;
+    if (const auto found = spare_.find(bytes); found != spare_.end()) {
+      copy = std::move(spare_.extract(found).mapped());
+    } else {
+      missing += bytes;
+    }
+  }
+  // Asking the system can take longer than a small snapshot does.
+  if (missing > 4 * kSnapshotAfterBytes) {
+    memory_left = std::min(memory_left, available_host_bytes() / 2);
+  }
+  for (auto& [key, copy] : copies) {
+    if (!copy) copy = new_copy(dirty_.at(key), memory_left);
+  }
+  return copies;
+}
+
 bool Journal::take_snapshot(Backend& backend) {
   backend.submitter.drain();
   const double start = now_seconds();
-  const int64_t bound = tuned("snapshot.memory_bytes", snapshot_memory_bound_);
-  int64_t memory_left = bound - bytes_in_memory(snapshot_) - bytes_in_memory(spare_);
-  if (dirty_bytes_ > 4 * kSnapshotAfterBytes) {
-    memory_left = std::min(memory_left, available_host_bytes() / 2);
-  }
   HostCopies fresh;
   const double allowance = disk_allowance_;
   try {
-    for (const auto& [key, bytes] : dirty_) {
-      const auto spilled = backend.placer.off_device(key);
-      fresh[key] = spilled ? spilled : take_copy(bytes, memory_left);
-    }
+    fresh = find_room(backend.placer);
   } catch (const OutOfMemory& error) {
     refusal_ = error.what();
     disk_allowance_ = allowance;

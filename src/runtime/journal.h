@@ -34,7 +34,9 @@ class Journal {
   bool allows_disk(int64_t bytes, double now);
   // False if there was nowhere to put it.
   bool take_snapshot(Backend& backend);
-  std::shared_ptr<memory::HostCopy> take_copy(int64_t bytes, int64_t& memory_left);
+  // A copy for each dirty block: its own if it is spilled, else one to fill. Throws OutOfMemory.
+  HostCopies find_room(const Placer& placer);
+  std::shared_ptr<memory::HostCopy> new_copy(int64_t bytes, int64_t& memory_left);
   void clear();
   void suspend(const std::string& reason);
 
@@ -54,7 +56,7 @@ class Journal {
   std::string refusal_;  // why the last snapshot could not be taken
 
   double last_snapshot_;
-  double bytes_per_second_ = 2e9;
+  double bytes_per_second_;
   double disk_allowance_;
   double disk_allowance_at_;
 };

@@ -76,8 +76,9 @@ Heap::Placement* Placer::try_place(const memory::Block& block) {
   if (const auto copy = off_device_.empty() ? nullptr : off_device(block.key())) {
     encoder_.flush();
     submitter_.barrier();
-    submitter_.write(placement->location, copy->data(), copy->size());
+    submitter_.write(placement->location, {copy, copy->data()}, copy->size());
     submitter_.barrier();
+    if (copy->on_disk()) submitter_.submit();
     copy->page_out();
     off_device_.erase(block.key());
   }

@@ -109,14 +109,16 @@ void Stream::record(Entry entry) {
 }
 
 void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
-  for (int64_t done = 0; done < bytes; done += memory::UploadPool::kChunkBytes) {
-    const int64_t piece = std::min(bytes - done, memory::UploadPool::kChunkBytes);
-    std::shared_ptr<std::byte> copy = state_->worker.uploads().take(piece);
-    std::memcpy(copy.get(), static_cast<const std::byte*>(source) + done, piece);
-    record({.work = Upload{std::move(copy)},
-            .accesses = {access(target + done, piece, Use::Write)},
-            .seconds = estimate_seconds(capabilities(), 0, 0) +
-                       (static_cast<double>(piece) / kHostBytesPerSecond)});
+  for (int64_t done = 0; done < bytes;) {
+    const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
+    for (auto& piece :
+         state_->worker.uploads().copy(static_cast<const std::byte*>(source) + done, most)) {
+      record({.work = Upload{std::move(piece.data)},
+              .accesses = {access(target + done, piece.bytes, Use::Write)},
+              .seconds = estimate_seconds(capabilities(), 0, 0) +
+                         (static_cast<double>(piece.bytes) / kHostBytesPerSecond)});
+      done += piece.bytes;
+    }
   }
 }
 

@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
+#include "memory/copy_team.h"
 #include "runtime/cost.h"
 #include "support/host.h"
 #include "support/log.h"
@@ -69,6 +69,28 @@ struct Submitter::Slot {
     return location;
   }
 
+  void stage_writes() {
+    memory::CopyTeam::shared().copy(writes);
+    writes.clear();
+    sources.clear();
+  }
+
+  // Neighbouring reads for one reader are copied together.
+  void deliver_reads() {
+    std::vector<memory::Copy> copies;
+    for (auto read = reads.begin(); read != reads.end(); copies.clear()) {
+      HostTarget& target = *read->download.target;
+      const std::scoped_lock lock(target.mutex);
+      for (; read != reads.end() && read->download.target.get() == &target; ++read) {
+        if (target.base == nullptr) continue;
+        copies.push_back(
+            {target.base + read->download.offset, staging.data() + read->staged_at, read->bytes});
+      }
+      memory::CopyTeam::shared().copy(copies);
+    }
+    reads.clear();
+  }
+
   gpu::Batch batch;
   gpu::Buffer staging;  // the table's rows, then uploads and downloads
   gpu::Buffer table;
@@ -80,6 +102,8 @@ struct Submitter::Slot {
   int64_t table_bytes = 0;
   bool empty = true;
   bool timed = false;  // each dispatch is
+  std::vector<memory::Copy> writes;
+  std::vector<std::shared_ptr<const std::byte>> sources;  // of the writes
   std::vector<Read> reads;
   std::vector<Check> checks;
   std::vector<Launched> launched;
@@ -171,12 +195,14 @@ void Submitter::dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
   ++ledger_.counters.dispatches;
 }
 
-void Submitter::write(gpu::Location target, const std::byte* source, int64_t bytes) {
+void Submitter::write(gpu::Location target, const std::shared_ptr<const std::byte>& source,
+                      int64_t bytes) {
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
     const int64_t piece = std::min(bytes - done, kPieceBytes);
     reserve({.staging_bytes = piece});
     const gpu::Location staged = current().stage(piece);
-    std::memcpy(staged.buffer->data() + staged.offset, source + done, piece);
+    current().writes.push_back({staged.buffer->data() + staged.offset, source.get() + done, piece});
+    current().sources.push_back(source);
     command().copy(target + done, staged, piece);
   }
 }
@@ -237,6 +263,7 @@ void Submitter::submit() {
   if (slot.table_bytes > 0) {
     slot.batch.copy_first({&slot.table, 0}, {&slot.staging, 0}, slot.table_bytes);
   }
+  slot.stage_writes();
   slot.ticket = slot.batch.submit();
   open_ = false;
   next_ = (next_ + 1) % kSlots;
@@ -261,7 +288,8 @@ bool Submitter::retire(double seconds) {
   };
   check_signature();
   const std::vector<double> times = slot.batch.read_timestamps();
-  deliver(slot);
+  slot.deliver_reads();
+  report_bad_index(slot);
   check_signature();
   account(slot, times);
   for (const auto& mark : slot.marks) {
@@ -275,16 +303,7 @@ bool Submitter::retire(double seconds) {
   return true;
 }
 
-void Submitter::deliver(Slot& slot) {
-  for (const Slot::Read& read : slot.reads) {
-    HostTarget& target = *read.download.target;
-    const std::scoped_lock lock(target.mutex);
-    if (target.base == nullptr) continue;
-    std::memcpy(target.base + read.download.offset, slot.staging.data() + read.staged_at,
-                read.bytes);
-  }
-  slot.reads.clear();
-
+void Submitter::report_bad_index(Slot& slot) {
   // The batch is in dependency order, but the fault to report is the first on the tape.
   const Slot::Check* first = nullptr;
   const uint64_t reported = ledger_.last_reported_check;

@@ -55,7 +55,8 @@ class Submitter {
                 uint32_t groups);
 
   void barrier() { barrier_due_ = true; }
-  void write(gpu::Location target, const std::byte* source, int64_t bytes);
+  // `source` is read when the batch is submitted.
+  void write(gpu::Location target, const std::shared_ptr<const std::byte>& source, int64_t bytes);
   // The bytes arrive when the batch retires.
   void read(gpu::Location source, int64_t bytes, const Download& download);
   // Between barriers. The ranges may overlap if the target is the lower.
@@ -85,7 +86,7 @@ class Submitter {
   // The open batch, after any barrier that is due.
   gpu::Batch& command();
   void open();
-  void deliver(Slot& slot);
+  void report_bad_index(Slot& slot);
   void account(Slot& slot, const std::vector<double>& times);
   void check_deadline(const Slot& slot) const;
 

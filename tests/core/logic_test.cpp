@@ -3,11 +3,14 @@
 #include <filesystem>
 #include <fstream>
 #include <random>
+#include <thread>
 
 #include "codegen/disk_cache.h"
 #include "gpu/faults.h"
 #include "harness.h"
+#include "memory/copy_team.h"
 #include "memory/host_copy.h"
+#include "memory/upload_pool.h"
 #include "runtime/hazards.h"
 #include "runtime/space.h"
 #include "support/lru_cache.h"
@@ -77,6 +80,38 @@ TEST(Hazards, GiveTheLevelsThatComparingEveryPairGives) {
       for (const runtime::AddressRange& range : ranges) earlier.emplace_back(range, expected);
     }
   }
+}
+
+TEST(CopyTeam, CopiesExactlyTheRangesForTwoCallersAtOnce) {
+  memory::CopyTeam team(3);
+  const auto copy_some = [&](float first) {
+    const Floats source = iota(kMiB + 77, first);
+    const auto bytes = std::as_bytes(std::span(source));
+    for (const int64_t gap : {int64_t{0}, int64_t{1000}, kMiB}) {
+      Floats target(source.size());
+      auto* const to = reinterpret_cast<std::byte*>(target.data());
+      const int64_t rest = 4 * (gap + 1);
+      const std::vector<memory::Copy> copies{{to, bytes.data(), 4 * gap},
+                                             {to + rest, &bytes[rest], std::ssize(bytes) - rest}};
+      team.copy(copies);
+      Floats expected = source;
+      expected[gap] = 0;
+      EXPECT_TRUE(target == expected);
+    }
+  };
+  std::thread other(copy_some, 5);
+  copy_some(9);
+  other.join();
+}
+
+TEST(UploadPool, ReleasesOnlyWhatIsSpare) {
+  memory::UploadPool pool;
+  const std::vector<std::byte> source(2 * memory::UploadPool::kChunkBytes, std::byte{7});
+  const auto kept = pool.copy(source.data(), std::ssize(source)).back();
+  EXPECT_EQ(pool.held_bytes(), std::ssize(source));
+  pool.release_spare();
+  EXPECT_EQ(pool.held_bytes(), kept.bytes);
+  EXPECT_EQ(kept.data.get()[kept.bytes - 1], std::byte{7});
 }
 
 class Folder : public testing::Test {
