@@ -6,6 +6,7 @@ python benchmarks/soak.py SCENARIO [--steps N] [--device keel]
 import argparse
 import gc
 import importlib
+import itertools
 import os
 import random
 import runpy
@@ -14,8 +15,10 @@ import subprocess
 import sys
 import time
 from array import array
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,7 @@ import torch.nn.functional as F
 Step = Callable[[int], None]
 MIB = 2**20
 PARTS = 10  # the first is the warm-up, and the second is compared with the last
+STEPS_PER_REFERENCE = 10
 
 
 def _workloads() -> dict[str, Any]:
@@ -32,8 +36,22 @@ def _workloads() -> dict[str, Any]:
     return runpy.run_path(str(Path(__file__).parents[1] / "python/torch_keel/bench/workloads.py"))
 
 
-def _training(name: str, device: str, size: str, read_every: int | None) -> Step:
-    job = _workloads()["WORKLOADS"][name](device, size)
+def _small_classifier(device: str, size: str) -> Any:
+    """The quickstart with one layer less, so that 100,000 steps take about a minute."""
+    job = _workloads()["quickstart"](device, size)
+    del job.model[3:5]
+    job.optimizer = torch.optim.SGD(job.model.parameters(), lr=1e-3)
+    return job
+
+
+def _autoencoder(device: str, size: str) -> Any:
+    return _workloads()["autoencoder"](device, size)
+
+
+def _training(
+    build: Callable[[str, str], Any], read_every: int | None, device: str, size: str
+) -> Step:
+    job = build(device, size)
     batches = [job.draw(torch.Generator().manual_seed(i)) for i in range(8)]
 
     def step(i: int) -> None:
@@ -62,11 +80,15 @@ def changing(device: str, size: str) -> Step:
     )
     size_classes = [(b, s) for b in sizes[::-1] for s in sizes[::-1] if b <= batch and s <= seq]
 
+    def dealt(most: int) -> Iterator[int]:
+        """Like cards, so that every part of the run has the same mix of sizes."""
+        while True:
+            yield from rng.sample(range(1, most + 1), most)
+
+    shapes = itertools.chain(size_classes, zip(dealt(batch), dealt(seq), strict=True))
+
     def step(i: int) -> None:
-        shape = (rng.randint(1, batch), rng.randint(1, seq))
-        if i < len(size_classes):
-            shape = size_classes[i]
-        tokens = torch.randint(vocab, shape).to(device)
+        tokens = torch.randint(vocab, next(shapes)).to(device)
         optimizer.param_groups[0]["lr"] = rng.uniform(1e-5, 1e-3)
         F.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten()).backward()
         optimizer.step()
@@ -76,9 +98,9 @@ def changing(device: str, size: str) -> Step:
 
 
 SCENARIOS: dict[str, tuple[Callable[[str, str], Step], int]] = {
-    "steady": (lambda device, size: _training("quickstart", device, size, 10), 100_000),
-    "autoencoder": (lambda device, size: _training("autoencoder", device, size, 235), 30 * 235),
-    "unsynchronised": (lambda device, size: _training("quickstart", device, size, None), 20_000),
+    "steady": (partial(_training, _small_classifier, 50), 100_000),
+    "autoencoder": (partial(_training, _autoencoder, 235), 30 * 235),
+    "unsynchronised": (partial(_training, _small_classifier, None), 20_000),
     "changing": (changing, 10_000),
 }
 
@@ -90,6 +112,9 @@ class Sample:
     resident: int
     kernels: int
     median_ms: float
+    reference_us: float  # the median time of fixed work on the host, between the steps
+    gpu_ms: float  # a step's mean
+    compactions: int
 
 
 def _resident_bytes() -> int:
@@ -99,20 +124,42 @@ def _resident_bytes() -> int:
     return 1024 * int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())]))
 
 
+def _time_reference() -> float:
+    """Small operators on the CPU slow down with a noisy host, as a step does, but not with Keel."""
+    start = time.perf_counter()
+    total = torch.ones(8)
+    for _ in range(16):
+        total = total + total
+    return time.perf_counter() - start
+
+
 def soak(step: Step, steps: int, device: str) -> list[Sample]:
     """A sample after each part of the run."""
     module, samples = torch.get_device_module(device), []
+    stats = module.stats if device == "keel" else Counter
     for part in range(PARTS):
-        times = array("d")
+        times, references, before = array("d"), array("d"), stats()
         for i in range(part * steps // PARTS, (part + 1) * steps // PARTS):
+            if len(times) % STEPS_PER_REFERENCE == 0:
+                references.append(_time_reference())
             start = time.perf_counter()
             step(i)
             times.append(time.perf_counter() - start)
         gc.collect()
         resident = _resident_bytes()  # before anything waits, so with the queue as full as it gets
-        kernels = module.stats()["kernels_compiled"] if device == "keel" else 0
-        memory = module.memory_allocated(), module.memory_reserved()
-        samples.append(Sample(*memory, resident, kernels, 1e3 * statistics.median(times)))
+        after = stats()
+        samples.append(
+            Sample(
+                module.memory_allocated(),
+                module.memory_reserved(),
+                resident,
+                after["kernels_compiled"],
+                1e3 * statistics.median(times),
+                1e6 * statistics.median(references),
+                (after["gpu_busy_ms"] - before["gpu_busy_ms"]) / len(times),
+                after["compactions"] - before["compactions"],
+            )
+        )
     return samples
 
 
@@ -128,16 +175,24 @@ def main() -> int:
     build, steps = SCENARIOS[options.scenario]
     samples = soak(build(options.device, options.size), options.steps or steps, options.device)
 
-    print(f"{options.scenario}\npart  allocated MiB  reserved MiB  RSS MiB  kernels  median ms")
+    print(
+        f"{options.scenario}\npart  allocated MiB  reserved MiB  RSS MiB  kernels  median ms"
+        "  reference µs  GPU ms  compactions"
+    )
     for part, s in enumerate(samples):
         print(
             f"{part:4} {s.allocated / MIB:14.3f} {s.reserved / MIB:13.1f} {s.resident / MIB:8.1f}"
-            f" {s.kernels:8} {s.median_ms:10.3f}"
+            f" {s.kernels:8} {s.median_ms:10.3f} {s.reference_us:13.1f} {s.gpu_ms:7.3f}"
+            f" {s.compactions:12}"
         )
     module = torch.get_device_module(options.device)
     live, reserved = module.max_memory_allocated(), module.max_memory_reserved()
     print(f"peak: {live / MIB:.1f} MiB live, {reserved / MIB:.1f} MiB reserved")
     warm, last = samples[1], samples[-1]
+    print(
+        f"since the warm-up: step {last.median_ms / warm.median_ms - 1:+.1%}, "
+        f"the host's reference {last.reference_us / warm.reference_us - 1:+.1%}"
+    )
     verdicts = {
         "device memory": last.allocated <= warm.allocated and last.reserved <= warm.reserved,
         "RSS": last.resident <= 1.02 * warm.resident,

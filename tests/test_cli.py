@@ -38,25 +38,42 @@ def test_the_full_report_names_what_it_had_no_time_for(monkeypatch, capsys):
 def test_bench_measures_both_devices(tmp_path, capsys):
     path = tmp_path / "report.json"
     arguments = "bench quickstart add --size tiny --baseline cpu --seconds 0.05 --profile --json"
-    assert main([*arguments.split(), str(path)]) == 0
+    assert main([*arguments.split(), str(path), "--prepare=600", "--mode=unfused:quickstart"]) == 0
     results = json.loads(path.read_text())
     quickstart, add = results["entries"].values()
     assert quickstart["speed"] == quickstart["baseline"]["ms"] / quickstart["keel"]["ms"]
     assert results["geometric_mean"] == pytest.approx(quickstart["speed"])
     assert quickstart["keel"]["peak_allocated"] > 0
     assert quickstart["keel"]["profile"][0]["ms"] > 0
+    assert results["modes"]["unfused"]["entries"]["quickstart"]["same_bits"]
     assert add["keel"]["per_step"]["dispatches"] >= 1, "repeats were fused or dropped"
     assert re.search(r"\| quickstart .* \|\n\| add ", capsys.readouterr().out)
 
 
-def test_bench_goes_on_after_a_crash(monkeypatch, capsys):
-    def crash_on_the_first(job):
-        yield {"device": job.device, "name": "fake", "torch": "2", "size": "tiny"}
-        if job.device != "keel" or "quickstart" not in job.names:
-            yield from ({"ms": 1.0, "spread": 0.0} for _ in job.names)
-        yield {"error": "the process ended with status -11"}
+class FakeRemote:
+    """A step takes 1 ms, or 2 in a mode. Keel's process dies of the quickstart."""
 
-    monkeypatch.setattr(runner, "_records", crash_on_the_first)
+    def __init__(self, device, settings):
+        self.device, self.settings, self.is_alive = device, settings, True
+
+    def ask(self, request, name=None, mode=None, fingerprint=False, **_):
+        assert self.is_alive
+        if request == "describe":
+            return {"device": self.device, "name": "fake", "torch": "2"}
+        if (self.device, name) == ("keel", "quickstart"):
+            self.kill()
+            return {"error": "the process ended with status -11"}
+        result = {"ms": 1.0 + (mode != "eager"), "spread": 0.0, "settings": self.settings}
+        return result | ({"weights": name + mode * (name == "resnet10")} if fingerprint else {})
+
+    def kill(self):
+        self.is_alive = False
+
+    close = kill
+
+
+def test_bench_goes_on_after_a_crash(monkeypatch, capsys):
+    monkeypatch.setattr(runner, "Remote", FakeRemote)
     results = runner.run(runner.Job(["quickstart", "resnet10"]), "cpu", lambda *_: None)
     assert [entry.get("speed") for entry in results["entries"].values()] == [None, 1]
     assert results["geometric_mean"] is None
@@ -64,9 +81,26 @@ def test_bench_goes_on_after_a_crash(monkeypatch, capsys):
     assert "failed" in capsys.readouterr().out
 
 
-def test_bench_refuses_an_unknown_name(capsys):
-    assert main(["bench", "resnet11"]) == 2
-    assert "resnet10" in capsys.readouterr().err
+def test_each_mode_of_bench_changes_only_its_sides(monkeypatch, capsys):
+    monkeypatch.setattr(runner, "Remote", FakeRemote)
+    arguments = "bench resnet10 llama15m gemms --prepare 60 --json - --mode tf32 --mode compile"
+    assert main([*arguments.split(), "--mode=apple:llama15m,add", "--mode=unfused"]) == 1
+    results = json.loads(capsys.readouterr().out)
+    assert results["gemm_means"] == pytest.approx({"fp32": 1, "bf16": 1})
+    tf32, compiled, apple, unfused = (mode["entries"] for mode in results["modes"].values())
+    assert [tf32["resnet10"]["speed"], compiled["resnet10"]["speed"]] == [2, 1]
+    assert [apple["llama15m"]["speed"], apple["add"]["speed"]] == [1, 0.5]
+    assert apple["add"]["keel"]["settings"] == {"KEEL_EMULATE": "apple"}
+    assert [unfused[name]["same_bits"] for name in ("resnet10", "llama15m")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [("resnet11", "resnet10"), ("--mode fast", "capture"), ("add --mode compile", "workloads")],
+)
+def test_bench_refuses_an_unknown_name(arguments, hint, capsys):
+    assert main(["bench", *arguments.split()]) == 2
+    assert hint in capsys.readouterr().err
 
 
 def test_the_demo_follows_the_cpu(capsys):

@@ -1,6 +1,5 @@
-"""What can be measured: the reference workloads, and single operators."""
+"""What can be measured. The operators are built here, and the workloads in training.py."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .shapes import PRODUCTS, Product
 from .workloads import WORKLOADS, Size
-
-BATCHES = 4
 
 
 @dataclass
@@ -21,20 +19,13 @@ class Task:
     step: Callable[[], object]
     period: int = 1  # steps differ in cost, and repeat after this many
     host_only: bool = False  # time the calls, not the device's work
+    share: float = 1  # of the time that an entry is measured for
     flops: float = 0
     bytes_moved: float = 0
 
 
 def allow_tf32(allowed: bool) -> None:
     torch.backends.cudnn.allow_tf32 = allowed
-
-
-def _workload(name: str, device: torch.device, size: Size) -> Task:
-    # Detection is measured with PyTorch's defaults, under which cuDNN convolves in TF32.
-    allow_tf32(name == "maskrcnn")
-    job = WORKLOADS[name](device, size)
-    batches = itertools.cycle([job.batch(i) for i in range(BATCHES)])
-    return Task(lambda: job.step(*next(batches)), period=BATCHES if name == "maskrcnn" else 1)
 
 
 def _alone(device: torch.device, operator: Callable[[], Tensor]) -> Callable[[], Tensor]:
@@ -59,6 +50,15 @@ def _gemm(dtype: torch.dtype, device: torch.device, size: Size) -> Task:
     side = 4096 if size == "full" else 256
     a, b = _matrix(side, device, dtype), _matrix(side, device, dtype)
     return Task(_alone(device, lambda: a @ b), flops=2 * side**3)
+
+
+def _product(product: Product, device: torch.device, size: Size) -> Task:
+    """There are many, and their times are steady, so each gets little time."""
+    product = product if size == "full" else product.shrunk()
+    a, b = product.factors(device)
+    result = a @ b
+    flops = 2 * product.m * product.n * product.k
+    return Task(lambda: torch.mm(a, b, out=result), share=0.2, flops=flops)
 
 
 def _streaming(
@@ -101,5 +101,5 @@ MICRO: dict[str, Builder] = {
     "small_add_host": _small_add,
     "small_add_item": _small_read,
 }
-ENTRIES: dict[str, Builder] = {name: partial(_workload, name) for name in WORKLOADS} | MICRO
-GROUPS = {"workloads": list(WORKLOADS), "micro": list(MICRO)}
+OPERATORS = MICRO | {name: partial(_product, product) for name, product in PRODUCTS.items()}
+GROUPS = {"workloads": list(WORKLOADS), "micro": list(MICRO), "gemms": list(PRODUCTS)}

@@ -1,6 +1,12 @@
 """A benchmark report as text."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from .trials import MODES, SIDES
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 Record = dict[str, Any]
 
@@ -30,10 +36,12 @@ def _memory(result: Record) -> str:
 
 def describe(device: str, name: str, result: Record) -> str:
     """One result, with its profile if it has one."""
-    head = f"{device:<5} {name:<15}"
+    head = f"{device:<5} {name:<22}"
     if "error" in result:
         return f"{head} {result['error']}"
     counts = [f"{count:.3g} {key}" for key, count in result.get("per_step", {}).items() if count]
+    if "weights" in result:
+        counts.append(f"weights {result['weights']}")
     memory = _memory(result) and f"{_memory(result)} GiB"
     lines = [f"{head} " + ", ".join(filter(None, [_time(result), _rate(result), memory, *counts]))]
     if kernels := result.get("profile"):
@@ -44,31 +52,51 @@ def describe(device: str, name: str, result: Record) -> str:
     return "\n".join(lines)
 
 
-def print_table(report: Record) -> None:
+def _table(report: Record, section: Record) -> "Table":
     from rich import box
-    from rich.console import Console
     from rich.table import Table
 
-    sides = [side for side in ("keel", "baseline") if report[side]]
+    sides = [side for side in SIDES if report[side]]
     devices = [report[side]["device"] for side in sides]
-    names = " beside ".join(f"{report[side]['device']} ({report[side]['name']})" for side in sides)
     table = Table("entry", box=box.MARKDOWN)
     for heading in (*devices, "speed", "keel's rate", *(f"{name} GiB" for name in devices)):
         table.add_column(heading, justify="right")
-    for name, entry in report["entries"].items():
+    for name, entry in section["entries"].items():
         speed = f"{entry['speed']:.2f}" if "speed" in entry else ""
         times, memory = ([show(entry[side]) for side in sides] for show in (_time, _memory))
         table.add_row(name, *times, speed, _rate(entry["keel"]), *memory)
+    return table
+
+
+def _conclusions(section: Record) -> Iterator[str]:
+    if section["geometric_mean"] is not None:
+        yield f"Geometric mean of the workloads' speeds: {section['geometric_mean']:.2f}"
+    for dtype, mean in section.get("gemm_means", {}).items():
+        yield f"Geometric mean of the models' {dtype} products: {mean:.2f}"
+    for name, entry in section["entries"].items():
+        if "same_bits" in entry:
+            bits = "the same" if entry["same_bits"] else "DIFFERENT"
+            yield f"{name}: {bits} weights with and without fusion"
+
+
+def print_table(report: Record) -> None:
+    from rich.console import Console
 
     console = Console(highlight=False, markup=False)
     if not console.is_terminal:
         console.width = 140
+    abouts = [report[side] for side in SIDES if report[side]]
+    names = " beside ".join(f"{about['device']} ({about['name']})" for about in abouts)
     console.print(f"\n{names}, size {report['size']}, torch {report['keel']['torch']}")
-    console.print(table)
+    console.print(_table(report, report))
     console.print(
         "Times are medians of a step, ± half their range. GiB: peak allocated / reserved."
     )
-    if report["baseline"]:
-        console.print(f"Speed is {devices[1]}'s time over Keel's, so above 1 Keel is faster.")
-    if report["geometric_mean"] is not None:
-        console.print(f"Geometric mean of the workloads' speeds: {report['geometric_mean']:.2f}")
+    if baseline := report["baseline"]:
+        console.print(
+            f"Speed is {baseline['device']}'s time over Keel's, so above 1 Keel is faster."
+        )
+    console.print(*_conclusions(report), sep="\n")
+    for mode, section in report.get("modes", {}).items():
+        console.print(f"\nMode {mode}: {MODES[mode]}", _table(report, section), sep="\n")
+        console.print(*_conclusions(section), sep="\n")

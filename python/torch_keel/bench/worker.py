@@ -1,27 +1,38 @@
-"""Measures entries on one device, in a process of its own, and prints a JSON line for each."""
+"""Measures entries on one device, in a process of its own. Requests and answers are JSON lines."""
 
 import gc
 import importlib
 import json
+import math
 import platform
 import statistics
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import torch
 
-from .entries import ENTRIES, Task, allow_tf32
-from .workloads import Size, synchronize
+from .entries import OPERATORS, Task, allow_tf32
+from .training import Training
+from .workloads import WORKLOADS, Size, synchronize
 
 PREFIX = "keel-bench: "
+PER_STEP = (
+    "dispatches",
+    "barriers",
+    "submits",
+    "gpu_busy_ms",
+    "cpu_fallbacks",
+    "compactions",
+    "replays",
+)
 RUNS = 5
 MOST_WARM_UPS = 8
-
-
-def _emit(record: dict[str, Any]) -> None:
-    print(PREFIX + json.dumps(record), flush=True)
+SHORTEST_WARM_UP = 0.1  # seconds, for an idle GPU to raise its clocks
 
 
 def _open(name: str) -> torch.device:
@@ -35,12 +46,17 @@ def _open(name: str) -> torch.device:
 
 
 def _describe(device: torch.device) -> dict[str, Any]:
-    about = {"device": device.type, "name": platform.machine(), "torch": torch.__version__}
+    about: dict[str, Any] = {
+        "device": device.type,
+        "name": platform.machine(),
+        "torch": torch.__version__,
+    }
     if device.type in ("keel", "cuda"):
         properties = torch.get_device_module(device).get_device_properties(device)
         about["name"] = properties.name
         if device.type == "keel":
-            return about | {"driver": properties.driver, "software": properties.is_software}
+            about |= {"driver": properties.driver, "software": properties.is_software}
+            about["memory"] = properties.total_memory
     return about
 
 
@@ -71,6 +87,9 @@ def _warm_up(task: Task, device: torch.device, run_seconds: float) -> int:
         if settled and 4 * steps >= fitting:
             break
         steps = task.period * max(1, fitting // task.period // 3)
+    if elapsed < SHORTEST_WARM_UP:
+        rest = min(SHORTEST_WARM_UP, RUNS * run_seconds) / run_seconds
+        _seconds_per_step(task, device, task.period * math.ceil(rest * fitting / task.period))
     return fitting
 
 
@@ -89,6 +108,7 @@ def _profile(task: Task) -> list[dict[str, Any]]:
 
 
 def _measure(task: Task, device: torch.device, seconds: float) -> dict[str, Any]:
+    seconds *= task.share
     steps = _warm_up(task, device, seconds / RUNS)
     before = _counters(device)
     times: list[float] = []
@@ -108,48 +128,104 @@ def _measure(task: Task, device: torch.device, seconds: float) -> dict[str, Any]
     if task.bytes_moved:
         result["gb_per_second"] = task.bytes_moved / median / 1e9
     if after:
-        keys = ("dispatches", "barriers", "submits", "gpu_busy_ms", "cpu_fallbacks")
-        result["per_step"] = {key: (after[key] - before[key]) / steps / len(times) for key in keys}
+        counts = {key: after[key] - before[key] for key in PER_STEP if key in after}
+        result["per_step"] = {key: count / steps / len(times) for key, count in counts.items()}
     return result
 
 
-def _run(name: str, device: torch.device, size: Size, job: dict[str, Any]) -> dict[str, Any]:
-    module = torch.get_device_module(device)
-    has_peaks = hasattr(module, "max_memory_reserved")
-    gc.collect()
-    if device.type != "cpu":
-        module.empty_cache()
-    if has_peaks:
-        module.reset_peak_memory_stats()
-    torch.manual_seed(0)
-    allow_tf32(False)
-    task = ENTRIES[name](device, size)
-    result = _measure(task, device, job["seconds"])
-    if has_peaks:
-        result["peak_allocated"] = module.max_memory_allocated()
-        result["peak_reserved"] = module.max_memory_reserved()
-    if job["profile"] and device.type == "keel":
-        result["profile"] = _profile(task)
-    return result
+@contextmanager
+def _fusing_at_once() -> Iterator[None]:
+    """Otherwise the first steps run unfused, while their kernels compile."""
+    extension = importlib.import_module("torch_keel._C")
+    extension.set_tuned("fusion.at_once", 1)
+    try:
+        yield
+    finally:
+        extension.set_tuned("fusion.at_once", None)
 
 
-def _failure(error: Exception) -> dict[str, Any]:
-    return {"error": f"{type(error).__name__}: {error}"}
+class Worker:
+    """It keeps the workloads that it has prepared until their turn."""
+
+    def __init__(self, device: str) -> None:
+        self._device_name = device
+        self._prepared: dict[tuple[str, str], Training] = {}
+
+    @cached_property
+    def _device(self) -> torch.device:
+        return _open(self._device_name)
+
+    def describe(self) -> dict[str, Any]:
+        return _describe(self._device)
+
+    def build(self, name: str, mode: str, size: Size) -> dict[str, Any]:
+        if name in WORKLOADS:
+            threads = torch.get_num_threads()
+            torch.set_num_threads(1)  # other processes are building too
+            try:
+                self._prepared[name, mode] = Training(name, mode, self._device, size)
+            finally:
+                torch.set_num_threads(threads)
+        return {}
+
+    def rehearse(self, name: str, mode: str, size: Size) -> dict[str, Any]:
+        if name in WORKLOADS:
+            training = self._prepared.pop((name, mode))
+            training.rehearse()
+            self._prepared[name, mode] = training
+        else:
+            result = OPERATORS[name](self._device, size).step()
+            synchronize(self._device)
+            del result
+        return {}
+
+    def measure(
+        self, name: str, mode: str, size: Size, seconds: float, profile: bool, fingerprint: bool
+    ) -> dict[str, Any]:
+        start, device = time.perf_counter(), self._device
+        module = torch.get_device_module(device)
+        torch.manual_seed(0)
+        allow_tf32(False)
+        result: dict[str, Any] = {}
+        if name in WORKLOADS:
+            training = self._prepared.pop((name, mode), None) or Training(name, mode, device, size)
+            training.resume()
+            if fingerprint:
+                with _fusing_at_once():
+                    result["weights"] = training.fingerprint()
+                self.tidy(name)
+            task = training.task()
+        else:
+            task = OPERATORS[name](device, size)
+        has_peaks = hasattr(module, "max_memory_reserved")
+        if has_peaks:
+            module.reset_peak_memory_stats()
+        result |= _measure(task, device, seconds)
+        if has_peaks:
+            result["peak_allocated"] = module.max_memory_allocated()
+            result["peak_reserved"] = module.max_memory_reserved()
+        if profile and device.type == "keel":
+            result["profile"] = _profile(task)
+        return result | {"turn_seconds": time.perf_counter() - start}
+
+    def tidy(self, name: str) -> None:
+        """Leave the device idle, and its memory free for other processes."""
+        if name in WORKLOADS:
+            gc.collect()
+        if self._device.type != "cpu":
+            synchronize(self._device)
+            torch.get_device_module(self._device).empty_cache()
 
 
 def main() -> None:
-    """The first line describes the device. Each later one is the result of the next entry."""
-    job = json.loads(sys.argv[1])
-    try:
-        device = _open(job["device"])
-    except Exception as error:
-        _emit(_failure(error))
-        return
-    about = _describe(device)
-    size: Size = job["size"] or ("tiny" if about.get("software") else "full")
-    _emit(about | {"size": size})
-    for name in job["names"]:
+    worker = Worker(sys.argv[1])
+    with suppress(Exception):  # the first request meets it again, and reports it
+        worker.describe()
+    for request, arguments in map(json.loads, sys.stdin):
         try:
-            _emit(_run(name, device, size, job))
+            answer = getattr(worker, request)(**arguments)
         except Exception as error:
-            _emit(_failure(error))
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        if request in ("rehearse", "measure"):
+            worker.tidy(arguments["name"])
+        print(PREFIX + json.dumps(answer), flush=True)

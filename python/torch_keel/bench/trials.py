@@ -1,0 +1,47 @@
+"""The modes in which an entry can be measured, and what each asks of the two sides."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Side = Literal["keel", "baseline"]
+SIDES: tuple[Side, Side] = ("keel", "baseline")
+
+MODES = {
+    "tf32": "the baseline may convolve in TF32, as CUDA does by default",
+    "capture": "torch.keel.capture beside a CUDA graph",
+    "compile": "torch.compile on both sides",
+    "apple": "Keel with KEEL_EMULATE=apple",
+    "unfused": "Keel with KEEL_FUSE=0",
+}
+MODES_OF_WORKLOADS = ("tf32", "capture", "compile")
+# Its logits exceed the largest allocation there, so both sides get half of each batch.
+HALVED_FOR_APPLE = ("llama15m",)
+
+_KEEL_SETTINGS = {"apple": {"KEEL_EMULATE": "apple"}, "unfused": {"KEEL_FUSE": "0"}}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One measurement."""
+
+    side: Side
+    mode: str
+    name: str
+
+    @staticmethod
+    def of(side: Side, mode: str, name: str) -> "Trial":
+        """A side that the mode leaves as it is has its eager trial, which is measured once."""
+        if side == "keel":
+            differs = mode != "tf32"
+        else:
+            differs = mode in MODES_OF_WORKLOADS or (mode == "apple" and name in HALVED_FOR_APPLE)
+        return Trial(side, mode if differs else "eager", name)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return _KEEL_SETTINGS.get(self.mode, {}) if self.side == "keel" else {}
+
+    @property
+    def process(self) -> tuple[str, ...]:
+        """Trials share a process if they can, but torch.compile is slow and keeps state."""
+        return (self.side, *self.environment, *([self.name] if self.mode == "compile" else []))
