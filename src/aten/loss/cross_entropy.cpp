@@ -149,7 +149,38 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                                                std::move(ignore_index), label_smoothing);
 }
 
+// The two fused steps as operators, for torch.compile's traces.
+std::tuple<Tensor, Tensor> traced_loss(const Tensor& scores, const Tensor& target,
+                                       const std::optional<Tensor>& weight, int64_t reduction,
+                                       int64_t ignore_index, at::ScalarType type) {
+  const Tensor total_weight = scores.new_empty({}, type);
+  return {loss_of({scores.contiguous(), target, weight.value_or(Tensor()), total_weight, reduction,
+                   ignore_index}),
+          total_weight};
+}
+
+Tensor traced_backward(const Tensor& grad_loss, const Tensor& scores, const Tensor& target,
+                       const std::optional<Tensor>& weight, const Tensor& total_weight,
+                       int64_t reduction, int64_t ignore_index) {
+  return fused_backward(grad_loss, {scores.contiguous(), target, weight.value_or(Tensor()),
+                                    total_weight, reduction, ignore_index});
+}
+
 }  // namespace
+
+TORCH_LIBRARY_FRAGMENT(keel, library) {
+  library.def(
+      "_nll_loss(Tensor scores, Tensor target, Tensor? weight, int reduction, int ignore_index, "
+      "ScalarType dtype) -> (Tensor, Tensor)");
+  library.def(
+      "_cross_entropy_backward(Tensor grad_loss, Tensor scores, Tensor target, Tensor? weight, "
+      "Tensor total_weight, int reduction, int ignore_index) -> Tensor");
+}
+
+TORCH_LIBRARY_IMPL(keel, PrivateUse1, library) {
+  add_operator(library, "keel::_nll_loss", traced_loss);
+  add_operator(library, "keel::_cross_entropy_backward", traced_backward);
+}
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
   library.impl("cross_entropy_loss", cross_entropy);

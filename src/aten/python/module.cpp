@@ -1,5 +1,4 @@
 // torch_keel._C. Most of torch.keel goes through torch.accelerator; this is the rest.
-#include <c10/util/ScopeExit.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
@@ -14,7 +13,9 @@
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
 #include "aten/distributed/collectives.h"
+#include "aten/python/calls.h"
 #include "aten/python/drop_in.h"
+#include "aten/python/interpreter.h"
 #include "aten/python/source_lines.h"
 #include "runtime/devices.h"
 #include "support/tuning.h"
@@ -50,15 +51,6 @@ void raise_device_lost(const char* message) {
   const py::gil_scoped_acquire gil;
   PyErr_SetString(device_lost_error, message);
   throw_python_error();
-}
-
-// Calls into the core without the GIL, and turns its errors and warnings into Python's.
-template <class Function>
-auto call_core(Function function) {
-  return torch::wrap_pybind_function_no_gil([&] {
-    const auto emit = c10::make_scope_exit(emit_warnings);
-    return translated(function);
-  })();
 }
 
 py::dict counters(c10::DeviceIndex device) {
@@ -199,5 +191,6 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::bind_process(module);
   keel::aten::bind_device(module);
   keel::aten::bind_drop_in(module);
+  keel::aten::bind_interpreter(module);
   keel::aten::bind_source_lines(module);
 }

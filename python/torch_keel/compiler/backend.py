@@ -1,0 +1,101 @@
+"""The backend: runs each of Dynamo's graphs in the cheapest way that does eager's work.
+
+The tape fuses whatever is recorded, so there is nothing to gain from generating kernels here. What
+is left to gain is the host's time, and a graph that AOTAutograd has traced replays from C++ with no
+Python and no autograd between its operators. Where that trace would do more than eager does, or
+something else, the graph runs as it was written.
+"""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.exc import RestartAnalysis
+from torch._functorch._aot_autograd import runtime_wrappers
+from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
+from torch.utils._pytree import tree_leaves
+
+from torch_keel.compiler import direct, tracing, training
+from torch_keel.compiler.graphs import Unsuitable, results_of
+from torch_keel.compiler.programs import assemble
+
+log = logging.getLogger("torch_keel.compiler")
+
+
+def _device_types(module: GraphModule, inputs: Sequence[Any]) -> Iterator[str]:
+    """A graph can make tensors on a device without being given any."""
+    made = [node.meta.get("example_value", node.meta.get("val")) for node in module.graph.nodes]
+    values = tree_leaves([list(inputs), made])
+    return (value.device.type for value in values if isinstance(value, torch.Tensor))
+
+
+@functools.cache
+def _has_cpp_compiler() -> bool:
+    from torch._inductor import cpp_builder, exc
+
+    try:
+        cpp_builder.get_cpp_compiler()
+    except exc.InvalidCxxCompiler:
+        return False
+    return True
+
+
+def is_for_keel(module: GraphModule, inputs: Sequence[Any]) -> bool:
+    """Whether to take this graph from Inductor. A graph break can cut a piece with only CPU tensors
+    out of a Keel model, and that must not make the model need a C++ compiler."""
+    types = set(_device_types(module, inputs))
+    return "keel" in types or (types <= {"cpu"} and not _has_cpp_compiler())
+
+
+def _replayed(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+    trace = tracing.trace(module, inputs)
+    if trace.backward is not None:
+        return training.differentiable(trace)
+    program = assemble(trace.forward, visible=trace.visible)
+    return lambda *arguments: program([*arguments])
+
+
+def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
+    """Tell the graph after a break which sizes vary, which saves compiling it twice."""
+    varying = {}
+    for position, node in enumerate(results_of(module)):
+        value = getattr(node, "meta", {}).get("example_value")
+        if isinstance(value, torch.Tensor) and not value.is_nested:
+            dims = {dim for dim, size in enumerate(value.shape) if not is_concrete_int(size)}
+            if dims:
+                varying[position] = dims
+    if not varying:
+        return run
+    helpers = vars(runtime_wrappers)
+    mark = (
+        helpers.get("maybe_mark_dynamic_helper")
+        or helpers["mark_dynamo_propagated_dynamic_indices"]
+    )
+
+    def marking(*arguments: Any) -> Any:
+        results = run(*arguments)
+        for position, dims in varying.items():
+            mark(results[position], dims)
+        return results
+
+    return marking
+
+
+def compile_graph(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+    name = torch._guards.CompileContext.current_compile_id()
+    try:
+        run = _replayed(module, inputs)
+        log.info("graph %s is replayed from its trace", name)
+    except RestartAnalysis:
+        raise
+    except Unsuitable as reason:
+        log.info("graph %s runs as written, since %s", name, reason)
+        run = direct.as_written(module)
+    except Exception:
+        # If the fault is the program's own, running it raises eager's error.
+        log.info("graph %s runs as written, since it cannot be traced", name, exc_info=True)
+        run = direct.as_written(module)
+    return _marking_dynamic_sizes(run, module)

@@ -1,0 +1,25 @@
+"""Questions about FX graphs."""
+
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
+
+SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+class Unsuitable(Exception):
+    """Replaying a graph's trace would not be what eager does. The message follows "since"."""
+
+
+def inputs_of(module: GraphModule) -> list[Node]:
+    return list(module.graph.find_nodes(op="placeholder"))
+
+
+def results_of(module: GraphModule) -> list[Any]:
+    return tree_leaves(module.graph.output_node().args[0])
+
+
+def calls_of(module: GraphModule, target: Any) -> list[Node]:
+    return list(module.graph.find_nodes(op="call_function", target=target))

@@ -1,0 +1,48 @@
+"""Keeps Dynamo out of PyTorch's own optimizers when their parameters are on Keel.
+
+The tape already makes one kernel of each parameter's update. Traced, an optimizer takes another
+route: it computes its scalars in tensors, one small operator at a time, which is slower and rounds
+differently, and it compiles again when the learning rate changes. The graph breaks at `step()`
+either way.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._dynamo.convert_frame import CatchErrorsWrapper
+from torch._dynamo.eval_frame import innermost_backend
+from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrategy
+
+_FOLDER = os.path.dirname(torch.optim.__file__)
+
+
+def _is_optimizing_on_keel(frame: Any) -> bool:
+    if not frame.f_code.co_filename.startswith(_FOLDER):
+        return False
+    names = frame.f_locals
+    owner = names.get("self", next(iter(names.get("args", ())), None))
+    return (
+        isinstance(owner, torch.optim.Optimizer)
+        and type(owner).__module__.startswith("torch.optim.")
+        and any(p.device.type == "keel" for group in owner.param_groups for p in group["params"])
+    )
+
+
+def leave_uncompiled(is_ours: Callable[[Any], bool]) -> None:
+    """`is_ours` says which backends this applies to."""
+    convert = CatchErrorsWrapper.__call__
+    # Not for the code as such, which optimizers on other devices share.
+    skip = ConvertFrameReturn(
+        FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP), apply_to_code=False
+    )
+
+    @functools.wraps(convert)
+    def convert_or_skip(self: Any, frame: Any, *rest: Any) -> ConvertFrameReturn:
+        if _is_optimizing_on_keel(frame) and is_ours(innermost_backend(self)):
+            return skip
+        return convert(self, frame, *rest)
+
+    CatchErrorsWrapper.__call__ = convert_or_skip  # type: ignore[method-assign,assignment]

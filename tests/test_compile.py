@@ -1,0 +1,321 @@
+"""torch.compile gives eager's bits, by the route that costs least."""
+
+import copy
+import logging
+
+import pytest
+import torch
+import torch.nn.functional as F
+from processes import run_python
+from torch import nn
+from torch._dynamo.utils import counters
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
+from torch_keel.bench.workloads import WORKLOADS
+
+
+@pytest.fixture(autouse=True)
+def routes(caplog):
+    """For each graph compiled so far, "replayed" or the reason why it runs as written."""
+    torch._dynamo.reset()
+    counters.clear()
+    caplog.set_level(logging.INFO, "torch_keel.compiler")
+
+    def read():
+        lines = [r.getMessage() for r in caplog.records if r.name == "torch_keel.compiler"]
+        return [line.partition("since ")[2] or "replayed" for line in lines]
+
+    return read
+
+
+def randn(*shape, **options):
+    return torch.randn(*shape, device="keel", **options)
+
+
+def assert_same(got, want):
+    for actual, expected in zip(tree_leaves(got), tree_leaves(want), strict=True):
+        torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def outcome(function, *arguments):
+    """The results, the gradients and the arguments afterwards, from copies and a fixed seed."""
+    arguments = copy.deepcopy(arguments)
+    state = [
+        list(each.state_dict(keep_vars=True).values()) if isinstance(each, nn.Module) else each
+        for each in arguments
+    ]
+    torch.manual_seed(1)
+    results = function(*arguments)
+    loss = tree_leaves(results)[0]
+    if loss.requires_grad:
+        loss.backward(torch.randn_like(loss.detach().contiguous()))
+    tensors = [each for each in tree_leaves(state) if isinstance(each, torch.Tensor)]
+    return results, tensors, [t.grad for t in tensors], torch.keel.get_rng_state()
+
+
+def check(function, *arguments, **options):
+    assert_same(
+        outcome(torch.compile(function, **options), *arguments), outcome(function, *arguments)
+    )
+
+
+def call(module, *inputs):
+    return module(*inputs)
+
+
+def train(name, compiled, steps=2):
+    torch.manual_seed(0)
+    job = WORKLOADS[name]("keel", "tiny", device_rng=True)
+    if compiled:
+        job.loss = torch.compile(job.loss, fullgraph=True)
+    losses = [job.step(*job.batch(i)) for i in range(steps)]
+    return losses, job.model.state_dict()
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param("quickstart", marks=pytest.mark.modes), "mnist_cnn", "llama110m"]
+)
+def test_training_gives_eagers_bits(name, routes):
+    assert_same(train(name, compiled=True), train(name, compiled=False))
+    assert routes() == ["replayed"]
+
+
+def operators_and_peak(step):
+    step()
+    torch.keel.reset_peak_memory_stats()
+    before = torch.keel.memory_allocated()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        step()
+    return {event.name for event in profile.events()}, torch.keel.max_memory_allocated() - before
+
+
+def test_keeps_the_fused_loss_and_frees_as_early_as_eager(routes):
+    model = nn.Sequential(*[nn.Linear(64, 64), nn.GELU(), nn.LayerNorm(64)] * 3).to("keel")
+    x, labels = randn(512, 64), torch.randint(64, (512,), device="keel")
+
+    def loss():
+        return F.cross_entropy(model(x), labels, ignore_index=3)
+
+    compiled = torch.compile(loss)
+    _, eager_peak = operators_and_peak(lambda: loss().backward())
+    operators, peak = operators_and_peak(lambda: compiled().backward())
+    assert routes() == ["replayed"]
+    assert {"keel::_cross_entropy_backward", "aten::native_layer_norm_backward"} <= operators
+    assert peak < 1.02 * eager_peak
+
+
+def test_one_graph_serves_every_size(routes):
+    def attend(x, weight, mask, labels):
+        batch, length, _ = x.shape
+        q, k, v = (x @ weight).view(batch, length, 3, 2, 16).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(q, k, v, mask, dropout_p=0.2)
+        scores = mixed.transpose(1, 2).reshape(batch * length, -1) / length
+        return F.cross_entropy(scores, labels, reduction="none")
+
+    compiled = torch.compile(attend, dynamic=True, fullgraph=True)
+    weight = randn(8, 96, requires_grad=True)
+    for batch, length in [(3, 5), (4, 7), (2, 9)]:
+        mask = randn(length, length)
+        mask[0] -= 1e9
+        labels = torch.randint(32, (batch * length,), device="keel")
+        arguments = randn(batch, length, 8), weight, mask, labels
+        assert_same(outcome(compiled, *arguments), outcome(attend, *arguments))
+    assert routes() == ["replayed"]
+
+
+def test_graph_breaks_pass_dynamic_sizes_on(routes):
+    def branching(x):
+        y = x.sin()
+        return (y * 2 if y.sum() > -1e9 else y).tanh()
+
+    compiled = torch.compile(branching)
+    for rows in (3, 4, 5):
+        x = randn(rows, 2)
+        torch._dynamo.mark_dynamic(x, 0)
+        assert_same(compiled(x), branching(x))
+    assert len(routes()) == 2
+
+
+def test_checkpointing_saves_memory_and_repeats_dropout():
+    block = nn.Sequential(nn.Linear(64, 256), nn.Dropout(), nn.Tanh(), nn.Linear(256, 64))
+
+    def model(block, x):
+        for _ in range(3):
+            x = checkpoint(block, x, use_reentrant=False)
+        return x
+
+    block, x = block.to("keel"), randn(256, 64, requires_grad=True)
+    compiled = torch.compile(model, fullgraph=True)
+    assert_same(outcome(compiled, block, x), outcome(model, block, x))
+    before = torch.keel.memory_allocated()
+    kept = compiled(block, x)
+    assert torch.keel.memory_allocated() - before == 3 * kept.nbytes
+
+
+def averaged(average, x):
+    average.lerp_(x.detach(), 0.1)
+    return x * average
+
+
+def filled(x):
+    result = x.new_zeros(2, 4)
+    result[1] = x.exp()
+    return result
+
+
+def two_heads(x, y):
+    return x.sin(), y.cos()
+
+
+def scaled_in_autocast(x, weight):
+    with torch.autocast("keel", torch.bfloat16):
+        return F.linear(x, weight).float() * torch.tensor([0.5], device=x.device)
+
+
+class Halved(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.exp()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient / 2
+
+
+def leaf(*shape):
+    return randn(*shape, requires_grad=True)
+
+
+CASES = {
+    "a buffer": (averaged, lambda: [randn(4), leaf(4)], "in place"),
+    "part of a tensor": (filled, lambda: [leaf(4)], "write a part"),
+    "an unused result": (two_heads, lambda: [leaf(4), leaf(4)], "more than one"),
+    "a view": (lambda x: x.t()[1:], lambda: [leaf(3, 4)], "views"),
+    "resampling": (
+        lambda x: F.interpolate(x, scale_factor=2),
+        lambda: [leaf(1, 2, 3, 3)],
+        "resample",
+    ),
+    "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "replayed"),
+    "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "replayed"),
+    "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "replayed"),
+    "no tensor given": (lambda n: torch.rand(n, device="keel") + 1, lambda: [5], "replayed"),
+    "lists": (
+        lambda x, i: torch.cat(x[:, i].split(2)),
+        lambda: [leaf(4, 3), randn(2).gt(0).long()],
+        "replayed",
+    ),
+    "rms norm": (
+        call,
+        lambda: [nn.Sequential(nn.RMSNorm(8), nn.SiLU()).to("keel"), leaf(4, 8)],
+        "replayed",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_route_gives_eagers_bits(name, routes):
+    function, make_arguments, route = CASES[name]
+    check(function, *make_arguments(), fullgraph=True)
+    (taken,) = routes()
+    assert route in taken
+
+
+def test_a_result_can_be_overwritten_unless_the_backward_pass_needs_it():
+    x = leaf(2, 3)
+    torch.compile(lambda x: (x * 2).view(6))(x).add_(1).sum().backward()
+    assert_same(x.grad, torch.full_like(x, 2))
+    result = torch.compile(lambda x: x.exp().view(6))(x).add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_a_retained_graph_runs_twice_but_has_no_second_derivative():
+    x = leaf(4)
+    loss = torch.compile(lambda x: x.sin().sum())(x)
+    (first,) = torch.autograd.grad(loss, x, create_graph=True)
+    (second,) = torch.autograd.grad(loss, x)
+    assert_same([first, second], [x.cos(), x.cos()])
+    with pytest.raises(RuntimeError, match="double backward"):
+        (first.sum() + x.sum()).backward()
+
+
+@pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.SGD])
+def test_a_whole_step_with_its_optimizer_and_schedule(optimizer):
+    def run(wrap):
+        torch.manual_seed(0)
+        model = nn.Linear(8, 4).to("keel")
+        updater = optimizer(model.parameters(), lr=0.1, weight_decay=0.1)
+        schedule = torch.optim.lr_scheduler.ExponentialLR(updater, 0.9)
+
+        @wrap
+        def step(x):
+            model(x).square().mean().backward()
+            updater.step()
+            updater.zero_grad()
+
+        for _ in range(4):
+            step(randn(3, 8))
+            schedule.step()
+        return model.state_dict()
+
+    assert_same(run(torch.compile), run(lambda step: step))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"backend": "keel"},
+        {"backend": "keel", "mode": "reduce-overhead"},
+        {"backend": "inductor", "mode": "max-autotune"},
+        {"options": {"triton.cudagraphs": True}},
+    ],
+    ids=str,
+)
+def test_a_module_compiles_with_any_setting(options, routes):
+    model, x = nn.Linear(4, 2).to("keel"), randn(3, 4)
+    with torch.inference_mode():
+        assert_same(torch.compile(model, **options)(x), model(x))
+    assert routes() == ["replayed"]
+
+
+def test_bad_settings_and_bad_programs_raise():
+    with pytest.raises(RuntimeError, match="Unrecognized mode"):
+        torch.compile(lambda x: -x, backend="keel", mode="fastest")(randn(2))
+    rows = torch.compile(lambda x, i: x[i])(randn(3), torch.tensor([3], device="keel"))
+    with pytest.raises(IndexError, match="out of bounds"):
+        rows.cpu()
+
+
+def test_cpu_graphs_go_to_inductor(monkeypatch, routes):
+    from torch._inductor import compile_fx
+    from torch_keel.compiler import backend
+
+    seen = []
+    monkeypatch.setattr(backend, "_has_cpp_compiler", lambda: True)
+    monkeypatch.setattr(
+        compile_fx, "compile_fx", lambda graph, inputs, **options: seen.append(options) or graph
+    )
+    torch.compile(lambda x: x + 1, mode="max-autotune")(torch.ones(2))
+    assert seen[0]["config_patches"]["max_autotune"]
+    assert routes() == []
+
+
+def test_needs_no_compiler_and_is_not_imported_with_the_package():
+    source = """
+        import sys
+        assert "torch._dynamo" not in sys.modules
+        sys.modules["triton"] = None
+
+        class Model(torch.nn.Linear):
+            def forward(self, x):
+                scale = torch.ones(2).sum()
+                torch._dynamo.graph_break()
+                return super().forward(x) * scale
+
+        model, x = Model(4, 2).to("keel"), torch.ones(3, 4, device="keel")
+        want = model(x)
+        model.compile()
+        print(torch.equal(model(x), want))
+    """
+    assert run_python(source, PATH="", CXX="absent") == "True"
