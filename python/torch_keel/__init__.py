@@ -12,7 +12,7 @@ from torch_keel import _loader, _printing
 
 _loader.load_extension()
 
-from torch_keel import _distributed, api, compiler, dropin, integrations  # noqa: E402
+from torch_keel import _distributed, api, compiler, dropin, integrations, profiling  # noqa: E402
 
 __version__ = "0.1.0"
 
@@ -23,6 +23,7 @@ _printing.format_on_the_host()
 _distributed.use_gloo()
 integrations.install()
 compiler.install()
+profiling.install()
 
 # Every thread records onto one tape, so handing backward() to autograd's thread for the device
 # gains nothing, and the two hand-overs cost a small step a third of its time.

@@ -185,7 +185,7 @@ void Encoder::encode_dispatch(Steps run) {
       std::memcpy(push.data(), &header, sizeof(header));
       write_arguments(run[0], push.data() + sizeof(header));
       submitter_.dispatch(first.kernel, pipeline, std::span(push).first(sizeof(header) + row_bytes),
-                          count);
+                          count, run[0].entry->origin);
       continue;
     }
     const Submitter::Table table = submitter_.take_table(table_bytes);
@@ -197,7 +197,8 @@ void Encoder::encode_dispatch(Steps run) {
     }
     const TablePush push{header, table.address, table.address + (rows * row_bytes),
                          static_cast<uint32_t>(rows), static_cast<uint32_t>(row_bytes)};
-    submitter_.dispatch(first.kernel, pipeline, std::as_bytes(std::span(&push, 1)), count);
+    submitter_.dispatch(first.kernel, pipeline, std::as_bytes(std::span(&push, 1)), count,
+                        run[0].entry->origin);
   }
 }
 

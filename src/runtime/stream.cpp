@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/origins.h"
 #include "runtime/stream_state.h"
 #include "support/host.h"
 #include "support/log.h"
@@ -99,6 +100,7 @@ Access Stream::access(memory::Pointer pointer, int64_t bytes, Use use) {
 }
 
 void Stream::record(Entry entry) {
+  entry.origin = next_origin();
   State& state = *state_;
   {
     const std::scoped_lock lock(state.mutex);

@@ -54,6 +54,7 @@ struct Submitter::Slot {
   struct Launched {
     std::shared_ptr<const codegen::Kernel> kernel;
     std::shared_ptr<gpu::Pipeline> pipeline;
+    uint64_t origin;
   };
 
   explicit Slot(const gpu::Device& device)
@@ -184,14 +185,14 @@ uint64_t Submitter::take_fault_record(const Dispatch& dispatch) {
 
 void Submitter::dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
                          std::shared_ptr<gpu::Pipeline> pipeline, std::span<const std::byte> push,
-                         uint32_t groups) {
+                         uint32_t groups, uint64_t origin) {
   Slot& slot = current();
   if (slot.timed) barrier();
   gpu::Batch& batch = command();
   if (slot.timed) batch.timestamp();
   batch.dispatch(*pipeline, push, groups);
   if (slot.timed) batch.timestamp();
-  slot.launched.push_back({kernel, std::move(pipeline)});
+  slot.launched.push_back({kernel, std::move(pipeline), origin});
   ++ledger_.counters.dispatches;
 }
 
@@ -333,11 +334,17 @@ void Submitter::account(Slot& slot, const std::vector<double>& times) {
   }
   log(LogLevel::Submissions, "submission {}: {} dispatches, {:.3f} ms (estimated {:.3f})",
       slot.sequence, slot.launched.size(), seconds * 1e3, slot.seconds * 1e3);
-  for (size_t i = 0; slot.timed && i < slot.launched.size(); ++i) {
+  if (!slot.timed) return;
+  const auto limit = static_cast<size_t>(tuned("profile.kernels", kMaxProfile));
+  for (size_t i = 0; i < slot.launched.size(); ++i) {
     const KernelTime time{slot.launched[i].kernel->name, times[(2 * i) + 1],
-                          times[(2 * i) + 2] - times[(2 * i) + 1]};
+                          times[(2 * i) + 2] - times[(2 * i) + 1], slot.launched[i].origin};
     log(LogLevel::Kernels, "  {:9.1f} us  {}", time.seconds * 1e6, time.name);
-    if (ledger_.profiling && ledger_.profile.size() < kMaxProfile) ledger_.profile.push_back(time);
+    if (!ledger_.profiling || ledger_.profile.size() >= limit) continue;
+    ledger_.profile.push_back(time);
+    if (ledger_.profile.size() == limit) {
+      warn(fmt::format("keel: the profile is full, and keeps only its first {} kernels", limit));
+    }
   }
 }
 

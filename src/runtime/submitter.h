@@ -52,7 +52,7 @@ class Submitter {
   uint64_t take_fault_record(const Dispatch& dispatch);
   void dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
                 std::shared_ptr<gpu::Pipeline> pipeline, std::span<const std::byte> push,
-                uint32_t groups);
+                uint32_t groups, uint64_t origin);
 
   void barrier() { barrier_due_ = true; }
   // `source` is read when the batch is submitted.

@@ -9,6 +9,7 @@
 #include "aten/common/errors.h"
 #include "aten/device/allocation_sites.h"
 #include "aten/device/guard.h"
+#include "aten/device/memory_profile.h"
 #include "runtime/devices.h"
 
 namespace keel::aten {
@@ -21,6 +22,7 @@ void release(void* data) { runtime::release(memory::Pointer::from_raw(data)); }
 
 void release_tracked(void* data) {
   untrack_block(data);
+  report_freed(data);
   release(data);
 }
 
@@ -46,9 +48,10 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     const auto wanted = static_cast<int64_t>(
         std::min<size_t>(bytes, std::numeric_limits<int64_t>::max() / 2));  // room to round up
     void* data = translated([&] { return stream_at(device).allocate(wanted).raw(); });
+    const bool reported = report_allocated(data, wanted);
     return {data,
             data,
-            track_block(data, wanted) ? &release_tracked : &release,
+            track_block(data, wanted) || reported ? &release_tracked : &release,
             {c10::kPrivateUse1, device}};
   }
   c10::DeleterFnPtr raw_deleter() const override { return &release_tracked; }
