@@ -1,5 +1,8 @@
 #include "codegen/compiler.h"
 
+#include <algorithm>
+#include <array>
+
 #include "codegen/glslang.h"
 #include "codegen/spirv.h"
 #include "support/arithmetic.h"
@@ -27,6 +30,18 @@ void check_limits(const Kernel& kernel, const KernelFacts& facts, size_t argumen
         kernel.name, kernel.workgroup_size, facts.shared_bytes, device.max_workgroup_size,
         device.max_shared_bytes);
   }
+}
+
+// By their numbers in the SPIR-V specification.
+bool offers(uint32_t capability, const gpu::Capabilities& device) {
+  // Shader, Int64, Int16, 16-bit storage, 8-bit storage and addresses.
+  constexpr std::array kAlways{1U, 11U, 22U, 4433U, 4448U, 5347U};
+  constexpr uint32_t kFloat16 = 9;
+  constexpr uint32_t kFirstSubgroup = 61;
+  constexpr uint32_t kLastSubgroup = 66;
+  if (capability == kFloat16) return device.float16_arithmetic;
+  if (capability >= kFirstSubgroup && capability <= kLastSubgroup) return device.subgroups;
+  return std::ranges::find(kAlways, capability) != kAlways.end();
 }
 
 }  // namespace
@@ -73,6 +88,25 @@ std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, si
   log(LogLevel::Submissions, "{} '{}' in {:.0f} ms", cached ? "loaded" : "compiled", kernel.name,
       (now_seconds() - start) * 1e3);
   return pipeline;
+}
+
+std::string diagnose(const Kernel& kernel, const gpu::Capabilities& device) {
+  try {
+    const KernelFacts facts =
+        inspect(compile_glsl(assemble(kernel, Binding::Table, device), device.spirv_minor));
+    check_limits(kernel, facts, facts.argument_bytes, device);
+    if (facts.has_descriptors) return "images and samplers are not supported";
+    for (const uint32_t capability : facts.capabilities) {
+      if (offers(capability, device)) continue;
+      return fmt::format(
+          "it needs SPIR-V capability {}, which Keel does not offer on {}. The usual causes are "
+          "double, atomics on floats or 64-bit integers, and arithmetic on 8-bit types",
+          capability, device.name);
+    }
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return {};
 }
 
 }  // namespace keel::codegen

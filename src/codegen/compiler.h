@@ -23,4 +23,8 @@ std::string assemble(const Kernel& kernel, Binding binding, const gpu::Capabilit
 std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, size_t argument_bytes,
                                        const gpu::Device& device, DiskCache& cache);
 
+// Compiles a user's kernel as far as SPIR-V. Returns what is wrong with it, or nothing: the
+// compiler's messages, or what it asks for that the device was not opened with.
+std::string diagnose(const Kernel& kernel, const gpu::Capabilities& device);
+
 }  // namespace keel::codegen

@@ -49,6 +49,7 @@ enum Op : uint16_t {
 };
 constexpr size_t kHeaderWords = 5;
 constexpr size_t kBoundWord = 3;
+constexpr uint32_t kDescriptorSetDecoration = 34;
 constexpr uint32_t kOffsetDecoration = 35;
 constexpr uint32_t kNoContraction = 42;
 constexpr uint32_t kWorkgroupStorage = 4;
@@ -238,6 +239,12 @@ KernelFacts inspect(std::span<const uint32_t> spirv) {
   std::unordered_map<uint32_t, uint32_t> amount;
   for (const Instruction words : split(spirv)) {
     switch (opcode(words)) {
+      case kCapability:
+        facts.capabilities.push_back(words[1]);
+        break;
+      case kDecorate:
+        facts.has_descriptors |= words[2] == kDescriptorSetDecoration;
+        break;
       case kMemberName:
         if (text_at(words, 3) == "end_of_args") row_type = words[1];
         break;

@@ -23,6 +23,8 @@ void label(std::vector<uint32_t>& spirv, std::string_view name);
 struct KernelFacts {
   uint32_t argument_bytes = 0;  // the size of `struct Args`
   uint32_t shared_bytes = 0;    // without padding
+  std::vector<uint32_t> capabilities;
+  bool has_descriptors = false;
 };
 
 KernelFacts inspect(std::span<const uint32_t> spirv);

@@ -17,6 +17,7 @@
 #include "aten/python/drop_in.h"
 #include "aten/python/interpreter.h"
 #include "aten/python/profiler.h"
+#include "aten/python/shaders.h"
 #include "aten/python/source_lines.h"
 #include "runtime/devices.h"
 #include "support/tuning.h"
@@ -194,5 +195,6 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::bind_drop_in(module);
   keel::aten::bind_interpreter(module);
   keel::aten::bind_profiler(module);
+  keel::aten::bind_shaders(module);
   keel::aten::bind_source_lines(module);
 }
