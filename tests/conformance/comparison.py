@@ -33,14 +33,44 @@ def _close(got, want, dtype):
     return torch.isclose(got, want, rtol=rtol, atol=atol * scale, equal_nan=True)
 
 
-def _as_accurate(got, want, exact, wrong, dtype):
+class _References:
+    """Further runs of a trial on the CPU, each made when it is first needed."""
+
+    def __init__(self, run, want, nudged_runs):
+        self._run = run
+        self._nudges = range(nudged_runs)
+        self._results = {(False, None): leaves_of(want)}
+
+    def result(self, i, exact, nudge=None):
+        """Result `i` in float64, or None if the CPU refuses this run."""
+        if (exact, nudge) not in self._results:
+            try:
+                results = leaves_of(self._run(Placement("cpu", exact, nudge)))
+            except (RuntimeError, TypeError, ValueError):
+                results = None
+            self._results[exact, nudge] = results
+        results = self._results[exact, nudge]
+        return None if results is None else _as_numbers(results[i]).double()
+
+    def cpu_errors(self, i):
+        """The CPU's worst error on the sample, and then on others that differ in the last bit."""
+        for nudge in (None, *self._nudges):
+            rounded, exact = (self.result(i, exact, nudge) for exact in (False, True))
+            if rounded is not None and exact is not None and rounded.shape == exact.shape:
+                yield (rounded - exact).abs().nan_to_num(0, 0, 0).max()
+
+
+def _as_accurate(got, wrong, dtype, references, i):
     """Whether Keel is about as near to the float64 result as the CPU is."""
+    exact = references.result(i, exact=True)
+    if exact is None or exact.shape != got.shape:
+        return False
     wrong = wrong & ~_close(got, exact.to(dtype).double(), dtype)
-    cpu_error = (want - exact).abs().nan_to_num(0, 0, 0).max()
-    return bool(((got - exact).abs()[wrong] <= 4 * cpu_error).all())
+    errors = (got - exact).abs()[wrong]
+    return any((errors <= 4 * cpu_error).all() for cpu_error in references.cpu_errors(i))
 
 
-def _compare_values(got, want, where, dtype, exact):
+def _compare_values(got, want, dtype, references, i):
     got, want = _as_numbers(got), _as_numbers(want)
     if torch.equal(got, want):
         return
@@ -49,14 +79,11 @@ def _compare_values(got, want, where, dtype, exact):
         dtype = max(want.dtype, dtype, key=lambda each: TOLERANCES.get(each, (0,)))
         got, want = got.double(), want.double()
         wrong = ~_close(got, want, dtype)
-        if not wrong.any():
-            return
-        truth = exact()
-        if truth is not None and _as_accurate(got, want, _as_numbers(truth).double(), wrong, dtype):
+        if not wrong.any() or _as_accurate(got, wrong, dtype, references, i):
             return
     first = tuple(wrong.nonzero()[0].tolist())
     raise WrongResultError(
-        f"{where}: {int(wrong.sum())} of {wrong.numel()} differ; at {list(first)} "
+        f"result {i}: {int(wrong.sum())} of {wrong.numel()} differ; at {list(first)} "
         f"Keel has {got[first].item()} and the CPU {want[first].item()}"
     )
 
@@ -80,21 +107,11 @@ def compare_structure(got, want):
     ]
 
 
-def compare(got, want, run, dtype):
+def compare(got, want, run, dtype, nudged_runs=0):
     """`run(placement)` gave both. `dtype` is that of the inputs, which limits the precision."""
-    exact_results = []
-
-    def exact(i, like):
-        if not exact_results:
-            try:
-                exact_results.extend(leaves_of(run(Placement("cpu", exact=True))))
-            except (RuntimeError, TypeError, ValueError):
-                return None
-        fits = torch.is_tensor(like) and exact_results[i].shape == like.shape
-        return exact_results[i] if fits else None
-
+    references = _References(run, want, nudged_runs)
     for i, actual, expected in compare_structure(got, want):
-        _compare_values(actual, expected, f"result {i}", dtype, lambda i=i, e=expected: exact(i, e))
+        _compare_values(actual, expected, dtype, references, i)
 
 
 def _moments(draws):

@@ -74,12 +74,14 @@ def read_back(results):
 class Placement:
     """Copies CPU tensors with their storages, so that strides, offsets and aliasing survive.
 
-    With `exact`, floating-point tensors and dtypes become float64.
+    With `exact`, floating-point tensors and dtypes become float64. With `nudge`, a seed, their
+    elements first move by a step or two of their own type.
     """
 
-    def __init__(self, device, exact=False):
+    def __init__(self, device, exact=False, nudge=None):
         self.device = device
         self.exact = exact
+        self._nudges = None if nudge is None else torch.Generator().manual_seed(nudge)
         self._storages = {}
         self._tensors = {}
 
@@ -110,6 +112,9 @@ class Placement:
         key = (storage.data_ptr(), tensor.dtype)
         if key not in self._storages:
             whole = torch.empty(0, dtype=tensor.dtype).set_(storage)
+            if self._nudges is not None and whole.is_floating_point():
+                steps = torch.randint(-1, 2, whole.shape, generator=self._nudges)
+                whole = whole * (1 + steps * torch.finfo(whole.dtype).eps).to(whole.dtype)
             self._storages[key] = whole.to(self.device, dtype, copy=True)
         layout = (tensor.shape, tensor.stride(), tensor.storage_offset())
         return self._storages[key].as_strided(*layout).detach()
