@@ -9,11 +9,16 @@ from functools import partial
 import torch
 from torch.testing._internal.common_modules import ModuleErrorEnum
 
+from conformance.attention import with_fused_gradients
 from conformance.catalog import MODULES, OPERATORS
 from conformance.placement import Placement, map_arguments, seed_generators, tensors_in, with_gaps
 
 # Which of several equal elements these pick is not specified.
 _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", "argsort", "msort"}
+# Their samples may divide by the smallest normal number. Gradients then overflow, and whether a sum
+# of them is infinite or NaN depends on its order.
+_OVERFLOWS_BACKWARD = {"fmod", "remainder", "__rmod__"}
+_ATTENTION = "nn.functional.scaled_dot_product_attention"
 # The CPU's kernel misreads concatenated targets that have a stride.
 _NEEDS_DENSE_INTEGERS = {"nn.functional.ctc_loss", "nn.CTCLoss"}
 
@@ -138,7 +143,22 @@ def _sorted_gradients(run, place):
     return [gradient.cpu().flatten().sort().values.to(place.device) for gradient in run(place)]
 
 
+def _overflows_as_nan(run, place):
+    return [gradient.where(gradient.isfinite(), torch.nan) for gradient in run(place)]
+
+
+def _against_fused_attention(op, call, select, place):
+    if place.device == "cpu" and not place.exact:
+        op = copy.copy(op)
+        op.op = with_fused_gradients
+    return _backward(op, call, select, place)
+
+
 def _second_chance(op, call, form, run):
+    if "backward" in form and op.name in _OVERFLOWS_BACKWARD:
+        return partial(_overflows_as_nan, run)
+    if "backward" in form and op.name == _ATTENTION and not call[1].get("dropout_p"):
+        return partial(_against_fused_attention, *run.args)
     if op.name not in _PICKS_AMONG_TIES or call[1].get("stable"):
         return partial(run, trust_cpu=True) if form == "out=" else None
     if "backward" in form:
