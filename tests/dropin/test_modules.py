@@ -71,7 +71,8 @@ def test_events_time_the_work(module):
 
 
 def test_a_prefetching_stream():
-    side, done = torch.cuda.Stream(priority=-1), torch.cuda.Event()
+    side, done = torch.cuda.Stream(0, -1), torch.cuda.Event()
+    assert isinstance(side, torch.cuda.Stream)
     host = torch.empty(3, pin_memory=True).fill_(2)
     assert host.is_pinned() and torch.ones(3).pin_memory().is_pinned()
     with torch.cuda.stream(side), torch.cuda.nvtx.range("upload"):

@@ -1,9 +1,10 @@
 """The drop-in: while it is active, code that says "cuda" or "mps" runs on Keel."""
 
+import logging
 import sys
 
 from torch_keel import _C
-from torch_keel.dropin import checkpoints, cuda, data_parallel, mps, names, tensor_types
+from torch_keel.dropin import answers, checkpoints, cuda, data_parallel, mps, names, tensor_types
 from torch_keel.dropin.patches import Patches
 
 # Their kernels would take a Keel tensor's data pointer for a CUDA address. Libraries use them
@@ -28,15 +29,24 @@ def is_active() -> bool:
     return bool(_patches)
 
 
+def _is_not_about_triton(record: logging.LogRecord) -> bool:
+    return "triton not found" not in record.getMessage()
+
+
+def _hide_cuda_only_packages() -> None:
+    for name in CUDA_ONLY_PACKAGES:
+        if name not in sys.modules:
+            _patches.set_item(sys.modules, name, None)
+    logging.getLogger("torch.utils.flop_counter").addFilter(_is_not_about_triton)
+
+
 def enable() -> None:
     """Do what `keel run` and `USE_KEEL=1` do, in this process only."""
     if is_active():
         return
-    for part in (names, cuda, mps, tensor_types, checkpoints, data_parallel):
+    for part in (names, answers, cuda, mps, tensor_types, checkpoints, data_parallel):
         part.install(_patches)
-    for name in CUDA_ONLY_PACKAGES:
-        if name not in sys.modules:
-            _patches.set_item(sys.modules, name, None)
+    _hide_cuda_only_packages()
     _C.set_drop_in(True)
 
 

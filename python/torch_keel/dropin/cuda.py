@@ -2,6 +2,7 @@
 
 import dataclasses
 import uuid
+import warnings
 from typing import Any, NoReturn
 
 import torch
@@ -17,14 +18,14 @@ CAPABILITY = (8, 0)
 _NVTX_CALLS = ("mark", "range_push", "range_pop", "range_start", "range_end")
 
 
-class _MakesEvents(type):
+class _MakesItsBase(type):
+    """PyTorch refuses subclasses of streams and events, so these only take CUDA's arguments."""
+
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch.Event)
+        return isinstance(instance, cls.__bases__)
 
 
-class Event(torch.Event, metaclass=_MakesEvents):
-    """Takes CUDA's arguments, but gives a plain event, since PyTorch refuses subclasses."""
-
+class Event(torch.Event, metaclass=_MakesItsBase):
     def __new__(
         cls,
         enable_timing: bool = False,
@@ -33,6 +34,13 @@ class Event(torch.Event, metaclass=_MakesEvents):
         external: bool = False,
     ) -> Any:
         return torch.Event(enable_timing=enable_timing, interprocess=interprocess)
+
+
+class Stream(torch.Stream, metaclass=_MakesItsBase):
+    def __new__(cls, device: DeviceLike = None, priority: int = 0, **identity: int) -> Any:
+        if identity:
+            return torch.Stream(priority=priority, **identity)
+        return torch.Stream(torch.device("keel", index_of(device)), priority=priority)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +82,11 @@ def _no_graphs(*args: object, **kwargs: object) -> NoReturn:
     )
 
 
+def _no_memory_history(*args: object, **kwargs: object) -> None:
+    message = "keel: CUDA's memory snapshots are not kept. `keel run --report` shows allocations."
+    warnings.warn(message, stacklevel=3)
+
+
 def make_graphed_callables(callables: object, *args: object, **kwargs: object) -> object:
     """The callables themselves, which compute what their graphs would."""
     return callables
@@ -84,9 +97,14 @@ def _replacements() -> dict[str, object]:
     return shared | {
         "CUDAGraph": type("CUDAGraph", (), {"__new__": _no_graphs}),
         "Event": Event,
-        "StreamContext": api.stream,
+        "Stream": Stream,
+        "_dump_snapshot": _no_memory_history,
+        "_exchange_device": torch._C._accelerator_hooks_exchange_device,
+        "_get_device_index": torch._utils._get_device_index,
         "_is_in_bad_fork": _C.in_bad_fork,
         "_lazy_init": returning(None),
+        "_maybe_exchange_device": torch._C._accelerator_hooks_exchange_device,
+        "_record_memory_history": _no_memory_history,
         "can_device_access_peer": returning(False),
         "default_generators": tuple(map(_C.default_generator, range(_C.max_devices))),
         "get_allocator_backend": returning("native"),

@@ -1,10 +1,6 @@
 """Makes "cuda" and "mps" other names for "keel", wherever PyTorch takes a device."""
 
-import codecs
 import functools
-import os
-import site
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +9,6 @@ from torch.amp import autocast_mode
 
 from torch_keel import _C
 from torch_keel.dropin.patches import Patches
-from torch_keel.leaks.sites import LIBRARY_PREFIXES
 
 ALIASES = ("cuda", "mps")
 
@@ -22,26 +17,6 @@ def renamed(name: str) -> str:
     """Keel's spelling of a name such as "cuda:1". Other names stay as they are."""
     kind, colon, index = name.partition(":")
     return f"keel{colon}{index}" if kind in ALIASES else name
-
-
-class DeviceType(str):
-    """What a script gets for `device.type`: "keel", but equal to "cuda" and "mps" too."""
-
-    __slots__ = ()
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, str) and str(other) in ("keel", *ALIASES)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __contains__(self, part: object) -> bool:
-        return part in ALIASES or super().__contains__(part)  # type: ignore[operator]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # This is the one call that gives a plain string and that `weights_only` loading allows.
-        return codecs.encode, (codecs.encode("keel", "rot13"), "rot13")
 
 
 def _takers_of_devices() -> Iterator[object]:
@@ -56,21 +31,11 @@ def _takers_of_devices() -> Iterator[object]:
     yield from (torch.set_autocast_enabled, torch.get_autocast_dtype, torch.set_autocast_dtype)
 
 
-def _library_prefixes() -> list[str]:
-    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    folders = [*installed, site.getusersitepackages()]
-    return [*LIBRARY_PREFIXES, *(f"{folder}{os.sep}" for folder in folders)]
-
-
 @functools.cache
 def _hook_built_ins() -> None:
     for taker in _takers_of_devices():
         _C.rename_devices_in(taker)
     _C.default_to_keel(torch.is_autocast_enabled)  # without an argument it asks about CUDA
-    libraries = _library_prefixes()
-    _C.answer_scripts(torch.device.type, DeviceType("keel"), libraries)
-    _C.answer_scripts(torch.Tensor.is_cuda, True, libraries)
-    _C.answer_scripts(torch.Tensor.is_mps, True, libraries)
 
 
 def _cuda(
