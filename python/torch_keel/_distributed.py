@@ -33,6 +33,10 @@ def use_gloo() -> None:
         size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kwargs: Any
     ) -> Any:
         _C.stage_collectives()
-        return new_group(size, rank, ranks, _backend_for_keel(backend), *args, **kwargs)
+        backend = _backend_for_keel(backend)
+        if "gloo" in backend and getattr(kwargs.get("device_id"), "type", None) == "keel":
+            # PyTorch makes the subgroups of a group that is bound to a device by a call to NCCL.
+            kwargs["device_id"] = None
+        return new_group(size, rank, ranks, backend, *args, **kwargs)
 
     dist.distributed_c10d._new_process_group_helper = new_group_for_keel  # type: ignore[assignment]

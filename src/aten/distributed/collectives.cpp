@@ -2,13 +2,12 @@
 // So one boxed kernel serves them all.
 #include "aten/distributed/collectives.h"
 
-#include <ATen/ops/_copy_from.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
-#include <c10/core/InferenceMode.h>
 
+#include <memory>
 #include <mutex>
 #include <span>
-#include <string_view>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <utility>
 #include <vector>
@@ -22,6 +21,8 @@ using at::Tensor;
 using c10::IValue;
 using c10::ivalue::Future;
 
+constexpr c10::DispatchKeySet kOnHost(c10::DispatchKey::CPU);
+
 // The tensors that a collective writes, and the host's tensors that stand for them meanwhile.
 class Results {
  public:
@@ -33,9 +34,9 @@ class Results {
   // This may run on a thread of Gloo's, whose autograd modes are not the caller's.
   void upload() {
     const std::scoped_lock lock(mutex_);
-    const c10::InferenceMode unrecorded;
+    const at::AutoDispatchBelowADInplaceOrView unrecorded;
     for (size_t i = 0; i < hosts_.size(); ++i) {
-      if (!hosts_[i].is_same(targets_[i])) at::_copy_from(hosts_[i], targets_[i]);
+      if (!hosts_[i].is_same(targets_[i])) targets_[i].copy_(hosts_[i]);
     }
     hosts_.clear();
   }
@@ -126,7 +127,17 @@ IValue mapped(const IValue& value, const Change& change) {
 Tensor on_host(const Tensor& tensor, bool with_values) {
   if (!tensor.is_privateuseone()) return tensor;
   Tensor host = at::empty(tensor.sizes(), tensor.options().device(at::kCPU));
-  return with_values ? at::_copy_from(tensor, host) : host;
+  return with_values ? host.copy_(tensor) : host;
+}
+
+IValue staged(const IValue& work_on_host, const std::shared_ptr<Results>& results) {
+  auto work = work_on_host.toCustomClass<c10d::Work>();
+  if (work) {
+    work = c10::make_intrusive<StagedWork>(std::move(work), results);
+  } else {
+    results->upload();
+  }
+  return work;
 }
 
 void run_on_host(const c10::OperatorHandle& op, c10::Stack* stack) {
@@ -146,15 +157,44 @@ void run_on_host(const c10::OperatorHandle& op, c10::Stack* stack) {
   if (has_inputs) {
     arguments[1] = mapped(arguments[1], [](const Tensor& input) { return on_host(input, true); });
   }
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+  op.redispatchBoxed(kOnHost, stack);
 
   const std::span returns = std::span(*stack).last(op.schema().returns().size());
-  if (returns.empty()) return;
   if (returns.size() == 2) returns.front() = outputs;
-  auto work = returns.back().toCustomClass<c10d::Work>();
-  if (!work) return results->upload();
-  returns.back() =
-      c10::intrusive_ptr<c10d::Work>(c10::make_intrusive<StagedWork>(std::move(work), results));
+  if (!returns.empty()) returns.back() = staged(returns.back(), results);
+}
+
+// The tensors one after another on the host, and how many elements each has.
+std::pair<Tensor, std::vector<int64_t>> joined(const std::vector<Tensor>& parts, bool with_values) {
+  std::vector<Tensor> flat;
+  std::vector<int64_t> counts;
+  for (const Tensor& part : parts) {
+    TORCH_CHECK_VALUE(part.dtype() == parts[0].dtype(), "all_to_all needs tensors of one dtype");
+    flat.push_back(on_host(part, with_values).flatten());
+    counts.push_back(part.numel());
+  }
+  return {at::cat(flat), counts};
+}
+
+// Gloo has all_to_all only in the form that takes one tensor.
+void exchange_lists(const c10::OperatorHandle& op, c10::Stack* stack) {
+  const at::AutoDispatchBelowADInplaceOrView unrecorded;
+  c10::Stack arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+  const std::vector<Tensor> outputs = arguments[0].toTensorVector();
+  const auto [received, received_counts] = joined(outputs, false);
+  const auto [sent, sent_counts] = joined(arguments[1].toTensorVector(), true);
+  const auto results = std::make_shared<Results>();
+  const std::vector<Tensor> parts = received.split_with_sizes(received_counts);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    results->add(outputs[i], parts[i].view(outputs[i].sizes()));
+  }
+  arguments[0] = received;
+  arguments[1] = sent;
+  arguments.insert(arguments.begin() + 3, {IValue(received_counts), IValue(sent_counts)});
+  c10::Dispatcher::singleton()
+      .findSchemaOrThrow("c10d::alltoall_base_", "")
+      .redispatchBoxed(kOnHost, &arguments);
+  torch::jit::push(*stack, outputs, staged(arguments.back(), results));
 }
 
 torch::Library* register_kernels() {
@@ -165,10 +205,11 @@ torch::Library* register_kernels() {
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     if (!name.name.starts_with("c10d::")) continue;
     const auto op = dispatcher.findSchema(name);
-    if (op && op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
-      library->impl(c10::toString(name).c_str(),
-                    torch::CppFunction::makeFromBoxedFunction<&run_on_host>());
-    }
+    if (!op || !op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) continue;
+    library->impl(c10::toString(name).c_str(),
+                  name.name == "c10d::alltoall_"
+                      ? torch::CppFunction::makeFromBoxedFunction<&exchange_lists>()
+                      : torch::CppFunction::makeFromBoxedFunction<&run_on_host>());
   }
   return library;
 }
