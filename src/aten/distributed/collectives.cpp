@@ -143,7 +143,7 @@ IValue staged(const IValue& work_on_host, const std::shared_ptr<Results>& result
 void run_on_host(const c10::OperatorHandle& op, c10::Stack* stack) {
   const at::AutoDispatchBelowADInplaceOrView unrecorded;
   const std::span arguments = std::span(*stack).last(op.schema().arguments().size());
-  const IValue outputs = arguments[0];
+  const IValue outputs = std::move(arguments[0]);
   const bool has_inputs = arguments[1].isTensor() || arguments[1].isList();
   const bool writes = op.schema().name().ends_with('_');
   const bool is_barrier = op.schema().name().find("barrier") != std::string::npos;

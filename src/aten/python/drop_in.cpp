@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <set>
 #include <string>
 #include <string_view>
@@ -136,12 +137,12 @@ constexpr std::array<ternaryfunc, kMaxHooks> make_hooks(std::index_sequence<kSlo
 template <class Pointer>
 void hook(Pointer& pointer) {
   static constexpr auto kHooks = make_hooks(std::make_index_sequence<kMaxHooks>());
-  const auto original = reinterpret_cast<ternaryfunc>(reinterpret_cast<void*>(pointer));
+  const auto original = std::bit_cast<ternaryfunc>(pointer);
   if (std::ranges::find(kHooks, original) != kHooks.end()) return;
   for (size_t slot = 0; slot < kMaxHooks; ++slot) {
     if (originals[slot] != nullptr && originals[slot] != original) continue;
     originals[slot] = original;
-    pointer = reinterpret_cast<Pointer>(reinterpret_cast<void*>(kHooks[slot]));
+    pointer = std::bit_cast<Pointer>(kHooks[slot]);
     return;
   }
   throw py::value_error("keel: the drop-in has no room to hook another method");
