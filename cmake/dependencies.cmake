@@ -6,6 +6,12 @@ if(Python_EXECUTABLE)
     list(APPEND CMAKE_PREFIX_PATH ${environment})
   endif()
 endif()
+cmake_path(SET toolchain NORMALIZE "${CMAKE_CXX_COMPILER}/../..")
+if(EXISTS ${toolchain}/conda-meta)
+  # Clang would first find the static libstdc++ beside its headers, and a second copy beside
+  # torch's crashes.
+  add_link_options(-L${toolchain}/lib)
+endif()
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)
 find_package(SPIRV-Tools-opt CONFIG QUIET)  # some builds of glslang need it but do not look for it

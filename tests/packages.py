@@ -79,6 +79,8 @@ if sys.platform == "linux":
     def test_the_wheel_needs_only_torch_and_the_system(installed):
         libraries = list(installed.glob("lib/*/site-packages/torch_keel*/*.so*"))
         assert libraries
+        (extension,) = (library for library in libraries if library.name.startswith("_C."))
+        assert "libstdc++" in run("patchelf", "--print-needed", extension), "torch's must be shared"
         carried = {library.name for library in libraries}
         given = r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c10|torch_\w+)\.so|ld-linux"
         for library in libraries:
