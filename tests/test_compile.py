@@ -199,6 +199,7 @@ CASES = {
     "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "replayed"),
     "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "replayed"),
     "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "replayed"),
+    "a question": (lambda x: x * torch.keel.is_available(), lambda: [leaf(4)], "replayed"),
     "no tensor given": (lambda n: torch.rand(n, device="keel") + 1, lambda: [5], "replayed"),
     "lists": (
         lambda x, i: torch.cat(x[:, i].split(2)),
@@ -296,9 +297,18 @@ def test_cpu_graphs_go_to_inductor(monkeypatch, routes):
     monkeypatch.setattr(
         compile_fx, "compile_fx", lambda graph, inputs, **options: seen.append(options) or graph
     )
-    torch.compile(lambda x: x + 1, mode="max-autotune")(torch.ones(2))
+
+    @torch.compile(mode="max-autotune")
+    def with_a_piece_on_the_cpu(x):
+        x = x.cpu() + 1
+        torch._dynamo.graph_break()
+        return x * 2
+
+    assert with_a_piece_on_the_cpu(torch.ones(2, device="keel")).tolist() == [4, 4]
+    assert (seen, routes()) == ([], ["replayed"] * 2)
+    assert with_a_piece_on_the_cpu(torch.ones(2)).tolist() == [4, 4]
     assert seen[0]["config_patches"]["max_autotune"]
-    assert routes() == []
+    assert routes() == ["replayed"] * 2
 
 
 def test_needs_no_compiler_and_is_not_imported_with_the_package():

@@ -135,12 +135,13 @@ def test_a_late_error_still_stops_the_profiler(x):
 def test_cuda_means_keel_under_the_drop_in():
     source = """
         from torch.profiler import ProfilerActivity, profile
+        torch_keel.dropin.enable()
         x = torch.ones(8, 8).cuda()
         with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
             kept = x.softmax(1)
         print(profiler.key_averages().table(sort_by="cuda_time_total"))
     """
-    table = run_python(source, USE_KEEL="1")
+    table = run_python(source)
     assert "Self CUDA time total" in table
     assert "softmax/" in table
 

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.autograd import DeviceType, ProfilerActivity
+from torch._C._autograd import DeviceType
+from torch._C._profiler import ProfilerActivity
 from torch.autograd.profiler import profile
 from torch.autograd.profiler_util import FunctionEvent
 
@@ -231,7 +232,7 @@ def _means_keel(device: str | None) -> bool:
 
 
 def install() -> None:
-    initialise = profile.__init__
+    initialise: Callable[..., None] = profile.__init__
 
     @functools.wraps(initialise)
     def choose_devices(self: Any, *arguments: Any, **options: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from torch_keel import api
 from torch_keel.integrations.imports import when_imported
 
 # What torch.compile makes of backend="inductor", its default.
@@ -29,13 +30,13 @@ def _is_ours(backend: Any) -> bool:
 
 
 def _take_graphs_from_inductor() -> None:
-    inductor = _Inductor.__call__
+    inductor: Callable[..., Any] = _Inductor.__call__
 
     @functools.wraps(inductor)
     def choose(self: Any, module: Any, inputs: Sequence[Any], **patches: Any) -> Any:
         from torch_keel.compiler.backend import is_for_keel
 
-        if is_for_keel(module, inputs):
+        if is_for_keel(module, inputs, vars(self).setdefault("_keel_frames", set())):
             return keel(module, inputs)
         return inductor(self, module, inputs, **patches)
 
@@ -46,6 +47,8 @@ def _connect(dynamo: ModuleType) -> None:
     from torch_keel.compiler.optimizers import leave_uncompiled
 
     dynamo.register_backend(keel)
+    for question in (api.device_count, api.is_available, api.is_bf16_supported):
+        dynamo.assume_constant_result(question)
     _take_graphs_from_inductor()
     leave_uncompiled(_is_ours)
 

@@ -19,7 +19,7 @@ from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.utils._pytree import tree_leaves
 
 from torch_keel.compiler import direct, tracing, training
-from torch_keel.compiler.graphs import Unsuitable, results_of
+from torch_keel.compiler.graphs import Unsuitable, results_of, value_of
 from torch_keel.compiler.programs import assemble
 
 log = logging.getLogger("torch_keel.compiler")
@@ -27,8 +27,7 @@ log = logging.getLogger("torch_keel.compiler")
 
 def _device_types(module: GraphModule, inputs: Sequence[Any]) -> Iterator[str]:
     """A graph can make tensors on a device without being given any."""
-    made = [node.meta.get("example_value", node.meta.get("val")) for node in module.graph.nodes]
-    values = tree_leaves([list(inputs), made])
+    values = tree_leaves([*inputs, *map(value_of, module.graph.nodes)])
     return (value.device.type for value in values if isinstance(value, torch.Tensor))
 
 
@@ -43,11 +42,20 @@ def _has_cpp_compiler() -> bool:
     return True
 
 
-def is_for_keel(module: GraphModule, inputs: Sequence[Any]) -> bool:
-    """Whether to take this graph from Inductor. A graph break can cut a piece with only CPU tensors
-    out of a Keel model, and that must not make the model need a C++ compiler."""
+def is_for_keel(module: GraphModule, inputs: Sequence[Any], keel_frames: set[Any]) -> bool:
+    """Whether to take this graph from Inductor. `keel_frames` belongs to one compiled callable.
+
+    A graph break can cut a piece with only CPU tensors out of a Keel model, which must not make
+    the model need a C++ compiler. But a frame that had Keel tensors and now has none has been
+    called on the CPU.
+    """
     types = set(_device_types(module, inputs))
-    return "keel" in types or (types <= {"cpu"} and not _has_cpp_compiler())
+    frame = getattr(torch._guards.CompileContext.current_compile_id(), "frame_id", None)
+    if "keel" in types:
+        keel_frames.add(frame)
+        return True
+    is_piece = bool(keel_frames) and frame not in keel_frames
+    return types <= {"cpu"} and (is_piece or not _has_cpp_compiler())
 
 
 def _replayed(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -61,8 +69,7 @@ def _replayed(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
 def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
     """Tell the graph after a break which sizes vary, which saves compiling it twice."""
     varying = {}
-    for position, node in enumerate(results_of(module)):
-        value = getattr(node, "meta", {}).get("example_value")
+    for position, value in enumerate(map(value_of, results_of(module))):
         if isinstance(value, torch.Tensor) and not value.is_nested:
             dims = {dim for dim, size in enumerate(value.shape) if not is_concrete_int(size)}
             if dims:

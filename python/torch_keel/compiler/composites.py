@@ -24,7 +24,6 @@ _ATTENTION = aten._scaled_dot_product_fused_attention_overrideable.default
 torch.library.define("keel::_attention", "(" + str(_ATTENTION._schema).partition("(")[2])
 
 
-@torch.library.register_fake("keel::_attention")
 def _attention_shapes(
     query: Tensor, key: Tensor, value: Tensor, *rest: Any, **options: Any
 ) -> tuple[Any, ...]:
@@ -40,12 +39,12 @@ def _attention_shapes(
     return output, logsumexp, residual, None, rows[2], key.size(2), dropout_keys, unused, None
 
 
+torch.library.register_fake("keel::_attention", _attention_shapes)
 STAND_INS = {_ATTENTION: keel._attention.default}
 
 # --- Cross entropy -------------------------------------------------------------------
 
 
-@torch.library.register_fake("keel::_nll_loss")
 def _loss_shapes(
     scores: Tensor,
     target: Tensor,
@@ -58,9 +57,12 @@ def _loss_shapes(
     return scores.new_empty(shape, dtype=dtype), scores.new_empty((), dtype=dtype)
 
 
-@torch.library.register_fake("keel::_cross_entropy_backward")
 def _gradient_shape(gradient: Tensor, scores: Tensor, *rest: Any) -> Tensor:
     return scores.new_empty(scores.shape)
+
+
+torch.library.register_fake("keel::_nll_loss", _loss_shapes)
+torch.library.register_fake("keel::_cross_entropy_backward", _gradient_shape)
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -101,7 +103,7 @@ def _cross_entropy(
         and target.size(0) == logits.size(0)
         and (weight is None or (weight.dtype == dtype and not weight.requires_grad))
     ):
-        return _CrossEntropy.apply(logits, target, weight, reduction, ignore_index, dtype)
+        return _CrossEntropy.apply(logits, target, weight, reduction, ignore_index, dtype)  # type: ignore[no-untyped-call]
     composite = aten.cross_entropy_loss.default.decompose
     return composite(logits, target, weight, reduction, ignore_index, label_smoothing)
 

@@ -23,3 +23,10 @@ def results_of(module: GraphModule) -> list[Any]:
 
 def calls_of(module: GraphModule, target: Any) -> list[Node]:
     return list(module.graph.find_nodes(op="call_function", target=target))
+
+
+def value_of(node: Any) -> Any:
+    """What Dynamo or AOTAutograd found that a node gives. A graph's result may be a constant."""
+    if not isinstance(node, Node):
+        return node
+    return node.meta.get("val", node.meta.get("example_value"))

@@ -21,7 +21,7 @@ aten = torch.ops.aten
 
 _NUMBERS = (*SYMBOLS, int, float)
 # A kernel may lay its result out otherwise than the trace assumed, so that a view needs a copy.
-_REPLACEMENTS = {
+_REPLACEMENTS: dict[Any, Any] = {
     aten.view.default: aten.reshape.default,
     aten._unsafe_view.default: aten.reshape.default,
     **{twin: original for original, twin in STAND_INS.items()},

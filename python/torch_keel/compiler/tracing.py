@@ -16,7 +16,7 @@ from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
 from torch_keel.compiler import composites
-from torch_keel.compiler.graphs import Unsuitable, inputs_of, results_of
+from torch_keel.compiler.graphs import Unsuitable, inputs_of, results_of, value_of
 
 aten = torch.ops.aten
 
@@ -56,12 +56,17 @@ def _check_source(module: GraphModule, inputs: Sequence[Any]) -> None:
     """What shows before tracing, which takes longer than everything else."""
     if torch._dynamo.config.compiled_autograd:
         raise Unsuitable("compiled autograd is on")
+    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+        raise Unsuitable("it is called under a transform")
     if any(isinstance(x, torch.Tensor) and type(x) not in _PLAIN_TENSORS for x in inputs):
         raise Unsuitable("it takes a tensor subclass")
     if [*module.parameters(), *module.buffers()] or TracingContext.try_get() is None:
         raise Unsuitable("its tensors are not all arguments")
     if torch.is_autocast_enabled("keel") and not torch.is_grad_enabled():
         raise Unsuitable("autocast keeps its casts of the weights from call to call")
+    # A trace differentiates every result, with zeros for those that the loss does not use.
+    if sum(getattr(value_of(node), "requires_grad", False) for node in results_of(module)) > 1:
+        raise Unsuitable("more than one of its results has a gradient")
     for node in module.graph.nodes:
         name = getattr(node.target, "__name__", "")
         if isinstance(node.target, HigherOrderOperator) and name != "autograd_function_apply":
@@ -113,10 +118,9 @@ def _check_gradients(trace: Trace) -> None:
         if trace.differentiable:
             raise Unsuitable("it makes a tensor that requires a gradient")
         return
-    # A trace differentiates every result, with zeros for those that the loss does not use.
     saved = len(results_of(trace.forward)) - trace.visible
     if len(trace.differentiable) != 1 or len(inputs_of(trace.backward)) != saved + 1:
-        raise Unsuitable("more than one of its results has a gradient")
+        raise Unsuitable("its backward pass does not take exactly one gradient")
 
 
 def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, ViewAndMutationMeta]:
@@ -127,8 +131,8 @@ def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, View
         forward, taken["backward"] = default_partition(*arguments, **options)
         return forward, taken["backward"]
 
-    def take(graph: GraphModule, examples: Any) -> Callable[..., Any]:
-        taken.setdefault("forward", graph)
+    def take(gm: GraphModule, example_inputs: Any) -> Callable[..., Any]:
+        taken.setdefault("forward", gm)
         taken.setdefault("facts", TracingContext.get().fw_metadata)
 
         def unused(arguments: list[Any]) -> None:
@@ -138,7 +142,7 @@ def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, View
         return unused
 
     # Eager's backward pass runs outside autocast.
-    with config.patch(backward_pass_autocast="off"), composites.fused_cross_entropy():  # type: ignore[attr-defined]
+    with config.patch(backward_pass_autocast="off"), composites.fused_cross_entropy():
         aot_module_simplified(
             module,
             inputs,

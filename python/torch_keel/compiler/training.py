@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_keel.compiler.graphs import SYMBOLS, results_of
+from torch_keel.compiler.graphs import SYMBOLS, results_of, value_of
 from torch_keel.compiler.programs import assemble
 from torch_keel.compiler.tracing import Trace
 
@@ -30,7 +30,7 @@ def differentiable(trace: Trace) -> Callable[..., Any]:
     assert trace.backward is not None
     forward = assemble(trace.forward, visible=trace.visible)
     backward = assemble(trace.backward, backward=True)
-    values = [getattr(node, "meta", {}).get("val") for node in results_of(trace.forward)]
+    values = [value_of(node) for node in results_of(trace.forward)]
     visible, (wanted,) = trace.visible, trace.differentiable
     constant = [i for i in range(visible) if i != wanted and isinstance(values[i], Tensor)]
     first_number = len(values) - sum(isinstance(v, (*SYMBOLS, int)) for v in values[visible:])
@@ -55,7 +55,9 @@ def differentiable(trace: Trace) -> Callable[..., Any]:
             ctx.maybe_clear_saved_tensors()
             results = backward(arguments)
             if torch.is_grad_enabled():
-                return _Once.apply(torch.empty(0, requires_grad=True), results)
+                return _Once.apply(torch.empty(0, requires_grad=True), results)  # type: ignore[no-untyped-call]
             return results
 
-    return CompiledFunction.apply
+    # Function.apply() only adds what torch.func's transforms need, and those never come here.
+    apply: Callable[..., Any] = super(torch.autograd.Function, CompiledFunction).apply
+    return apply
