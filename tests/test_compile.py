@@ -196,6 +196,11 @@ CASES = {
         lambda: [leaf(1, 2, 3, 3)],
         "resample",
     ),
+    "attention in three dimensions": (
+        lambda x: F.scaled_dot_product_attention(x, x, x),
+        lambda: [leaf(2, 4, 8)],
+        "spell attention out",
+    ),
     "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "replayed"),
     "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "replayed"),
     "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "replayed"),

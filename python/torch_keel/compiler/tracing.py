@@ -37,6 +37,7 @@ _DETOURS = {
         ),
         "its trace would copy a whole tensor to write a part",
     ),
+    aten._safe_softmax: "its trace would spell attention out",
     aten._unsafe_index: "its trace would resample by indexing",
 }
 
