@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from conformance.catalog import MODULES
+from conformance.catalog import MODULES, may_fall_back
 from conformance.comparison import (
     WrongResultError,
     compare,
@@ -22,9 +22,9 @@ PASSING = ("native", "fallback")
 _UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 # These choose their result's device themselves.
 _MAY_LEAVE_THE_DEVICE = re.compile(r"to$|(tril|triu)_indices")
-# Through many layers, one run says little of the CPU's error: its rounding may just fail to flip
-# a ReLU that Keel's flips.
-_NUDGED_RUNS_OF_A_MODULE = 16
+# Through the many steps of a module or a decomposition, one run says little of the CPU's error: its
+# rounding may just fail to flip a ReLU that Keel's flips.
+_NUDGED_RUNS = 16
 _TRIALS_PER_WAIT = 500
 _ELEMENTS_PER_WAIT = 2**22
 _REPORTED_LATE = "at the next synchronisation"
@@ -104,7 +104,7 @@ def _record(task, attempt):
 
 def _compare(task, attempt):
     if not _UNINITIALISED.match(task.name):
-        nudged_runs = _NUDGED_RUNS_OF_A_MODULE if task.name in MODULES else 0
+        nudged_runs = _NUDGED_RUNS if task.name in MODULES or may_fall_back(task.name) else 0
         dtype = getattr(torch, task.dtype)
         compare(attempt.got, attempt.want, attempt.trial.run, dtype, nudged_runs)
         return

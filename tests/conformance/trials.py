@@ -154,12 +154,19 @@ def _against_fused_attention(op, call, select, place):
     return _backward(op, call, select, place)
 
 
+def _against_dense_inputs(op, call, run, select, place):
+    """The CPU's kernels for dense and for strided inputs may round in different places."""
+    return _backward(op, call, select, place) if place.device == "cpu" else run(place)
+
+
 def _second_chance(op, call, form, run):
     if "backward" in form and op.name in _OVERFLOWS_BACKWARD:
         return partial(_overflows_as_nan, run)
     if "backward" in form and op.name == _ATTENTION and not call[1].get("dropout_p"):
         return partial(_against_fused_attention, *run.args)
     if op.name not in _PICKS_AMONG_TIES or call[1].get("stable"):
+        if form == "strided backward":
+            return partial(_against_dense_inputs, op, call, run, run.args[-1])
         return partial(run, trust_cpu=True) if form == "out=" else None
     if "backward" in form:
         return partial(_sorted_gradients, run)
