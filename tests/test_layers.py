@@ -42,7 +42,7 @@ def test_includes_point_down(layer):
 
 def test_no_two_headers_define_a_type_of_one_name():
     """The linker would give one's inline methods to the other, without a word."""
-    definition = re.compile(r"^(?:struct|class|enum class) (\w+)\b[^;\n]*\{", re.MULTILINE)
+    definition = re.compile(r"^(?:struct|class|enum class) ([\w:]*\w)\b[^;\n]*\{", re.MULTILINE)
     owners = {}
     for path in SOURCE.rglob("*.h"):
         layer = path.relative_to(SOURCE).parts[0]

@@ -1,6 +1,7 @@
 // What the tape is made of.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -83,6 +84,11 @@ struct Dispatch {
   std::optional<Port> output;
   bool sweeps_rows = false;
 };
+
+inline uint64_t next_check_number() {
+  static std::atomic<uint64_t> checks = 0;
+  return ++checks;
+}
 
 // A pointwise operator, kept as a description until the window is planned so that it can fuse.
 struct Map {

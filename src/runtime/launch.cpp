@@ -1,6 +1,5 @@
 #include "runtime/launch.h"
 
-#include <atomic>
 #include <limits>
 #include <utility>
 
@@ -100,11 +99,10 @@ Launch& Launch::i32(int64_t value) {
 }
 
 Launch& Launch::checks_indices(const char* op) {
-  static std::atomic<uint64_t> checks = 0;
   Dispatch& dispatch = dispatch_of(*entry_);
   dispatch.checked_op = op;
   dispatch.fault_argument = dispatch.arguments.append_address();
-  dispatch.check_number = ++checks;
+  dispatch.check_number = next_check_number();
   return *this;
 }
 

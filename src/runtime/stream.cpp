@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/origins.h"
+#include "runtime/recorder.h"
 #include "runtime/stream_state.h"
 #include "support/host.h"
 #include "support/log.h"
@@ -23,6 +24,7 @@ constexpr int64_t kSpillFactor = 16;
 
 void Stream::State::refuse(int64_t bytes, const std::string& cause) {
   ++out_of_memory_errors;
+  if (Recorder* recorder = Recorder::active()) recorder->ran_out_of_memory();
   std::vector<std::string> largest;
   for (const int64_t size : blocks.largest(5)) largest.push_back(format_size(size));
   throw OutOfMemory(
@@ -62,11 +64,14 @@ memory::Pointer Stream::allocate(int64_t bytes) {
   if (footprint > state.limit || state.blocks.bytes.current + footprint > allowed) {
     state.refuse(bytes, fmt::format("the limit is {}", format_size(state.limit)));
   }
-  return {state.index, state.blocks.create(bytes).id};
+  const memory::Pointer pointer(state.index, state.blocks.create(bytes).id);
+  if (Recorder* recorder = Recorder::active()) recorder->allocated(*this, pointer, bytes);
+  return pointer;
 }
 
 void Stream::release(memory::Pointer pointer) noexcept {
   if (pointer.is_null()) return;
+  Recorder::released(pointer);
   const std::scoped_lock lock(state_->mutex);
   if (const auto block = state_->blocks.destroy(pointer.block())) state_->tape.free(*block);
 }
@@ -101,6 +106,7 @@ Access Stream::access(memory::Pointer pointer, int64_t bytes, Use use) {
 
 void Stream::record(Entry entry) {
   entry.origin = next_origin();
+  if (Recorder* recorder = Recorder::active()) recorder->add(*this, entry);
   State& state = *state_;
   {
     const std::scoped_lock lock(state.mutex);
@@ -111,10 +117,11 @@ void Stream::record(Entry entry) {
 }
 
 void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
+  const auto* first = static_cast<const std::byte*>(source);
   for (int64_t done = 0; done < bytes;) {
     const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
-    for (auto& piece :
-         state_->worker.uploads().copy(static_cast<const std::byte*>(source) + done, most)) {
+    for (auto& piece : state_->worker.uploads().copy(first + done, most)) {
+      if (Recorder* recorder = Recorder::active()) recorder->will_upload(first + done);
       record({.work = Upload{std::move(piece.data)},
               .accesses = {access(target + done, piece.bytes, Use::Write)},
               .seconds = estimate_seconds(capabilities(), 0, 0) +
@@ -126,6 +133,7 @@ void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
 
 void Stream::download(void* target, memory::Pointer source, int64_t bytes) {
   if (bytes == 0) return;
+  Recorder::refuse_active("it reads a tensor's values on the host");
   const auto shared = std::make_shared<HostTarget>();
   shared->base = static_cast<std::byte*>(target);
   // However this ends, nothing may write to `target` afterwards.
@@ -144,6 +152,7 @@ void Stream::download(void* target, memory::Pointer source, int64_t bytes) {
 }
 
 std::shared_ptr<const Mark> Stream::mark() {
+  Recorder::refuse_active("it records an event");
   std::shared_ptr<const Mark> mark = state_->cut_at_mark(true);
   state_->worker.throttle();
   return mark;
@@ -166,7 +175,10 @@ void Stream::wait(const Mark& mark) {
   state_->worker.wait(mark);
 }
 
-void Stream::synchronize() { state_->worker.wait(*state_->cut_at_mark(false)); }
+void Stream::synchronize() {
+  Recorder::refuse_active("it waits for the device");
+  state_->worker.wait(*state_->cut_at_mark(false));
+}
 
 Counters Stream::counters() {
   state_->with_executor([](Executor& executor, Ledger& /*ledger*/) { executor.retire(0); });

@@ -8,6 +8,7 @@
 
 #include "memory/block_table.h"
 #include "runtime/cost.h"
+#include "runtime/recorder.h"
 #include "runtime/stream.h"
 #include "runtime/tape.h"
 #include "runtime/worker.h"
@@ -39,6 +40,7 @@ struct Stream::State {
   }
 
   void with_executor(const std::function<void(Executor&, Ledger&)>& use) {
+    Recorder::refuse_active("it reads or changes the device's state");
     {
       const std::scoped_lock lock(mutex);
       if (!tape.empty()) worker.enqueue(tape.cut(true), true);

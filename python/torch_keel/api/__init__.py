@@ -54,6 +54,7 @@ from torch_keel.api.random import (
     set_rng_state_all,
 )
 from torch_keel.api.streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from torch_keel.capturing import capture
 from torch_keel.checking import VerificationError, detect_nonfinite, verify
 from torch_keel.leaks.report import leak_report, stop_leak_tracking
 from torch_keel.shaders import ShaderError, compile_shader
@@ -65,6 +66,7 @@ __all__ = [
     "ShaderError",
     "Stream",
     "VerificationError",
+    "capture",
     "compile_shader",
     "current_allocated_memory",
     "current_device",

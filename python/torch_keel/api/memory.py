@@ -7,6 +7,7 @@ import torch
 
 from torch_keel import _C
 from torch_keel.api.devices import DeviceLike, get_device_properties, index_of
+from torch_keel.capturing import captured
 
 
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
@@ -109,6 +110,7 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
     if not abbreviated:
         rows += [("", "", ""), ("caches and queues", "now", "bound")]
         rows += [row(*holding) for holding in _C.holdings(index)]
+        rows.append(row("captured steps", captured.host_bytes(), captured.MAX_HOST_BYTES, True))
     width = max(len(name) for name, _, _ in rows)
     lines = (f"{name:<{width}} {first:>12} {second:>12}".rstrip() for name, first, second in rows)
     return "\n".join([title, *lines])

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "aten/device/guard.h"
+#include "runtime/recorder.h"
 #include "support/settings.h"
 
 namespace keel::aten {
@@ -116,10 +117,15 @@ uint64_t mix(const PhiloxState& state) {
 
 PhiloxState reserve_philox(const std::optional<at::Generator>& generator, at::Device device,
                            uint64_t increment) {
-  return choose(generator, device)->reserve(increment);
+  Generator* chosen = choose(generator, device);
+  if (auto* recorder = runtime::Recorder::active()) {
+    recorder->will_draw(static_cast<const c10::GeneratorImpl*>(chosen));
+  }
+  return chosen->reserve(increment);
 }
 
 at::Generator host_generator(const std::optional<at::Generator>& generator, at::Device device) {
+  runtime::Recorder::refuse_active("it draws random numbers on the host");
   Generator* chosen = choose(generator, device);
   if (!settings().cpu_rng) return at::detail::createCPUGenerator(mix(chosen->reserve(4)));
   return chosen == choose(std::nullopt, device) ? at::detail::getDefaultCPUGenerator()

@@ -14,6 +14,7 @@
 #include "aten/device/guard.h"
 #include "aten/distributed/collectives.h"
 #include "aten/python/calls.h"
+#include "aten/python/capture.h"
 #include "aten/python/drop_in.h"
 #include "aten/python/interpreter.h"
 #include "aten/python/profiler.h"
@@ -197,4 +198,5 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::bind_profiler(module);
   keel::aten::bind_shaders(module);
   keel::aten::bind_source_lines(module);
+  keel::aten::bind_capture(module);
 }
