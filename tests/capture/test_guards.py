@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import gc
+import os
 import sys
 import types
 import weakref
@@ -168,6 +169,17 @@ def test_a_hook_for_all_modules():
     compare(scenario, replays=4)
 
 
+def test_a_patched_layer_class(monkeypatch):
+    def scenario(wrap):
+        forward = wrap(nn.Sequential(nn.Tanh()))
+        results = [forward(rand(3)) for _ in range(5)]
+        with monkeypatch.context() as patch:
+            patch.setattr(nn.Tanh, "forward", lambda self, x: x + 1)
+            return results + [forward(rand(3)) for _ in range(5)]
+
+    compare(scenario, replays=4)
+
+
 def test_changed_python_arguments():
     def scenario(wrap):
         scale = wrap(lambda x, by, *, flip=False: (-x if flip else x) * by)
@@ -268,6 +280,12 @@ def in_an_array():
     return lambda x: x * torch.from_numpy(scales).to("keel"), scales.fill
 
 
+def in_a_parameters_attribute():
+    weight = nn.Parameter(rand(3))
+    scale = torch.no_grad()(lambda x: x * getattr(weight, "scale", 2.0))
+    return scale, lambda value: value == 2 or setattr(weight, "scale", value)
+
+
 def in_a_partial():
     scale = functools.partial(torch.mul, other=2.0)
     return scale, functools.partial(scale.keywords.__setitem__, "other")
@@ -288,6 +306,7 @@ def in_a_partial():
         in_a_cpu_tensor,
         in_a_cpu_tensor_as_a_list,
         in_an_array,
+        in_a_parameters_attribute,
         in_a_partial,
     ],
 )
@@ -305,8 +324,6 @@ def test_a_changed_number(place):
 
 def test_an_environment_variable(monkeypatch):
     def scenario(wrap):
-        import os
-
         scale, results = wrap(lambda x: x * float(os.environ["SCALE"])), []
         for value in "23":
             monkeypatch.setenv("SCALE", value)

@@ -129,7 +129,26 @@ def test_an_argument_with_a_graph():
             finish(weight + 1 if i < 5 else -weight)
         return weight.grad
 
-    compare(scenario, replays=0)
+    compare(scenario, eager_because="args[0] has an autograd graph")
+
+
+def test_a_graph_that_grows_in_place():
+    def scenario(wrap):
+        weight, total = rand(4).requires_grad_(), rand(4)
+        add = wrap(lambda: total.add_(weight) is None)
+        for _ in range(6):
+            add()
+        return torch.autograd.grad(total.sum(), weight)
+
+    compare(scenario, eager_because="total has an autograd graph")
+
+
+def test_a_compiled_function_inside():
+    def scenario(wrap):
+        double = torch.compile(lambda x: x * 2)
+        return calls(wrap(lambda x: double(x) + 1))
+
+    compare(scenario, eager_because="torch.compile")
 
 
 def test_a_returned_loss_cannot_be_differentiated_twice():

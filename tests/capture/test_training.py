@@ -101,6 +101,21 @@ def test_schedules(make):
     compare(scheduled(optim.AdamW, make), replays=5)
 
 
+def test_a_schedule_beside_a_model_that_computes_attribute_names():
+    def scenario(wrap):
+        model, names = network(), ["0", "1", "2"]
+        optimizer = optim.AdamW(model.parameters())
+
+        def forward(x):
+            for name in names:
+                x = getattr(model, name)(x)
+            return x
+
+        return train(wrap(training_step(forward, optimizer, cosine(optimizer))), 6)
+
+    assert "with fresh scalars" in compare(scenario, replays=3)
+
+
 def test_a_rate_set_by_the_caller():
     def scenario(wrap):
         model = network()

@@ -199,7 +199,9 @@ class Captured(Wrapper, Generic[P, R]):
     ) -> Any:
         if sys.getprofile() is not None:
             return self._eagerly("it cannot be recorded under a Python profiler", args, kwargs)
-        seen = Observation(case.state, lambda: self._root(args, kwargs), self._recomputes)
+        seen = Observation(
+            case.state, lambda: self._root(args, kwargs), self._recomputes, case.is_trusted
+        )
         self._why_eager = "it raised while it was being recorded"
         result = seen.run(binding, functools.partial(self.__wrapped__, *args, **kwargs))
         # Much of what a first call runs, it runs only once.

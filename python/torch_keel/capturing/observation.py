@@ -79,7 +79,9 @@ def _host_states(generators: list[Any]) -> list[object]:
 class Observation:
     """One call. Afterwards it has a `recording`, or a `refusal` that says why not."""
 
-    def __init__(self, state: State, root: Callable[[], Root], recomputes: bool) -> None:
+    def __init__(
+        self, state: State, root: Callable[[], Root], recomputes: bool, is_audit: bool
+    ) -> None:
         self.code_run: CodeRun = {}
         self.recording: Recording | None = None
         self.refusal: str | None = None
@@ -91,7 +93,8 @@ class Observation:
         self._segments = [Segment()]
         self._numbers = 0
         self._notes: list[str] = []
-        self._ran_backward = False
+        # A draw by another thread must not fail an audit.
+        self._watches_generators = not is_audit or threading.active_count() == 1
         # The frame whose calls are no business of the guards, and what to do when it returns.
         self._skipped: tuple[FrameType, Callable[[], None]] | None = None
 
@@ -105,8 +108,10 @@ class Observation:
         host_states = _host_states(generators)
         self._session = _C.CaptureSession(binding, on_keel, _whereabouts)
         try:
+            if torch.is_grad_enabled():
+                self._refuse_foreign_graphs()
             result = self._trace(call)
-            if _host_states(generators) != host_states:
+            if self._watches_generators and _host_states(generators) != host_states:
                 self._session.refuse("it draws random numbers on the host")
             self._conclude(result)
         finally:
@@ -167,7 +172,7 @@ class Observation:
         elif code.co_name == "manual_seed" and is_library(module):
             self._session.refuse(f"it seeds a generator{_whereabouts()}")
         elif code is _BACKWARD:
-            self._ran_backward = True
+            self._refuse_foreign_graphs()
         elif code.co_name == "_find_and_load" or frame.f_globals is globals():
             # What an import does, it does once.
             self._skipped = frame, lambda: None
@@ -237,6 +242,11 @@ class Observation:
         self._notes.append(f"{name} runs in Python")
         self._skipped = frame, session.begin_segment
 
+    def _refuse_foreign_graphs(self) -> None:
+        """A replay would neither extend such a graph nor notice that it is another one."""
+        if (node := self._session.foreign_graph()) is not None:
+            self._session.refuse(f"{self._state.label(node)} has an autograd graph; detach it")
+
     def _check_unchanged(self, when: str = "") -> None:
         if (node := self._session.changed(self._root())) is not None:
             self._session.refuse(f"it changes {self._state.label(node)}{when}")
@@ -245,8 +255,6 @@ class Observation:
         session, state = self._session, self._state
         if names := _GENERATOR_STATE & state.reads.user_names:
             session.refuse(f"it uses a generator's state, through {min(names)}()")
-        if self._ran_backward and (node := session.foreign_graph()) is not None:
-            session.refuse(f"its backward() may reach the graph behind {state.label(node)}")
         if session.refusal() is None and session.stray_bytes() is not None:
             gc.collect()
         if (size := session.stray_bytes()) is not None:

@@ -17,7 +17,16 @@ _LIBRARIES = {"torch", "numpy", "torch_keel"}
 _OWN_MODELS = ("torch_keel.bench", "torch_keel.demo")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _BY_NAME = {"getattr", "setattr", "hasattr", "delattr"}
-_REFLECTIVE = {"vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple", "format_map"}
+_REFLECTIVE = {
+    "vars",
+    "__dict__",
+    "__getattribute__",
+    "attrgetter",
+    "methodcaller",
+    "asdict",
+    "astuple",
+    "format_map",
+}
 _GRADIENT_LOOPS = {"zero_grad", "_unscale_grads_"}
 
 
@@ -91,13 +100,16 @@ class Reads:
         self.globals: dict[int, tuple[Namespace, set[str]]] = {}
         self.imports: set[str] = set()
         self.user_names: set[str] = set()
+        # Whether any code outside the libraries computes attribute names, and whether code outside
+        # installed packages does.
+        self.reflects = False
+        self.script_reflects = False
         self.uses_environment = False
         self.uses_hyperparameters = False
         self._codes = {id(code) for code, _ in code_run.values()}
         self._attributes: set[str] = set()
         self._methods: set[str] = set()
         self._library_names: set[str] = set()
-        self._reflects = False
         for code, namespace in code_run.values():
             library = is_library(namespace.get("__name__"))
             (self._add_library if library else self._add_user)(code, namespace)
@@ -119,7 +131,8 @@ class Reads:
         self._add_globals(namespace, names.globals)
         self._attributes |= names.attributes
         self._methods |= names.methods
-        self._reflects |= names.reflects
+        self.reflects |= names.reflects
+        self.script_reflects |= names.reflects and "-packages" not in code.co_filename
         self.user_names.update(code.co_names)
         for module in names.imports:
             relative = f"{namespace.get('__package__')}.{module}".rstrip(".")
@@ -134,8 +147,8 @@ class Reads:
             return True
         return name in self._methods and not isinstance(value, int | float | list | dict)
 
-    def may_read(self, name: str, value: object, by_library: bool) -> bool:
-        if self._reflects and not name.startswith("__"):
+    def may_read(self, name: str, value: object, by_library: bool, by_reflection: bool) -> bool:
+        if by_reflection and not name.startswith("__"):
             return True
         return self.by_user(name, value) or (by_library and name in self._library_names)
 

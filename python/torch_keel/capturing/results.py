@@ -8,7 +8,8 @@ from torch.autograd.graph import Node
 from torch.utils import _pytree as pytree
 
 from torch_keel import _C
-from torch_keel.capturing.state import PLAIN, UnguardableError
+from torch_keel.capturing.kinds import PLAIN
+from torch_keel.capturing.state import UnguardableError
 
 _FREED = (
     "Trying to backward through the graph a second time: the captured function that returned "
@@ -66,6 +67,8 @@ class Results:
             passed_on = isinstance(leaf, torch.Tensor) and session.find(leaf) is not None
             if not passed_on and type(leaf) is not torch.Tensor:
                 raise UnguardableError(f"it returns a {type(leaf).__name__}")
+            if not passed_on and vars(leaf):
+                raise UnguardableError("it returns a tensor with attributes of its own")
             if not passed_on and leaf.requires_grad:
                 if not _is_spent(leaf):
                     raise UnguardableError(

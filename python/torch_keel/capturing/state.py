@@ -1,22 +1,14 @@
 """Follows everything that a call can read, and turns it into guards."""
 
 import array
-import contextvars
-import decimal
-import enum
 import functools
-import io
-import logging
 import os
-import pathlib
 import random
 import sys
-import threading
 import types
-import weakref
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
-from operator import attrgetter, methodcaller
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +16,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from torch_keel import _C
-from torch_keel.capturing import optimizers
+from torch_keel.capturing import kinds, optimizers
 from torch_keel.capturing.reads import Reads, is_library
 
 MAX_GUARDS = 100_000
@@ -34,35 +26,8 @@ MAX_COMPARED_BYTES = 1 << 20
 ROOT, CONSTANT, ITEM, INDEX, CALL = range(5)
 TYPE, IDENTICAL, EQUAL, LENGTH, KEYS, ALIAS, DISTINCT, TENSOR, NUMBER = range(9)
 
-PLAIN = (type(None), int, float, str, bytes, torch.dtype, torch.device, torch.memory_format)
-_COMPARABLE = (*PLAIN, complex, range, decimal.Decimal, pathlib.PurePath)
-_OPAQUE = (
-    enum.Enum,
-    logging.Logger,
-    io.IOBase,
-    torch._ops.OperatorBase,
-    torch._ops.OpOverloadPacket,
-)
-_SCRIPTED = (torch.jit.ScriptModule, torch.jit.ScriptFunction, torch._C.ScriptMethod)
-_TRANSPARENT = (object, types.SimpleNamespace, threading.local)
-_PARTS: dict[type, tuple[str, ...]] = {
-    types.MethodType: ("__self__", "__func__"),
-    functools.partial: ("func", "args", "keywords"),
-    property: ("fget", "fset"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    types.CellType: ("cell_contents",),
-    slice: ("start", "stop", "step"),
-}
-_VIEWS: tuple[tuple[Any, Callable[[Any], object]], ...] = (
-    ((set, frozenset, deque, type({}.keys()), type({}.values()), type({}.items())), tuple),
-    (types.MappingProxyType, dict),
-    (weakref.ref, methodcaller("__call__")),
-    (contextvars.ContextVar, methodcaller("get")),
-)
 # Reading these reaches other memory than a tensor's own, or depends on where that is.
 _ADDRESSING = {"as_strided", "storage_offset", "untyped_storage", "storage", "set_", "_base"}
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _MISSING = object()
 
 
@@ -81,21 +46,6 @@ class _Path(NamedTuple):
     label: str
     # Whether the label follows its parent's.
     continues: bool = True
-
-
-def _contents(buffer: Any) -> tuple[object, ...]:
-    if hasattr(buffer, "dtype"):
-        return buffer.shape, buffer.strides, buffer.dtype, buffer.tobytes()
-    return (bytes(buffer),)
-
-
-def _flat_items(mapping: dict[object, object]) -> tuple[object, ...]:
-    return (*mapping.keys(), *mapping.values())
-
-
-def _is_written_in_python(kind: type) -> bool:
-    flags = kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE)
-    return flags == _HEAP_TYPE and type(kind).__name__ != "pybind11_type"
 
 
 class State:
@@ -130,6 +80,7 @@ class _Walk:
         self.steppers: dict[int, list[int] | None] = {}
         self.generators: list[int] = []
         self._seen: dict[int, int] = {}
+        self._classes: set[tuple[type, bool]] = set()
         self._groups: list[object] = []
         self._leaves: list[int] = []
         self._queue: deque[tuple[_Path, object]] = deque()
@@ -203,9 +154,9 @@ class _Walk:
 
     def _visit(self, path: _Path, value: Any) -> None:
         kind = type(value)
-        if issubclass(kind, _OPAQUE) or value is _MISSING:
+        if issubclass(kind, kinds.OPAQUE) or value is _MISSING:
             self._add(path, value, IDENTICAL, value)
-        elif issubclass(kind, _COMPARABLE):
+        elif issubclass(kind, kinds.COMPARABLE):
             self._add(path, value, EQUAL, value)
         elif id(value) in self._seen and kind is not tuple:
             self._add(path, value, ALIAS, self._seen[id(value)])
@@ -215,8 +166,7 @@ class _Walk:
 
     def _tensor(self, path: _Path, tensor: torch.Tensor) -> None:
         with torch._C.DisableTorchFunction():
-            plain = tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
-            if not plain or tensor.device.type not in ("keel", "cpu") or _is_wrapped(tensor):
+            if not kinds.is_plain(tensor):
                 raise UnguardableError(f"{self._name(path)} is not a plain Keel or CPU tensor")
             is_leaf, requires_grad = tensor.is_leaf, tensor.requires_grad
         node = self._add(path, tensor, TENSOR)
@@ -226,8 +176,8 @@ class _Walk:
         if requires_grad:
             self._call(node, attrgetter("_backward_hooks"), "'s hooks")
             self._call(node, attrgetter("_post_accumulate_grad_hooks"), "'s hooks")
-        if vars(tensor):
-            self._attributes(node, by_library=False)
+        if requires_grad or vars(tensor):
+            self._attributes(node)
 
     def _sequence(self, path: _Path, items: list[object] | tuple[object, ...]) -> None:
         node = self._add(path, items, LENGTH, len(items))
@@ -237,9 +187,9 @@ class _Walk:
     def _mapping(self, path: _Path, mapping: dict[object, object]) -> None:
         keys = tuple(dict.keys(mapping))
         reorders = isinstance(mapping, OrderedDict) and len(keys) > 1
-        if reorders or not all(isinstance(key, PLAIN) for key in keys):
+        if reorders or not all(isinstance(key, kinds.PLAIN) for key in keys):
             node = self._add(path, mapping, TYPE)
-            self._call(node, _flat_items, "'s items")
+            self._call(node, kinds.flat_items, "'s items")
         else:
             node = self._add(path, mapping, KEYS, keys)
             in_module = path.label in ("._modules", "._parameters", "._buffers")
@@ -251,16 +201,19 @@ class _Walk:
         self._subclass(node)
 
     def _subclass(self, node: int) -> None:
-        if _is_written_in_python(type(self._value(node))):
-            self._attributes(node, by_library=False)
+        if kinds.is_written_in_python(type(self._value(node))):
+            self._attributes(node)
 
     def _buffer(self, path: _Path, buffer: Any) -> None:
         size = buffer.nbytes if hasattr(buffer, "nbytes") else memoryview(buffer).nbytes
         if size > MAX_COMPARED_BYTES:
             raise UnguardableError(f"{self._name(path)} is an array too large to compare")
-        contents = _contents(buffer)
+        contents = kinds.contents(buffer)
         self._add(
-            _Path(self._add(path, buffer, TYPE), CALL, _contents, ""), contents, EQUAL, contents
+            _Path(self._add(path, buffer, TYPE), CALL, kinds.contents, ""),
+            contents,
+            EQUAL,
+            contents,
         )
 
     def _generator(self, path: _Path, generator: object) -> None:
@@ -275,7 +228,7 @@ class _Walk:
         if isinstance(value, functools.partial) and value.func is print:
             raise UnguardableError(f"it may print through {self._name(path)}")
         node = self._add(path, value, TYPE)
-        for name in next(names for kind, names in _PARTS.items() if isinstance(value, kind)):
+        for name in next(names for kind, names in kinds.PARTS.items() if isinstance(value, kind)):
             if name == "__self__" and self._name(path) == "the function":
                 self._queue.append(
                     (_Path(node, CALL, attrgetter(name), "self", False), value.__self__)
@@ -284,7 +237,7 @@ class _Walk:
                 self._call(node, attrgetter(name), "" if name == "cell_contents" else f".{name}")
 
     def _view(self, path: _Path, value: object) -> None:
-        view = next(view for kinds, view in _VIEWS if isinstance(value, kinds))
+        view = next(view for kind, view in kinds.VIEWS if isinstance(value, kind))
         self._call(self._add(path, value, TYPE), view, "")
 
     def _wrapper(self, path: _Path, value: object) -> None:
@@ -304,9 +257,10 @@ class _Walk:
         for name in ("__code__", "__globals__"):
             part, value = self._result(node, attrgetter(name), "")
             self._add(part, value, IDENTICAL, value)
-        if vars(function):
-            self._attributes(node, by_library=False)
-        if not self.reads.ran(function.__code__):
+        ran = self.reads.ran(function.__code__)
+        if ran or vars(function):
+            self._attributes(node)
+        if not ran:
             return
         if function.__closure__:
             cells = self._add(*self._result(node, attrgetter("__closure__"), ""), TYPE)
@@ -325,11 +279,11 @@ class _Walk:
         for name, value in list(members.items()):
             item = _Path(node, ITEM, name, f".{name}")
             if not library:
-                if self.reads.may_read(name, value, by_library=False):
+                if self.reads.may_read(name, value, False, self.reads.reflects):
                     self._queue.append((item, value))
             elif not self.reads.by_user(name, value):
                 continue
-            elif isinstance(value, (types.ModuleType, *PLAIN)) or self._is_patched(value):
+            elif isinstance(value, (types.ModuleType, *kinds.PLAIN)) or self._is_patched(value):
                 self._queue.append((item, value))
             else:
                 self._add(item, value, IDENTICAL, value)
@@ -343,35 +297,50 @@ class _Walk:
         self._class_attributes(kind)
 
     def _class_attributes(self, kind: type) -> None:
+        """Of a library's class, only the methods that ran are guarded, against being patched."""
+        by_library = kinds.has_library_base(kind)
         for base in kind.__mro__:
-            if -id(base) in self._seen or is_library(base.__module__):
+            if (base, by_library) in self._classes:
                 continue
-            members = vars(base)
-            path = _Path(0, CONSTANT, members, base.__name__, False)
-            node = self._seen[-id(base)] = self._add(path, members, LENGTH, len(members))
+            self._classes.add((base, by_library))
+            members, library = vars(base), is_library(base.__module__)
+            table = _Path(0, CONSTANT, members, base.__name__, False)
+            if not library:
+                node = self._add(table, members, LENGTH, len(members))
+            elif issubclass(base, torch.nn.Module):
+                node = self._add(table, members, TYPE)
+            else:
+                continue
             for name, value in members.items():
+                item = _Path(node, ITEM, name, f".{name}")
                 ran = isinstance(value, types.FunctionType) and self.reads.ran(value.__code__)
-                if ran or self.reads.may_read(name, value, by_library=_has_library_base(kind)):
-                    self._item(node, name, f".{name}")
+                if library:
+                    if ran:
+                        self._add(item, value, IDENTICAL, value)
+                elif ran or self.reads.may_read(name, value, by_library, self.reads.reflects):
+                    self._queue.append((item, value))
 
-    def _attributes(self, node: int, by_library: bool, everything: bool = False) -> None:
+    def _attributes(
+        self, node: int, *, by_library: bool = False, by_reflection: bool | None = None
+    ) -> None:
         kind = type(self._value(node))
+        reflected = self.reads.reflects if by_reflection is None else by_reflection
         self._class_attributes(kind)
-        for name in _slots(kind):
+        for name in kinds.slots(kind):
             path, value = self._result(node, attrgetter(name), f".{name}")
-            if self.reads.may_read(name, value, by_library):
+            if self.reads.may_read(name, value, by_library, reflected):
                 self._queue.append((path, value))
         path, members = self._result(node, attrgetter("__dict__"), "")
         if not isinstance(members, dict):
             return
         table = self._add(path, members, LENGTH, len(members))
         for name, value in members.items():
-            if everything or self.reads.may_read(str(name), value, by_library):
+            if self.reads.may_read(str(name), value, by_library, reflected):
                 self._item(table, name, f".{name}")
 
     def _instance(self, path: _Path, value: object) -> None:
         kind = type(value)
-        if all(base in _TRANSPARENT or _is_written_in_python(base) for base in kind.__mro__[:-1]):
+        if kinds.is_transparent(kind):
             node = self._add(path, value, DISTINCT)
         else:
             node = self._add(path, value, IDENTICAL, value)
@@ -382,13 +351,24 @@ class _Walk:
             return
         if isinstance(value, LRScheduler):
             self.steppers[node] = None
-        # PyTorch's layers look attributes up by names that they compute.
-        stock_layer = isinstance(value, torch.nn.Module) and is_library(kind.__module__)
-        self._attributes(node, _has_library_base(kind), everything=stock_layer)
+        by_library = kinds.has_library_base(kind)
+        self._attributes(node, by_library=by_library, by_reflection=self._is_reflected(value))
+
+    def _is_reflected(self, value: object) -> bool:
+        """Whether all of an instance's attributes count as read."""
+        if isinstance(value, torch.nn.Module):
+            # PyTorch's layers look attributes up by names that they compute.
+            return self.reads.reflects or is_library(type(value).__module__)
+        if isinstance(value, LRScheduler):
+            return False
+        # An object that holds an optimizer counts steps too, and a model's package never sees it.
+        if any(map(optimizers.is_optimizer, getattr(value, "__dict__", {}).values())):
+            return self.reads.script_reflects
+        return self.reads.reflects
 
     def _optimizer(self, node: int, optimizer: torch.optim.Optimizer) -> None:
         """Its step() is run or recomputed, so the values in its groups are free to change."""
-        self._attributes(node, by_library=False)
+        self._attributes(node, by_reflection=False)
         for name in ("defaults", "_opt_called"):
             self._call(node, attrgetter(name), f".{name}")
         if self.reads.uses_hyperparameters:
@@ -425,37 +405,17 @@ class _Walk:
         return node
 
 
-def _is_wrapped(tensor: torch.Tensor) -> bool:
-    keys = torch._C._dispatch_keys(tensor)
-    return keys.has(torch._C.DispatchKey.Python) or not torch._C._has_storage(tensor)
-
-
-def _has_library_base(kind: type) -> bool:
-    """Library code reads the attributes of its own kinds of object only."""
-    bases = (base for base in kind.__mro__ if base.__module__ not in ("builtins", "abc", "typing"))
-    return any(is_library(base.__module__) for base in bases) and kind.__name__ not in (
-        "Namespace",
-        "SimpleNamespace",
-    )
-
-
-def _slots(kind: type) -> Iterator[str]:
-    for base in filter(_is_written_in_python, kind.__mro__):
-        members = vars(base).items()
-        yield from (name for name, one in members if isinstance(one, types.MemberDescriptorType))
-
-
 def _handler(kind: type) -> Callable[[_Walk, _Path, Any], None]:
     from_numpy = {base.__name__ for base in kind.__mro__ if base.__module__.startswith("numpy")}
     if from_numpy & {"ndarray", "generic"}:
         return _Walk._buffer
     if from_numpy & {"RandomState", "Generator"}:
         return _Walk._generator
-    for kinds, handler in _HANDLERS:
-        if issubclass(kind, kinds):
+    for handled, handler in _HANDLERS:
+        if issubclass(kind, handled):
             return handler
     hides_position = any(
-        "__next__" in vars(b) and not _is_written_in_python(b) for b in kind.__mro__
+        "__next__" in vars(b) and not kinds.is_written_in_python(b) for b in kind.__mro__
     )
     return _Walk._refuse if hides_position else _Walk._instance
 
@@ -469,11 +429,11 @@ _HANDLERS: tuple[tuple[Any, Callable[[_Walk, _Path, Any], None]], ...] = (
     (types.ModuleType, _Walk._module),
     (type, _Walk._class),
     (Wrapper, _Walk._wrapper),
-    (tuple(_PARTS), _Walk._parts),
-    (tuple(kinds for kinds, _ in _VIEWS), _Walk._view),
+    (tuple(kinds.PARTS), _Walk._parts),
+    (tuple(kind for kind, _ in kinds.VIEWS), _Walk._view),
     ((bytearray, array.array, memoryview), _Walk._buffer),
     ((torch.Generator, random.Random), _Walk._generator),
-    (_SCRIPTED, _Walk._refuse),
+    (kinds.SEALED, _Walk._refuse),
 )
 
 
