@@ -81,8 +81,7 @@ def main():
     seen = {name.split()[0] for name, _ in results}
     for path in sorted(SOURCES.rglob("*.comp")) if options.complete else ():
         shader = path.relative_to(SOURCES).with_suffix("").as_posix().removeprefix("ops/")
-        # A shader for workgroup matrices never runs where there are none.
-        if shader not in seen and "GL_NV_cooperative_matrix2" not in path.read_text():
+        if shader not in seen:
             failures.append(f"{shader}: no test compiled it")
     print(*failures, f"{len(results)} kernels of {len(seen)} shaders checked", sep="\n")
     return int(bool(failures) or not results)
