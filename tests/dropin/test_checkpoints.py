@@ -2,12 +2,24 @@
 
 import io
 import struct
+from pathlib import Path
 
 import pytest
 import torch
 from torch import serialization
 
 pytestmark = pytest.mark.usefixtures("drop_in")
+
+
+def test_a_checkpoint_that_an_nvidia_gpu_saved():
+    """Torch 2.11 wrote it, after `torch.manual_seed(5)` and one draw."""
+    loaded = torch.load(Path(__file__).with_name("saved_on_cuda.pt"))
+    for name in ("weight", "half"):
+        assert loaded[name].device == loaded["device"] == torch.device("keel:0")
+        assert loaded[name].tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert loaded["row"].data_ptr() == loaded["weight"][1].data_ptr()
+    torch.cuda.set_rng_state_all(loaded["rng"])
+    assert (torch.cuda.initial_seed(), torch.cuda.default_generators[0].get_offset()) == (5, 4)
 
 
 def saved_on(location, contents, monkeypatch, **options):

@@ -205,7 +205,8 @@ torch::Library* register_kernels() {
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     if (!name.name.starts_with("c10d::")) continue;
     const auto op = dispatcher.findSchema(name);
-    if (!op || !op->hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) continue;
+    const bool is_collective = op && op->schema().argumentIndexWithName("process_group");
+    if (!is_collective) continue;
     library->impl(c10::toString(name).c_str(),
                   name.name == "c10d::alltoall_"
                       ? torch::CppFunction::makeFromBoxedFunction<&exchange_lists>()
