@@ -179,15 +179,8 @@ void Adapter::read_matrices([[maybe_unused]] const Instance& instance) {
       matrix2_.cooperativeMatrixReductions && matrix2_.cooperativeMatrixConversions &&
       matrix2_.cooperativeMatrixPerElementOperations &&
       matrix2_.cooperativeMatrixTensorAddressing && matrix2_.cooperativeMatrixBlockLoads;
-  if (!capabilities.workgroup_matrices) return;
-  VkPhysicalDeviceProperties2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
-  VkPhysicalDeviceCooperativeMatrix2PropertiesNV workgroup{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_PROPERTIES_NV};
-  chain(all, workgroup);
-  instance.vkGetPhysicalDeviceProperties2(handle, &all);
-  capabilities.workgroup_matrices_bf16 = capabilities.matrix_shape(DType::BF16) != nullptr;
-  capabilities.workgroup_matrix_reserved_shared_bytes =
-      workgroup.cooperativeMatrixWorkgroupScopeReservedSharedMemory;
+  capabilities.workgroup_matrices_bf16 =
+      capabilities.workgroup_matrices && capabilities.matrix_shape(DType::BF16) != nullptr;
 #endif
 }
 

@@ -44,7 +44,8 @@ struct Capabilities {
   std::vector<MatrixShape> matrix_shapes;
   bool workgroup_matrices = false;  // VK_NV_cooperative_matrix2, with tensor addressing
   bool workgroup_matrices_bf16 = false;
-  uint32_t workgroup_matrix_reserved_shared_bytes = 0;
+  // The most sums of a product that one workgroup should hold, unless tuning finds better.
+  uint32_t largest_tile = 128 * 128;
 
   bool preserves_special_values = false;  // NaN, infinity and signed zero
   bool rounds_to_nearest = false;
