@@ -81,6 +81,8 @@ def test_shared_memory_and_two_dimensions():
 
 def test_types_vectors_atomics_and_nested_indices():
     shader = torch.keel.compile_shader("""
+        #version 460
+        #extension GL_EXT_shader_explicit_arithmetic_types : require
         buffer A { vec4 sums[]; };
         readonly buffer B { float16_t halves[]; };
         readonly buffer C { uint16_t brains[]; };
@@ -140,6 +142,9 @@ def test_empty_buffers_and_shared_arrays_are_checked_too():
         ("y[i] +=", "y[i +=", 11, "error"),
         ("float x[]", "mat4 x[]", 4, "'mat4' is not one of"),
         ("float y[];", "float y[]; int n;", 5, "one array"),
+        ("uint i =", "vec2 x = vec2(0); uint i =", 9, "hides a buffer"),
+        ("#version 450", "#define AT(x, i) x[i]", 2, "hides a buffer"),
+        ("#version 450", "#ifdef FAST", 4, "inside #if"),
         ("binding = 0", "binding = 1", 5, "two buffers"),
         ("args.a *", "float(double(args.a) * 3.0lf) *", None, "double"),
         ("void main", "layout(binding = 3) uniform sampler2D image; void main", None, "samplers"),

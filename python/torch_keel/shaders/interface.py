@@ -92,7 +92,9 @@ class _Reader:
         self.interface = Interface()
         self.bindings: dict[int, Parameter] = {}
         self.code = _COMMENT.sub(_blank, source)
-        self.macros = dict(re.findall(r"(?m)^\s*#\s*define\s+(\w+)[ \t]+(\w+)\s*$", self.code))
+        defined = re.findall(r"(?m)^[ \t]*#\s*define\s+(\w+)[ \t]+(\w+)[ \t\r]*$", self.code)
+        names = [name for name, _ in defined]
+        self.macros = {name: word for name, word in defined if names.count(name) == 1}
 
     def error(self, where: re.Match[str], problem: str) -> ShaderError:
         return error_at(self.source, where.string.count("\n", 0, where.start()) + 1, problem)
@@ -139,11 +141,25 @@ class _Reader:
                     raise self.error(match, f"'{number.name}' must have 32 or 64 bits")
                 self.interface.numbers.append(number)
 
+    def check_unconditional(self, where: re.Match[str]) -> None:
+        before = re.findall(r"#\s*(if|endif)", where.string[: where.start()])
+        if before.count("if") > before.count("endif"):
+            raise self.error(where, "this declaration cannot be inside #if")
+
+    def check_not_hidden(self, name: str) -> None:
+        """Uses of a buffer are found by its name, so nothing else with an index may have it."""
+        variable = rf"(?:\w*(?:vec|mat)\d\w*|\b(?:float|u?int|bool)(?=\s+{name}\s*\[))\s+{name}\b"
+        parameter = rf"#\s*define\s+\w+\([^)]*\b{name}\b[^)]*\).*\b{name}\s*\["
+        if hiding := re.search(f"{variable}|{parameter}", self.interface.code):
+            raise self.error(hiding, f"'{name}' hides a buffer, and needs another name")
+
     def block(self, match: re.Match[str]) -> str:
+        self.check_unconditional(match)
         (self.buffer if match[2] == "buffer" else self.uniform)(match)
         return _blank(match)
 
     def workgroup(self, match: re.Match[str]) -> str:
+        self.check_unconditional(match)
         sizes = tuple(self.setting(match, match[1], f"local_size_{axis}", 1) for axis in "xyz")
         if "_id" in match[1] or math.prod(sizes) == 0:
             raise self.error(match, "the local sizes must be positive numbers")
@@ -156,6 +172,9 @@ class _Reader:
         code = _WORKGROUP.sub(self.workgroup, _BLOCK.sub(self.block, self.code))
         self.interface.code = re.sub(r"#\s*version.*", "", code)
         self.interface.buffers = [self.bindings[binding] for binding in sorted(self.bindings)]
+        for buffer in self.interface.buffers:
+            if not buffer.block:
+                self.check_not_hidden(buffer.name)
         return self.interface
 
 
