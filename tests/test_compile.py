@@ -157,6 +157,12 @@ def averaged(average, x):
     return x * average
 
 
+def clamped(scale, x):
+    with torch.no_grad():
+        scale.clamp_(max=-1)
+    return x * scale
+
+
 def filled(x):
     result = x.new_zeros(2, 4)
     result[1] = x.exp()
@@ -188,6 +194,7 @@ def leaf(*shape):
 
 CASES = {
     "a buffer": (averaged, lambda: [randn(4), leaf(4)], "in place"),
+    "a weight": (clamped, lambda: [leaf(()), leaf(4)], "in place"),
     "part of a tensor": (filled, lambda: [leaf(4)], "write a part"),
     "an unused result": (two_heads, lambda: [leaf(4), leaf(4)], "more than one"),
     "a view": (lambda x: x.t()[1:], lambda: [leaf(3, 4)], "views"),
@@ -202,6 +209,12 @@ CASES = {
         "spell attention out",
     ),
     "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "replayed"),
+    "a weight cast twice": (
+        torch.autocast("keel", torch.bfloat16)(lambda x, weight: x @ weight @ weight),
+        lambda: [randn(4, 8), leaf(8, 8)],
+        "cast a weight again",
+    ),
+    "unused random numbers": (lambda x: (F.dropout(x), F.dropout(x))[1], lambda: [leaf(9)], "skip"),
     "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "replayed"),
     "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "replayed"),
     "a question": (lambda x: x * torch.keel.is_available(), lambda: [leaf(4)], "replayed"),

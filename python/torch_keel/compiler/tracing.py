@@ -1,5 +1,6 @@
 """Traces a graph with AOTAutograd, and checks that the trace does eager's work and no more."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,8 @@ from torch_keel.compiler.graphs import Unsuitable, inputs_of, results_of, value_
 aten = torch.ops.aten
 
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter, FakeTensor)
+
+_RANDOM = re.compile("rand|dropout|bernoulli|normal_|normal$|uniform|multinomial|gumbel|poisson")
 
 # What these mean in a forward trace.
 _DETOURS = {
@@ -68,8 +71,13 @@ def _check_source(module: GraphModule, inputs: Sequence[Any]) -> None:
     # A trace differentiates every result, with zeros for those that the loss does not use.
     if sum(getattr(value_of(node), "requires_grad", False) for node in results_of(module)) > 1:
         raise Unsuitable("more than one of its results has a gradient")
-    for node in module.graph.nodes:
-        name = getattr(node.target, "__name__", "")
+    used = {module.graph.output_node()}
+    for node in reversed(module.graph.nodes):
+        name = node.target if node.op == "call_method" else getattr(node.target, "__name__", "")
+        if node in used:
+            used.update(node.all_input_nodes)
+        elif _RANDOM.search(name):
+            raise Unsuitable("its trace would skip random numbers that it draws and does not use")
         if isinstance(node.target, HigherOrderOperator) and name != "autograd_function_apply":
             raise Unsuitable(f"it uses {name}")
         if name.startswith(("_foreach_", "_fused_")) and name.endswith("_"):
@@ -81,7 +89,8 @@ def _check_signature(facts: ViewAndMutationMeta, forward: GraphModule, arity: in
     fresh = (OutputType.non_alias, OutputType.unsafe_view_alias)
     if facts.num_intermediate_bases or any(o.output_type not in fresh for o in facts.output_info):
         raise Unsuitable("it returns views")
-    if facts.num_mutated_inp_runtime_indices or len(inputs_of(forward)) != arity:
+    changes_weight = any(each.mutates_data and each.requires_grad for each in facts.input_info)
+    if changes_weight or facts.num_mutated_inp_runtime_indices or len(inputs_of(forward)) != arity:
         raise Unsuitable("it updates its arguments in place")
     if facts.tokens or facts.grad_enabled_mutation is not None:
         raise Unsuitable("it has side effects")
@@ -110,8 +119,15 @@ def _check_operator(node: Node, *, forward: bool) -> None:
     if node.target._schema.is_mutable:  # type: ignore[union-attr]
         written = node.all_input_nodes[0].meta["val"]
         # One more copy of a counter, such as batch norm's, costs nothing once fused.
-        if not forward or written.dim() > 0 or written.requires_grad:
+        if not forward or written.dim() > 0:
             raise Unsuitable("it updates its arguments in place")
+
+
+def _check_casts(facts: ViewAndMutationMeta, forward: GraphModule) -> None:
+    for node, about in zip(inputs_of(forward), facts.input_info, strict=True):
+        casts = sum(user.target is aten._to_copy.default for user in node.users)
+        if casts > 1 and about.requires_grad:
+            raise Unsuitable("its trace would cast a weight again, which autocast does not")
 
 
 def _check_gradients(trace: Trace) -> None:
@@ -165,6 +181,7 @@ def trace(module: GraphModule, inputs: Sequence[Any]) -> Trace:
     differentiable = [i for i, result in enumerate(facts.output_info) if result.requires_grad]
     traced = Trace(forward, backward, len(facts.output_info), differentiable)
     _check_gradients(traced)
+    _check_casts(facts, forward)
     composites.update_statistics_in_place(forward)
     for graph in filter(None, (forward, backward)):
         for node in graph.graph.nodes:
