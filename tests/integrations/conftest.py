@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from environments import with_two_devices
 
 JOBS = Path(__file__).parent / "jobs"
 
@@ -25,6 +26,14 @@ ROUTES = {
     "USE_KEEL": ([], {"USE_KEEL": "1"}),
     "import": (["-c", IMPORTING], {}),
 }
+
+
+@pytest.fixture
+def two_devices(tmp_path, monkeypatch):
+    """Jobs see two devices, and their ranks talk over loopback."""
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    for name, value in with_two_devices(tmp_path).items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,14 @@ def test_trainer_follows_the_cpu(run_job, on_the_cpu, route, accelerator, precis
     assert len(got["losses"]) == 8 and got["losses"][-1] < got["losses"][0] / 2
 
 
+def test_two_devices_follow_two_processes_on_the_cpu(run_job, two_devices):
+    want = run_job("cpu", "classifier.py", "--accelerator=cpu", "--devices=2")
+    got = run_job("keel run", "classifier.py", "--devices=auto")
+    assert got["processes"] == 2
+    assert got["losses"] == pytest.approx(want["losses"], rel=1e-4)
+    assert got["accuracy"] == pytest.approx(want["accuracy"])
+
+
 @pytest.mark.parametrize(
     "name",
     [

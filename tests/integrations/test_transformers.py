@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -22,6 +24,16 @@ def test_trainer_follows_the_cpu(run_job, on_the_cpu):
     assert got["greedy"] == on_the_cpu["greedy"]
     assert got["greedy"].startswith("She said that the house is")
     assert got["beams"] == on_the_cpu["beams"]
+
+
+def test_two_ranks_follow_one_process_on_the_whole_batch(run_job, on_the_cpu, two_devices):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = ("--master-addr=127.0.0.1", f"--master-port={unused.getsockname()[1]}")
+    torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", *address)
+    half = "--per_device_train_batch_size=2"
+    got = run_job("keel run", "trainer.py", *STEPS, half, "--dropout=0", launcher=torchrun)
+    assert got["processes"] == 2
+    assert got["losses"] == pytest.approx(on_the_cpu["losses"], rel=0.02)
 
 
 @pytest.mark.parametrize("route", ["keel run", "import"])

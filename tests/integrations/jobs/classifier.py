@@ -24,7 +24,7 @@ class Classifier(lightning.LightningModule):
     def training_step(self, batch):
         logits = self.layers(batch[0])
         loss = nn.functional.cross_entropy(logits, batch[1])
-        self.log("loss", loss, on_epoch=True)
+        self.log("loss", loss, on_epoch=True, sync_dist=True)
         self.losses.append(loss.item())
         self.seen = {"device": logits.device.type, "dtype": str(logits.dtype)}
         return loss
@@ -51,8 +51,7 @@ def make_trainer(epochs):
 parser = argparse.ArgumentParser()
 parser.add_argument("--accelerator", default="auto")
 parser.add_argument("--precision", default="32-true")
-parser.add_argument("--strategy", default="auto")
-parser.add_argument("--num_nodes", type=int, default=1)
+parser.add_argument("--devices", default="1")
 options = parser.parse_args()
 
 lightning.seed_everything(0)
@@ -70,4 +69,5 @@ trainer = make_trainer(epochs=2)
 trainer.fit(resumed, *loaders, ckpt_path="first.ckpt")
 (metrics,) = trainer.validate(resumed, loaders[1])
 result = resumed.seen | metrics | {"losses": model.losses + resumed.losses}
-Path("result.json").write_text(json.dumps(result))
+if trainer.is_global_zero:
+    Path("result.json").write_text(json.dumps(result | {"processes": trainer.world_size}))
