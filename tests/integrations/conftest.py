@@ -53,6 +53,7 @@ def launch(tmp_path_factory):
         )
         assert done.returncode == 0, done.stdout + done.stderr
         assert "not one that Keel knows" not in done.stderr
+        (folder / "stderr.txt").write_text(done.stderr)
         return folder
 
     return launch

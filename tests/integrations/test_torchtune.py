@@ -101,8 +101,13 @@ def on_the_cpu(tune):
     [("keel run", {"compile": True}), ("import", {"device": "keel"})],
     ids=["keel run", "import"],
 )
-def test_the_full_finetune_recipe_follows_the_cpu(tune, on_the_cpu, route, overrides):
+def test_the_full_finetune_recipe_follows_the_cpu(tune, on_the_cpu, route, overrides, monkeypatch):
+    monkeypatch.setenv("TORCH_LOGS", "graph_code")
     folder = tune(route, **overrides)
+    traced = (folder / "stderr.txt").read_text()
+    for call in ("scaled_dot_product_attention(", "cross_entropy("):
+        assert (call in traced) == ("compile" in overrides)
+
     got = read_log(folder)
     assert got["loss"] == pytest.approx(on_the_cpu["loss"], rel=0.01)
     assert got["grad_norm"] == pytest.approx(on_the_cpu["grad_norm"], rel=0.05)
