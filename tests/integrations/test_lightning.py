@@ -3,6 +3,8 @@ import pickle
 
 import pytest
 import torch
+from lightning import Trainer
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -59,3 +61,19 @@ def test_each_package_knows_the_device(name):
     assert pickle.loads(pickle.dumps(made.accelerator)).name() == "keel"
     with pytest.raises(ValueError, match="devices=99, but the devices are"):
         make(devices=99)
+
+
+@pytest.mark.parametrize("accelerator", ["auto", "gpu"])
+def test_a_strategy_may_name_the_device(accelerator):
+    device = torch.device("keel:0")
+    for strategy in (
+        DDPStrategy(),
+        DDPStrategy(parallel_devices=[device]),
+        SingleDeviceStrategy(device),
+    ):
+        trainer = Trainer(accelerator=accelerator, strategy=strategy)
+        assert (trainer.accelerator.name(), strategy.root_device) == ("keel", device)
+    assert (
+        Trainer(strategy=DDPStrategy(parallel_devices=[torch.device("cpu")])).accelerator.name()
+        == "cpu"
+    )

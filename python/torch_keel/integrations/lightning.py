@@ -60,9 +60,13 @@ class _Accelerator:
             api.empty_cache()
 
 
-def _chooses_its_own_device(strategy: object) -> bool:
-    names = ("_accelerator", "parallel_devices", "_root_device")
-    return any(getattr(strategy, name, None) for name in names)
+def _leaves_the_choice_to_keel(strategy: object) -> bool:
+    """A strategy object may come with an accelerator, or with devices, of its own."""
+    devices = getattr(strategy, "parallel_devices", None) or [
+        getattr(strategy, "_root_device", None)
+    ]
+    has_other_device = devices[0] is not None and not keel_device(devices[0])
+    return not has_other_device and getattr(strategy, "_accelerator", None) is None
 
 
 def _adapt(module: ModuleType, connector: type, registry: Any, flag: str, plugin: str) -> None:
@@ -78,15 +82,12 @@ def _adapt(module: ModuleType, connector: type, registry: Any, flag: str, plugin
     def choose_accelerator(
         original: Function, self: Any, strategy: Any, accelerator: Any, **options: Any
     ) -> None:
-        automatic = accelerator in ("auto", "gpu") and not _chooses_its_own_device(strategy)
+        automatic = accelerator in ("auto", "gpu") and _leaves_the_choice_to_keel(strategy)
         is_stock = type(accelerator) in (module.CUDAAccelerator, module.MPSAccelerator)
-        if keel_device(accelerator.name() if is_stock else accelerator) or (
-            automatic and api.is_available()
-        ):
+        name = accelerator.name() if is_stock else accelerator
+        if keel_device(name) or (automatic and api.is_available()):
             accelerator = "keel"
         original(self, strategy=strategy, accelerator=accelerator, **options)
-        if accelerator == "auto" and keel_device(getattr(strategy, "_root_device", None)):
-            self._accelerator_flag = strategy._accelerator or "keel"
 
     @around(connector, "_choose_strategy")
     def choose_strategy(original: Function, self: Any) -> Any:
