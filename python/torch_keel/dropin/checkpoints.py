@@ -35,7 +35,8 @@ def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
 
 
 def install(patches: Patches) -> None:
-    restore, choose = serialization.default_restore_location, serialization._get_restore_location
+    restore: Any = serialization.default_restore_location
+    choose: Any = serialization._get_restore_location
 
     @functools.wraps(restore)
     def restore_on_keel(storage: Any, location: Any) -> Any:

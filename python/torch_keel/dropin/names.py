@@ -21,10 +21,10 @@ def renamed(name: str) -> str:
 
 def _takers_of_devices() -> Iterator[object]:
     """PyTorch's built-in functions, methods and constructors that take a device or its type."""
-    functions, methods = torch._C._VariableFunctions, torch._C.TensorBase
+    fft = torch._C._fft  # type: ignore[attr-defined]
+    owners = (torch._C._VariableFunctions, torch._C.TensorBase, fft)
     not_operators = {"as_tensor", "asarray", "new", "new_tensor", "tensor", "type"}
     for name in _C.operators_with_device() | not_operators:
-        owners = (functions, methods, torch._C._fft)
         yield from (getattr(owner, name) for owner in owners if hasattr(owner, name))
     yield from (torch.device, torch.Generator, torch.Stream, torch.Event)
     yield from (torch._C.StorageBase, torch.UntypedStorage, torch._C._nn._parse_to)
