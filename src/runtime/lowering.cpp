@@ -78,9 +78,9 @@ class Lowering {
     merge_dimensions();
     if (port.lanes > 1 && !has_vectors()) return false;
     walk_quickly(port.lanes > 1);
-    return count_ < kSmallCount || std::ranges::all_of(slots_, [](const Slot& slot) {
-             return slot.traversal.strides[0] <= 1;
-           });
+    return count_ < kSmallCount ||
+           std::ranges::all_of(
+               slots_, [](const Slot& slot) { return slot.traversal.strides[0] <= 1; });
   }
 
   void bind(PlannedEntry& planned, const gpu::Capabilities& device) {
