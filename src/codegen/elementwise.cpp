@@ -19,7 +19,7 @@ void write_run_function(const Program& program, ProgramWriter& writer) {
     writer.line(
         "  const uint element{0} = min(first + {0} * WORKGROUP_SIZE, args.count - 1) * {1};", u,
         program.lanes);
-    writer.loads(u, false);
+    writer.loads(u);
   }
   for (int u = 0; u < program.unroll; ++u) {
     writer.line("  if (first + {} * WORKGROUP_SIZE < args.count) {{", u);

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "codegen/program_writer.h"
-#include "support/tuning.h"
 
 namespace keel::codegen {
 namespace {
@@ -32,7 +31,7 @@ class Hook {
     for (size_t i = 0; kind_ == Kind::Sweep && i < program_->given.size(); ++i) {
       writer_.line("  const VALUE({0}) given{1} = carried{1};", name_of(program_->given[i]), i);
     }
-    writer_.loads(0, kind_ == Kind::Output && tuned("fusion.unaliased", 1) != 0);
+    writer_.loads(0);
     writer_.compute(0, kind_ == Kind::Output);
     writer_.line("  if (stores) {{");
     writer_.stores(0);
@@ -80,12 +79,11 @@ void Guests::write_key(const Kernel& host, std::string& key) const {
     key += static_cast<char>(program->has_value());
     if (*program) (*program)->append_key(key);
   }
-  key += static_cast<char>(tuned("fusion.unaliased", 1));
 }
 
 // The formulas come before the host, out of reach of its macros, and the hooks after its arguments.
 Kernel Guests::generate(const Kernel& host) const {
-  std::string text = "#include \"codegen/glsl/unaliased.glsl\"\n";
+  std::string text;
   std::vector<Hook> hooks;
   if (input) hooks.emplace_back(Hook::Kind::Input, *input, text);
   if (output) hooks.emplace_back(Hook::Kind::Output, *output, text);

@@ -169,27 +169,26 @@ bool ProgramWriter::is_vector(const Program::Tensor& tensor) const {
   return program_.lanes > 1 && tensor.walk != Walk::Single && tensor.walk != Walk::Repeated;
 }
 
-void ProgramWriter::load(size_t i, const Program::Tensor& tensor, int u, bool unaliased) {
+void ProgramWriter::load(size_t i, const Program::Tensor& tensor, int u) {
   const char* x = name_of(tensor.dtype);
-  const char* from = unaliased && tensor.stored < 0 && is_real(tensor.dtype) ? "unaliased_" : "";
   const std::string address = argument("tensor", i);
   if (!is_vector(tensor)) {
-    line("  const VALUE({0}) in{1}_{2} = {3}load_{0}({4}, at{1}_{2});", x, i, u, from, address);
+    line("  const VALUE({0}) in{1}_{2} = load_{0}({3}, at{1}_{2});", x, i, u, address);
   } else if (tensor.walk != Walk::Strided) {
-    line("  const VALUE4({0}) in{1}_{2} = {3}load4_{0}({4}, at{1}_{2});", x, i, u, from, address);
+    line("  const VALUE4({0}) in{1}_{2} = load4_{0}({3}, at{1}_{2});", x, i, u, address);
   } else {
     line("  VALUE4({0}) in{1}_{2};", x, i, u);
     line("  [[unroll]] for (uint k = 0; k < 4; ++k) {{");
-    line("    in{1}_{2}[k] = {3}load_{0}({4}, at{1}_{2} + k * {5}_0);", x, i, u, from, address,
+    line("    in{1}_{2}[k] = load_{0}({3}, at{1}_{2} + k * {4}_0);", x, i, u, address,
          argument("stride", i));
     line("  }}");
   }
 }
 
-void ProgramWriter::loads(int u, bool unaliased) {
+void ProgramWriter::loads(int u) {
   offsets(u);
   for_each_tensor([&](size_t i, const Program::Tensor& tensor) {
-    if (tensor.loaded) load(i, tensor, u, unaliased);
+    if (tensor.loaded) load(i, tensor, u);
   });
 }
 

@@ -31,8 +31,7 @@ class ProgramWriter {
   void functions();
 
   // The rest are statements about a thread's vector number `u`, which starts at `element{u}`.
-  // With `unaliased`, a load may overtake the kernel's stores to other tensors.
-  void loads(int u, bool unaliased);
+  void loads(int u);
   // Reads `given{i}`, which are vectors if `vectors_given`, and declares `result{i}`.
   void compute(int u, bool vectors_given);
   void stores(int u);
@@ -60,7 +59,7 @@ class ProgramWriter {
   void node_function(size_t index);
   void element_function();
   void offsets(int u);
-  void load(size_t i, const Program::Tensor& tensor, int u, bool unaliased);
+  void load(size_t i, const Program::Tensor& tensor, int u);
 
   const Program& program_;
   std::string_view prefix_;

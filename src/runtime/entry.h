@@ -83,6 +83,7 @@ struct Dispatch {
   std::optional<Port> input;
   std::optional<Port> output;
   bool sweeps_rows = false;
+  bool crowded = false;  // it is bound by arithmetic on a GPU, and so fills the registers with sums
 };
 
 inline uint64_t next_check_number() {

@@ -38,12 +38,10 @@ class Grouper {
     const auto count = static_cast<uint32_t>(entries_.size());
     for (uint32_t node = 0; node < count; ++node) sink_chains_to(node);
     for (uint32_t node = 0; node < count; ++node) join_neighbours_of(node);
-    if (tuned("fusion.hosts", 1) != 0) {
-      for (const bool sweeps : {true, false}) {
-        for (uint32_t node = 0; node < count; ++node) attach_before(node, sweeps);
-      }
-      for (uint32_t node = count; node-- > 0;) attach_after(node);
+    for (const bool sweeps : {true, false}) {
+      for (uint32_t node = 0; node < count; ++node) attach_before(node, sweeps);
     }
+    for (uint32_t node = count; node-- > 0;) attach_after(node);
     std::vector<Group> ordered;
     for (const uint32_t node : graph_.order()) ordered.push_back(std::move(groups_[node]));
     return ordered;
@@ -188,9 +186,18 @@ class Grouper {
     }
     std::optional<Chain> after = group.after.empty() ? chain : join(entries_, group.after, chain);
     if (!after || after->members.size() > kMaxAfter) return std::nullopt;
-    const auto loads = find_loads(entries_, *after, &access_of(*group.host, *dispatch.output));
-    if (!dispatch.input && std::ssize(loads) > tuned("fusion.epilogue_loads", 2)) return {};
+    if (dispatch.crowded && !is_light(*after, *group.host, *dispatch.output)) return std::nullopt;
     return after;
+  }
+
+  // A crowded kernel has too few threads to hide the latency of loads, least of all on matrix
+  // cores. And a function of the math library there has made a whole product ten times slower.
+  bool is_light(const Chain& after, uint32_t host, const Port& port) const {
+    const size_t most_loads = port.dtype == DType::F32 ? 1 : 0;
+    return find_loads(entries_, after, &access_of(host, port)).size() <= most_loads &&
+           std::ranges::all_of(after.members, [&](uint32_t member) {
+             return get<Map>(entries_[member].work).formula->include == nullptr;
+           });
   }
 
   bool overwrites_its_input(const Chain& chain, const Access* written) const {

@@ -10,6 +10,9 @@
 namespace keel::runtime {
 namespace {
 
+// Above every reduction, norm and transform, and below all but the thinnest products.
+constexpr double kCrowdedFlopsPerByte = 8;
+
 Dispatch& dispatch_of(Entry& entry) { return get<Dispatch>(entry.work); }
 
 // Whether the elements fill their range, in some order of the dimensions.
@@ -130,6 +133,7 @@ void Launch::dispatch(int64_t groups) {
         "the driver.",
         dispatch.kernel->name, device.max_loop_iterations, device.driver);
   }
+  dispatch.crowded = !device.software && flops_ > kCrowdedFlopsPerByte * bytes;
   entry_->seconds = estimate_seconds(device, flops_, bytes);
   stream_->record(std::move(*entry_));
 }

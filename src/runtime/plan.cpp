@@ -59,7 +59,7 @@ void describe(const Map& map, std::string& text) {
 }
 
 void describe(const Dispatch& dispatch, std::string& text) {
-  put(text, dispatch.kernel->hash, dispatch.sweeps_rows);
+  put(text, dispatch.kernel->hash, dispatch.sweeps_rows, dispatch.crowded);
   for (const std::optional<Port>& port : {dispatch.input, dispatch.output}) {
     text += static_cast<char>(port.has_value());
     if (port) put(text, port->access, port->dtype, port->lanes, port->count);

@@ -113,7 +113,7 @@ def test_windows_end_between_layers():
         return result
 
     plain = dispatches_of(lambda: layers(lambda t: t))[0]
-    assert dispatches_of(lambda: layers(torch.tanh))[0] == plain
+    assert dispatches_of(lambda: layers(torch.relu))[0] == plain
 
 
 def test_training_has_the_bits_of_keel_fuse_0_even_if_the_device_is_lost():

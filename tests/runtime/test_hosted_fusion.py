@@ -97,12 +97,19 @@ def test_a_result_of_another_row_is_not_swept():
 def test_a_product_runs_its_activation(dtype, sizes):
     m, k, n = sizes
 
-    def layer(wait, x, weight, bias, residual):
+    x, weight, bias = (on_device(shape, dtype) for shape in [(m, k), (n, k), (n,)])
+    residual = on_device((m, n))
+
+    def light(wait):
+        return wait(wait(F.linear(x, weight, bias)).relu()).float()
+
+    def heavy(wait):
         hidden = wait(F.linear(x, weight, bias))
         return hidden, wait(F.gelu(hidden)).float() + residual
 
-    tensors = [on_device(shape, dtype) for shape in [(m, k), (n, k), (n,)]]
-    assert compare(layer, *tensors, on_device((m, n))) == 1
+    alone = compare(lambda wait: F.linear(x, weight, bias))
+    assert compare(light) == alone
+    assert compare(heavy) <= alone + (0 if torch.keel.get_device_properties().is_software else 1)
 
 
 @pytest.mark.parametrize(("splits", "dispatches"), [(1, 1), (3, 2)])
@@ -129,7 +136,7 @@ def test_a_kernel_can_hold_the_math_library(host):
         (torch.atan, torch.sinh, F.mish, torch.round, torch.erf, special.log_ndtr),
         (torch.lgamma, special.i0e, special.airy_ai, lambda t: special.hermite_polynomial_h(t, 2)),
     ]
-    x = on_device((64, 48))
+    x = on_device((400, 2))
     for functions in groups:
 
         def work(wait, functions=functions):

@@ -123,7 +123,7 @@ int64_t ReductionWalk::choose_width() const {
   }
   // Once the device is full, longer runs for each thread leave less to merge.
   const int64_t narrowest = columns_ ? 1 : kNeighbours;
-  while (width > narrowest && slots * width >= 2 * threads && 2 * steps <= kLongRun * width)
+  while (width > narrowest && slots * width >= 2 * threads && 2 * steps <= tuned("reduce.long_run", kLongRun) * width)
     width /= 2;
   return width;
 }
