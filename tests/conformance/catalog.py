@@ -25,8 +25,6 @@ def _call_unseeded(function, *args, **kwargs):
 
 # The database reseeds around random operators, which would hide that they are random.
 common_methods_invocations.wrapper_set_seed = _call_unseeded
-# Where there is CUDA, some samples would be made on it, which a forked worker cannot do.
-torch.cuda.is_available = lambda: False
 
 OPERATORS = {
     ".".join(filter(None, (op.name, op.variant_test_name))): op

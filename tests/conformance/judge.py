@@ -16,14 +16,14 @@ from conformance.comparison import (
     compare_structure,
 )
 from conformance.placement import Placement, read_back, tensors_in
-from conformance.trials import Trial, trials_of
+from conformance.trials import ATTENTION, Trial, trials_of
 
 PASSING = ("native", "fallback")
 _UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 # These choose their result's device themselves.
 _MAY_LEAVE_THE_DEVICE = re.compile(r"to$|(tril|triu)_indices")
-# Through the many steps of a module or a decomposition, one run says little of the CPU's error: its
-# rounding may just fail to flip a ReLU that Keel's flips.
+# Through the many steps of a module, attention or a decomposition, one run says little of the CPU's
+# error: its rounding may just fail to flip a ReLU that Keel's flips.
 _NUDGED_RUNS = 16
 _TRIALS_PER_WAIT = 500
 _ELEMENTS_PER_WAIT = 2**22
@@ -54,7 +54,7 @@ class _Attempt:
     """A trial under way. Keel's side has been recorded, but need not have run."""
 
     trial: Trial
-    counts: bool = True  # not if the CPU cannot run it
+    refusal: str | None = None  # the CPU's, if it cannot run the trial
     fallbacks: int = 0
     error: Exception | None = None
     unread: bool = False  # `got` is still to be compared with `want`
@@ -67,6 +67,10 @@ def _fallbacks_so_far():
     from torch_keel import _C  # only workers may load Keel
 
     return _C.figures_so_far()["fallbacks"]
+
+
+def _describe(trial, error):
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]} [{trial.label}]"
 
 
 def _expect_error(trial, expected):
@@ -85,9 +89,10 @@ def _record(task, attempt):
     try:
         attempt.want = trial.run(Placement("cpu"))
     except Exception as error:
-        attempt.counts = trial.raises
         if trial.raises:
             _expect_error(trial, error)
+        else:
+            attempt.refusal = _describe(trial, error)
         return
     if torch.equal(state, torch.get_rng_state()):
         attempt.got = trial.run(Placement("keel"))
@@ -104,7 +109,8 @@ def _record(task, attempt):
 
 def _compare(task, attempt):
     if not _UNINITIALISED.match(task.name):
-        nudged_runs = _NUDGED_RUNS if task.name in MODULES or may_fall_back(task.name) else 0
+        has_steps = task.name in MODULES or task.name == ATTENTION or may_fall_back(task.name)
+        nudged_runs = _NUDGED_RUNS if has_steps else 0
         dtype = getattr(torch, task.dtype)
         compare(attempt.got, attempt.want, attempt.trial.run, dtype, nudged_runs)
         return
@@ -157,7 +163,7 @@ def _with_second_chance(task, first):
         trial.second_chance(Placement("cpu"))
     except Exception as error:
         same_words = str(error) == str(first.error)  # the CPU refuses the call too
-        return _Attempt(trial, counts=False) if same_words else first
+        return _Attempt(trial, refusal=_describe(trial, error)) if same_words else first
     return _attempt_alone(task, replace(trial, run=trial.second_chance))
 
 
@@ -169,15 +175,21 @@ def _attempt_all(task, trials):
     yield from (_attempt_alone(task, trial) for trial in trials if trial.raises)
 
 
-def _record_failure(outcome, trial, error):
-    status = "wrong" if isinstance(error, WrongResultError) else "raises"
-    if outcome.status not in (status, "wrong"):
-        message = " ".join(str(error).split())[:300]
-        outcome.status, outcome.detail = (
-            status,
-            f"{type(error).__name__}: {message} [{trial.label}]",
-        )
-    outcome.failures += 1
+def _sum_up(outcome, attempts):
+    """Error inputs alone, such as those of an entry that needs CUDA, do not make it tested."""
+    for attempt in attempts:
+        outcome.trials += attempt.refusal is None
+        outcome.fallbacks += attempt.fallbacks
+        if attempt.error is not None:
+            outcome.failures += 1
+            status = "wrong" if isinstance(attempt.error, WrongResultError) else "raises"
+            if outcome.status not in (status, "wrong"):
+                outcome.status, outcome.detail = status, _describe(attempt.trial, attempt.error)
+        elif outcome.status == "untested" and not attempt.trial.raises:
+            outcome.status = "native" if attempt.refusal is None else "untested"
+            outcome.detail = attempt.refusal or ""
+    if outcome.status == "native" and outcome.fallbacks:
+        outcome.status = "fallback"
 
 
 def judge(task, most_samples=None):
@@ -186,13 +198,7 @@ def judge(task, most_samples=None):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         outcome.platform = f"torch {torch.__version__} on {torch.keel.get_device_name()}"
-        for attempt in _attempt_all(task, trials_of(task, most_samples)):
-            outcome.trials += attempt.counts
-            outcome.fallbacks += attempt.fallbacks
-            if attempt.error is not None:
-                _record_failure(outcome, attempt.trial, attempt.error)
-    if outcome.trials and not outcome.failures:
-        outcome.status = "fallback" if outcome.fallbacks else "native"
+        _sum_up(outcome, _attempt_all(task, trials_of(task, most_samples)))
     messages = "\n".join(str(warning.message) for warning in caught)
     outcome.fell_back = re.findall(r"keel: (\S+ runs on the CPU \(.*\)), which", messages)
     outcome.seconds = round(time.monotonic() - started, 2)

@@ -18,7 +18,7 @@ _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", 
 # Their samples may divide by the smallest normal number. Gradients then overflow, and whether a sum
 # of them is infinite or NaN depends on its order.
 _OVERFLOWS_BACKWARD = {"fmod", "remainder", "__rmod__"}
-_ATTENTION = "nn.functional.scaled_dot_product_attention"
+ATTENTION = "nn.functional.scaled_dot_product_attention"
 # The CPU's kernel misreads concatenated targets that have a stride.
 _NEEDS_DENSE_INTEGERS = {"nn.functional.ctc_loss", "nn.CTCLoss"}
 
@@ -162,7 +162,7 @@ def _against_dense_inputs(op, call, run, select, place):
 def _second_chance(op, call, form, run):
     if "backward" in form and op.name in _OVERFLOWS_BACKWARD:
         return partial(_overflows_as_nan, run)
-    if "backward" in form and op.name == _ATTENTION and not call[1].get("dropout_p"):
+    if "backward" in form and op.name == ATTENTION and not call[1].get("dropout_p"):
         return partial(_against_fused_attention, *run.args)
     if op.name not in _PICKS_AMONG_TIES or call[1].get("stable"):
         if form == "strided backward":
