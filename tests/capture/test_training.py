@@ -301,7 +301,10 @@ def test_device_loss_during_replays():
     assert torch.keel.stats()["recoveries"] == before + 2
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.gpu] if n == "maskrcnn" else []) for n in WORKLOADS],
+)
 def test_the_workloads(name):
     steps = 2 if name == "maskrcnn" else 5
 

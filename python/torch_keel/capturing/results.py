@@ -46,7 +46,7 @@ def _is_spent(tensor: torch.Tensor) -> bool:
 
 def _with_spent_graph(tensor: torch.Tensor) -> torch.Tensor:
     with torch.enable_grad():
-        spent: torch.Tensor = torch._C._functions.DelayedError(_FREED, 1)(tensor.requires_grad_())  # type: ignore[attr-defined]
+        spent: torch.Tensor = torch._C._functions.DelayedError(_FREED, 1)(tensor.requires_grad_())
     return spent
 
 
@@ -60,7 +60,8 @@ class Results:
     @classmethod
     def of(cls, result: object, session: _C.CaptureSession) -> "Results":
         leaves, structure = pytree.tree_flatten(result)
-        positions, tensors, spent = [], [], []
+        tensors: list[torch.Tensor] = []
+        positions, spent = [], []
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, PLAIN):
                 continue

@@ -229,12 +229,12 @@ class _Walk:
             raise UnguardableError(f"it may print through {self._name(path)}")
         node = self._add(path, value, TYPE)
         for name in next(names for kind, names in kinds.PARTS.items() if isinstance(value, kind)):
+            part, found = self._result(node, attrgetter(name), f".{name}")
             if name == "__self__" and self._name(path) == "the function":
-                self._queue.append(
-                    (_Path(node, CALL, attrgetter(name), "self", False), value.__self__)
-                )  # type: ignore[attr-defined]
-            else:
-                self._call(node, attrgetter(name), "" if name == "cell_contents" else f".{name}")
+                part = part._replace(label="self", continues=False)
+            elif name == "cell_contents":
+                part = part._replace(label="")
+            self._queue.append((part, found))
 
     def _view(self, path: _Path, value: object) -> None:
         view = next(view for kind, view in kinds.VIEWS if isinstance(value, kind))
