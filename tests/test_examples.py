@@ -38,7 +38,11 @@ def digits(tmp_path):
 
 
 def test_mnist_cnn(run_example, digits):
-    assert "test accuracy" in run_example("mnist_cnn", digits, "--steps 4 --batch 8")
+    eager = run_example("mnist_cnn", digits, "--steps 4 --batch 8")
+    assert "test accuracy" in eager
+    replays = torch.keel.stats()["replays"]
+    assert run_example("mnist_cnn", digits, "--steps 4 --batch 8 --capture") == eager
+    assert torch.keel.stats()["replays"] == replays + 1
 
 
 def test_autoencoder(run_example, digits):
