@@ -13,6 +13,8 @@
 #include "memory/upload_pool.h"
 #include "runtime/hazards.h"
 #include "runtime/space.h"
+#include "runtime/tuning.h"
+#include "support/log.h"
 #include "support/lru_cache.h"
 
 namespace keel::test {
@@ -124,6 +126,40 @@ class Folder : public testing::Test {
 
   fs::path path;
 };
+
+TEST_F(Folder, TuningBelongsToOneDeviceAndDriver) {
+  const gpu::Capabilities device{.name = "A GPU", .driver = "driver 1"};
+  const runtime::Tuning::Values values{{"a.tile", 1281280080080082}, {"b.units", 0}};
+  runtime::Tuning first(device, path);
+  first.use(values);
+  first.save();
+  EXPECT_EQ(runtime::Tuning(device, path).values(), values);
+  EXPECT_FALSE(runtime::Tuning({.name = "A GPU", .driver = "driver 2"}, path).in_use());
+  EXPECT_FALSE(runtime::Tuning({.name = "Another", .driver = "driver 1"}, path).in_use());
+
+  runtime::Tuning below_a_file(device, first.path());
+  below_a_file.use(values);
+  EXPECT_THROW(below_a_file.save(), Error);
+}
+
+TEST_F(Folder, TuningThatIsDamagedAnywhereIsIgnored) {
+  const gpu::Capabilities device{.name = "A GPU", .driver = "driver 1"};
+  runtime::Tuning sound(device, path);
+  sound.use({{"a.tile", 12}, {"b.units", 200}});
+  sound.save();
+  std::ifstream file(sound.path());
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  take_warnings();
+  for (size_t at = 0; at < text.size(); ++at) {
+    std::string flipped = text;
+    flipped[at] ^= 1;
+    for (const std::string& damaged : {flipped, text.substr(0, at), text + text[at]}) {
+      std::ofstream(sound.path()) << damaged;
+      EXPECT_FALSE(runtime::Tuning(device, path).in_use()) << damaged;
+      EXPECT_EQ(take_warnings().size(), 1U);
+    }
+  }
+}
 
 TEST_F(Folder, ADamagedCacheEntryIsAMiss) {
   codegen::DiskCache cache(path, kMiB);
