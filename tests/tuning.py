@@ -16,3 +16,10 @@ def tuned(**values):
     finally:
         for name in names:
             _C.set_tuned(name, None)
+
+
+def tiles(shape=None, **values):
+    """Use tiles however small the product is, with this TileShape and these `tile.*` parameters."""
+    if shape:
+        values |= dict(zip(("m", "n", "k", "part_m", "part_n", "stages"), shape, strict=True))
+    return tuned(matmul_most_dot_terms=0, **{f"tile_{name}": v for name, v in values.items()})

@@ -1,6 +1,7 @@
 // Matrix and vector products.
 #include "ops/matmul/matmul.h"
 
+#include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/_addmm_activation_meta.h>
@@ -53,6 +54,13 @@ Tensor apart_from(const Tensor& out, const Tensor& input) {
   return may_overlap(out, input) ? input.clone() : input;
 }
 
+// set_float32_matmul_precision(), allow_tf32 and fp32_precision all end in this setting.
+ops::Precision allowed_precision() {
+  const at::Float32Precision asked =
+      at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL);
+  return asked == at::Float32Precision::TF32 ? ops::Precision::Paired : ops::Precision::Full;
+}
+
 void multiply_integers(runtime::Stream& stream, const View& a, const View& b,
                        const ops::ProductOutput& output, const Update& update) {
   const View& target = output.target;
@@ -100,7 +108,7 @@ void multiply(const Tensor& mat1, const Tensor& mat2, const Update& update, cons
     output.alpha = 0;
   }
   if (is_real(a.dtype)) {
-    ops::matmul(stream_of(out), a, b, output);
+    ops::matmul(stream_of(out), a, b, output, allowed_precision());
   } else {
     multiply_integers(stream_of(out), a, b, output, update);
   }

@@ -48,6 +48,11 @@ constexpr auto kQuirks = std::to_array<Quirk>({
        return a.driver_id == VK_DRIVER_ID_MESA_LLVMPIPE && a.capabilities.subgroup_size != 8;
      },
      hide_matrix_cores},
+    // Not measured: Apple's and Intel's GPUs have fewer registers for a workgroup than the rest.
+    {[](const Adapter& a) {
+       return a.properties.vendorID == kApple || a.properties.vendorID == kIntel;
+     },
+     [](Capabilities& can) { can.largest_tile = 64 * 64; }},
     // Metal compiles each NoContraction operation as an unoptimised call.
     {is_moltenvk, [](Capabilities& can) { can.fence_arithmetic = true; }},
     // Apple's own GPUs are always 32 wide, though MoltenVK cannot pin that.

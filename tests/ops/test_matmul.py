@@ -1,31 +1,13 @@
 """Matrix and vector products, through every inner product of the tile library."""
 
-import contextlib
 import itertools
 
 import pytest
 import torch
 from oracle import INTEGERS, REALS, assert_matches, check, copy_to, gapped
-from torch_keel import _C
+from tuning import tiles
 
 LAYOUTS = list(itertools.product((False, True), repeat=2))
-SHAPE_KEYS = ("m", "n", "k", "part_m", "part_n", "stages")
-
-
-@contextlib.contextmanager
-def tuned(values):
-    for name, value in values.items():
-        _C.set_tuned(name, value)
-    try:
-        yield
-    finally:
-        for name in values:
-            _C.set_tuned(name, None)
-
-
-def tiles(**values):
-    """Use tiles however small the product is, with these `tile.*` parameters."""
-    return tuned({"matmul.most_dot_terms": 0} | {f"tile.{k}": v for k, v in values.items()})
 
 
 def whole_numbers(*shape, dtype=torch.float32, transposed=False):
@@ -71,7 +53,7 @@ def test_default_tiles_with_addend(dtype):
     ],
 )
 def test_shared_memory_tiles(dtype, shape, layout, sizes):
-    with tiles(as_gpu=1, matrix=0, splits=1, **dict(zip(SHAPE_KEYS, shape, strict=True))):
+    with tiles(shape, as_gpu=1, matrix=0, splits=1):
         check_exact(*sizes, dtype, layout)
 
 
@@ -81,11 +63,11 @@ def test_shared_memory_tiles(dtype, shape, layout, sizes):
 )
 def test_matrix_core_tiles(layout, sizes):
     """Without matrix cores, these are further cases of the plain inner product."""
-    shape = {}
+    shape = None
     device = torch.keel.get_device_properties()
     if device.is_software and device.matrix_shapes:  # its large matrix tiles are slow to compile
-        shape = dict(zip(SHAPE_KEYS, (16, 32, 16, 16, 16, 1), strict=True))
-    with tiles(as_gpu=1, **shape):
+        shape = (16, 32, 16, 16, 16, 1)
+    with tiles(shape, as_gpu=1):
         check_exact(*sizes, torch.float16, layout)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/tuning.h"
 #include "support/arithmetic.h"
 #include "support/tuning.h"
 
@@ -11,7 +12,18 @@ namespace {
 
 constexpr std::array<int64_t, 8> kHeadSizes{16, 32, 48, 64, 96, 128, 192, 256};
 
-void size_plain(AttentionPlan& plan, bool software) {
+// What `keel tune` stored for this kernel, or else `built_in`.
+int64_t stored(const AttentionPlan& plan, const gpu::Capabilities& capabilities, const char* name,
+               const std::array<int64_t, 3>& options, int64_t built_in) {
+  runtime::Tuning& tuning = runtime::Tuning::of(capabilities);
+  if (!tuning.in_use()) return built_in;
+  const std::string parameter =
+      fmt::format("attention.{}.head{}.pass{}.{}", plan.dtype == DType::F32 ? "f32" : "half",
+                  plan.head, static_cast<int>(plan.pass), name);
+  return tuning.choose(parameter, options).value_or(built_in);
+}
+
+void size_plain(AttentionPlan& plan, const gpu::Capabilities& capabilities, bool software) {
   const auto set = [&](int64_t threads, int64_t rows, int64_t columns, int64_t lanes,
                        int64_t panel) {
     plan.threads = threads;
@@ -31,13 +43,15 @@ void size_plain(AttentionPlan& plan, bool software) {
   } else {
     set(plan.head > 128 && plan.pass == AttentionPass::KeyGradient ? 256 : 128, 32, 64, 16, 64);
   }
+  plan.unroll = stored(plan, capabilities, "unroll", {1, 2, 4}, plan.unroll);
 }
 
 // What the arrays of fragments.glsl take.
 int64_t fragment_shared_bytes(const AttentionPlan& plan, int64_t bands) {
   const int64_t tiles = 2 * plan.columns * (plan.head + 8) * 2;
   const int64_t corners = bands * plan.fragment.m * plan.fragment.n * 6;
-  return plan.matrix_operations ? std::max(tiles, corners) : tiles + corners;
+  const int64_t summaries = plan.pass == AttentionPass::KeyGradient ? 2 * plan.columns * 16 : 0;
+  return summaries + (plan.matrix_operations ? std::max(tiles, corners) : tiles + corners);
 }
 
 void size_fragments(AttentionPlan& plan, const gpu::Capabilities& capabilities, bool software) {
@@ -49,6 +63,7 @@ void size_fragments(AttentionPlan& plan, const gpu::Capabilities& capabilities, 
   plan.threads = bands * capabilities.subgroup_size;
   plan.rows = bands * (software ? plan.fragment.m : 16);
   plan.columns = software ? 16 : (by_key && plan.head <= 64 ? 64 : 32);
+  plan.columns = stored(plan, capabilities, "columns", {16, 32, 64}, plan.columns);
   if (plan.head > 128) {
     // Registers are short. Slices repeat the scores, but also give a few heads more workgroups.
     plan.slice = by_key ? 64 : plan.head / 2;
@@ -83,7 +98,8 @@ codegen::Variant AttentionPlan::variant() const {
   if (product == AttentionProduct::Plain) {
     return variant.define("LANES", lanes).define("PANEL", panel).define("UNROLL", unroll);
   }
-  return variant.define("FRAGMENT_M", fragment.m)
+  return variant.dtype("FRAGMENT_TYPE", dtype)
+      .define("FRAGMENT_M", fragment.m)
       .define("FRAGMENT_N", fragment.n)
       .define("FRAGMENT_K", fragment.k)
       .define("MATRIX_OPERATIONS", matrix_operations)
@@ -121,7 +137,7 @@ AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
   plan.slice = head;
   const bool software = capabilities.software && tuned("attention.as_gpu", 0) == 0;
   if (plan.product == AttentionProduct::Plain) {
-    size_plain(plan, software);
+    size_plain(plan, capabilities, software);
   } else {
     size_fragments(plan, capabilities, software);
   }

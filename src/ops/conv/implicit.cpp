@@ -36,6 +36,13 @@ constexpr auto kGradientTiles = std::to_array<TileCandidate>({
     {{32, 32, 8, 4, 4, 2}, 0.25, 12},
 });
 
+// On matrix cores a thread's sums leave too few registers to gather a large tile.
+constexpr auto kGatheredMatrixTiles = std::to_array<TileCandidate>({
+    {{128, 128, 32, 64, 32, 1}, 0.4, 1},
+    {{128, 64, 32, 32, 32, 1}, 0.35, 2},
+    {{64, 64, 32, 32, 32, 1}, 0.25, 3},
+});
+
 // Whether `width` neighbours in memory can be moved at once: channels of one group in the
 // channels-last format, and otherwise pixels of one sample.
 bool has_wide_pieces(const Correlation& c, const View& view, int64_t width) {
@@ -57,7 +64,8 @@ struct Prepared {
 Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t copies, bool may_split) {
   const int64_t channels = round_up(c.outputs(), kWidestPiece);
   const int64_t pixels = round_up(c.pixels(), kPixelRun);
-  TilePlan plan = plan_tiles({.dtype = c.source.dtype,
+  TilePlan plan = plan_tiles({.family = "convolution",
+                              .dtype = c.source.dtype,
                               .m = c.channels_last ? pixels : channels,
                               .n = c.channels_last ? channels : pixels,
                               .k = c.terms(),
@@ -66,7 +74,8 @@ Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t copies, 
                               .b_along_k = false,
                               .may_split = may_split && flatten_positions(c.target),
                               .shared_bytes_per_line = 4,
-                              .fma_candidates = kCorrelationTiles},
+                              .fma_candidates = kCorrelationTiles,
+                              .matrix_candidates = kGatheredMatrixTiles},
                              stream.capabilities());
   plan.problem.batch = c.groups();
   Packing packing{.dtype = c.source.dtype, .outputs = channels};
@@ -130,7 +139,8 @@ void correlate_in_splits(runtime::Stream& stream, const Correlation& c, const Pr
 TilePlan plan_gradient(const Correlation& c, const gpu::Capabilities& capabilities) {
   constexpr int64_t kThreadsPerUnit = 512;
   constexpr int64_t kShortestSplit = 128;
-  TileProblem problem{.dtype = c.source.dtype,
+  TileProblem problem{.family = "filter_gradient",
+                      .dtype = c.source.dtype,
                       .m = c.outputs(),
                       .n = c.terms(),
                       .k = c.pixels(),
@@ -139,6 +149,7 @@ TilePlan plan_gradient(const Correlation& c, const gpu::Capabilities& capabiliti
                       .b_along_k = !c.channels_last,
                       .may_split = true};
   if (!c.channels_last && !c.is_pointwise()) problem.fma_candidates = kGradientTiles;
+  problem.matrix_candidates = kGatheredMatrixTiles;
   TilePlan plan = plan_tiles(problem, capabilities);
   // With a single tile no element is read twice, so only many threads can hide memory's latency.
   if (plan.splits > 1 && plan.groups() == plan.splits) {

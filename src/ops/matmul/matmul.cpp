@@ -58,7 +58,8 @@ bool prepare(runtime::Stream& stream, Factor& factor, int64_t width, int64_t oth
   return factor.is_wide(width);
 }
 
-void multiply_by_tiles(runtime::Stream& stream, Factor a, Factor b, const ProductOutput& output) {
+void multiply_by_tiles(runtime::Stream& stream, Factor a, Factor b, const ProductOutput& output,
+                       Precision precision) {
   const TileProblem problem{.dtype = a.view.dtype,
                             .m = a.view.sizes[1],
                             .n = b.view.sizes[1],
@@ -66,7 +67,8 @@ void multiply_by_tiles(runtime::Stream& stream, Factor a, Factor b, const Produc
                             .batch = a.view.sizes[0],
                             .a_along_k = a.along_k,
                             .b_along_k = b.along_k,
-                            .may_split = true};
+                            .may_split = true,
+                            .may_pair = precision == Precision::Paired};
   const TilePlan plan = plan_tiles(problem, stream.capabilities());
   const bool a_wide = prepare(stream, a, plan.width, problem.n);
   const bool b_wide = prepare(stream, b, plan.width, problem.m);
@@ -96,24 +98,26 @@ ProductOutput transposed(ProductOutput output) {
   return output;
 }
 
-void multiply(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output) {
+void multiply(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output,
+              Precision precision) {
   if (suits_dots(a, b, stream.capabilities())) {
     multiply_by_dots(stream, a, b, output);
   } else {
-    multiply_by_tiles(stream, Factor(a), Factor(b), output);
+    multiply_by_tiles(stream, Factor(a), Factor(b), output, precision);
   }
 }
 
 }  // namespace
 
-void matmul(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output) {
+void matmul(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output,
+            Precision precision) {
   const View& target = output.target;
   if (target.numel() == 0) return;
   // Stores run along n, so a column-major result is computed as the transposed product.
   if (target.sizes[1] > 1 && target.strides[1] < target.strides[2]) {
-    multiply(stream, b.transpose(1, 2), a, transposed(output));
+    multiply(stream, b.transpose(1, 2), a, transposed(output), precision);
   } else {
-    multiply(stream, a, b.transpose(1, 2), output);
+    multiply(stream, a, b.transpose(1, 2), output, precision);
   }
 }
 

@@ -25,7 +25,7 @@ void multiply_tile(TileGrid grid, uint group) {
     // The test comes last, because lavapipe runs what follows a break once more.
     if (remaining != 0) {
       [[dont_unroll]] do {
-        fetch_next();
+        fetch_step(true);
         multiply_step();
       } while (--remaining != 0);
     }

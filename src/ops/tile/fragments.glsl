@@ -1,4 +1,4 @@
-// Cooperative matrices of type IN (f16 or bf16) and of FRAGMENT_M x FRAGMENT_N x FRAGMENT_K.
+// Cooperative matrices of FRAGMENT_TYPE (f16 or bf16) and of FRAGMENT_M x FRAGMENT_N x FRAGMENT_K.
 #ifndef KEEL_TILE_FRAGMENTS_GLSL
 #define KEEL_TILE_FRAGMENTS_GLSL
 
@@ -6,7 +6,7 @@
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
 
-#if IS_BFLOAT(IN)
+#if IS_BFLOAT(FRAGMENT_TYPE)
 #extension GL_EXT_bfloat16 : require
 #define Half bfloat16_t
 #else

@@ -42,8 +42,9 @@ uint fetch_first(TileGrid grid, uint first_column) {
   return others;
 }
 
-void fetch_next() {
-  fetch_and_advance_a();
-  fetch_and_advance_b();
-  tile.k += TILE_K;
+// Fetches a whole step, and then moves to the next one if `onward`.
+void fetch_step(bool onward) {
+  fetch_step_a(onward);
+  fetch_step_b(onward);
+  if (onward) tile.k += TILE_K;
 }

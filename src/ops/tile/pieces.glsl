@@ -16,9 +16,14 @@ bool OF(owns)(uint i) { return (i + 1) * LOADERS <= OF(TOTAL) || i * LOADERS + L
 uvec2 OF(place)(uint i) {
   const uint index = i * LOADERS + LOADER;
   // The second form shows the compiler what all of a thread's pieces have in common.
-  const uvec2 at = LOADERS % OF(RUN) != 0 ? uvec2(index / OF(RUN), index % OF(RUN) * WIDTH)
-                                          : uvec2(i * (LOADERS / OF(RUN)) + LOADER / OF(RUN),
-                                                  LOADER % OF(RUN) * WIDTH);
+  uvec2 at = LOADERS % OF(RUN) != 0
+                 ? uvec2(index / OF(RUN), index % OF(RUN) * WIDTH)
+                 : uvec2(i * (LOADERS / OF(RUN)) + LOADER / OF(RUN), LOADER % OF(RUN) * WIDTH);
+#if CORE == CORE_MATRIX
+  if (ALONG_K && LOADERS % (8 * OF(RUN)) == 0) {
+    at.x = i * (LOADERS / OF(RUN)) + loaded_line(LOADER / OF(RUN));
+  }
+#endif
   return ALONG_K ? at : at.yx;
 }
 
@@ -52,10 +57,10 @@ void OF(fetch_partial)(uint first_line, uint lines) {
   }
 }
 
-void OF(fetch_and_advance)() {
+void OF(fetch_step)(bool onward) {
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
     if (OF(owns)(i)) OF(pieces)[i] = OF(fetch)(OF(cursors)[i]);
-    OF(advance)(OF(cursors)[i]);
+    if (onward) OF(advance)(OF(cursors)[i]);
   }
 }
 

@@ -23,11 +23,13 @@ struct TileCandidate {
   TileShape shape;
   double efficiency;  // of a compute unit that is full of such tiles, relative to the best shape
   int64_t resident;   // the tiles that fill a compute unit
+  bool by_default = true;  // otherwise it runs only where `keel tune` found it fastest
 };
 
 // `batch` products C[m, n] = sum over k of A[m, k] * B[k, n]. Only k may be 0.
 struct TileProblem {
-  DType dtype = DType::F32;  // of A and B: F32, F16 or BF16
+  const char* family = "matmul";  // begins the names of its tuned parameters
+  DType dtype = DType::F32;       // of A and B: F32, F16 or BF16
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
@@ -35,8 +37,11 @@ struct TileProblem {
   bool a_along_k = true;  // neighbours in memory differ in k, rather than in m or n
   bool b_along_k = false;
   bool may_split = false;  // the caller can add up partial sums over k: see ops/tile/output.h
+  bool may_pair = false;   // an fp32 element may be taken as the sum of two bf16 values
   int64_t shared_bytes_per_line = 0;  // what the caller keeps for each row and column of a tile
-  std::span<const TileCandidate> fma_candidates{};  // for loaders whose costs favour other shapes
+  // For loaders whose costs favour other shapes than those of ops/tile/candidates.h.
+  std::span<const TileCandidate> fma_candidates{};
+  std::span<const TileCandidate> matrix_candidates{};
 };
 
 enum class TileCore : uint8_t {

@@ -17,49 +17,73 @@ void stash(uint stage) {
   stash_b(stage + A_SIZE);
 }
 
-// The next step comes from memory while this one is multiplied.
-void multiply_tile(TileGrid grid, uint group) {
-  locate_tile(grid, group);
-  uint remaining = fetch_first(grid, tile.n);
-  clear_sums();
-  uint stage = 0;
+// Stashes the fetched step where no thread is reading. A barrier must follow.
+void stash_next(inout uint stage) {
+  if (STAGES == 1) barrier();
+  if (STAGES == 2) stage = A_SIZE + B_SIZE - stage;
   stash(stage);
-  barrier();
+}
+
 #if CORE == CORE_MATRIX
-  // Matrix cores wait for memory, so the whole step comes between a fetch and its use.
-  [[dont_unroll]] while (true) {
-    if (remaining != 0) fetch_next();
-    [[unroll]] for (uint slice = 0; slice < SLICES; ++slice) {
-      load_slice(0, stage, slice);
-      multiply_slice(0);
-    }
-    if (remaining == 0) break;
-    --remaining;
-    if (STAGES == 1) barrier();
-    if (STAGES == 2) stage = A_SIZE + B_SIZE - stage;
-    stash(stage);
-    barrier();
+void multiply_all_but_last_slice(uint stage) {
+  [[unroll]] for (uint slice = 1; slice < SLICES; ++slice) {
+    load_slice(1, stage, slice);
+    multiply_slice(0);
+    move_slice();
   }
+}
+
+// Matrix cores wait for memory, so a fetch starts as soon as its registers are free. At the end it
+// repeats the last step, as a branch would stop the driver from overlapping it with products. The
+// last slice is multiplied around the second barrier, to fill the waits on both sides.
+void multiply_steps(uint remaining) {
+  uint stage = 0;
+  if (remaining != 0) fetch_step(remaining > 1);
+  barrier();
+  load_slice(0, stage, 0);
+  [[dont_unroll]] for (; remaining != 0; --remaining) {
+    multiply_all_but_last_slice(stage);
+    stash_next(stage);
+    fetch_step(remaining > 2);
+    multiply_upper_rows();
+    barrier();
+    load_slice(1, stage, 0);
+    multiply_lower_rows();
+    move_slice();
+  }
+  multiply_all_but_last_slice(stage);
+  multiply_slice(0);
+}
 #else
-  // The next slice comes from shared memory while this one is multiplied, across the barrier too.
+// The next slice comes from shared memory while this one is multiplied, across the barrier too.
+void multiply_steps(uint remaining) {
+  uint stage = 0;
+  barrier();
   load_slice(0, stage, 0);
   [[dont_unroll]] while (true) {
-    if (remaining != 0) fetch_next();
+    if (remaining != 0) fetch_step(true);
     [[unroll]] for (uint slice = 0; slice + 1 < SLICES; ++slice) {
       load_slice((slice + 1) % 2, stage, slice + 1);
       multiply_slice(slice % 2);
     }
     if (remaining == 0) break;
     --remaining;
-    if (STAGES == 1) barrier();
-    if (STAGES == 2) stage = A_SIZE + B_SIZE - stage;
-    stash(stage);
+    stash_next(stage);
     barrier();
     load_slice(0, stage, 0);
     multiply_slice(1);
   }
   multiply_slice(1);
+}
 #endif
+
+// The next step comes from memory while this one is multiplied.
+void multiply_tile(TileGrid grid, uint group) {
+  locate_tile(grid, group);
+  const uint remaining = fetch_first(grid, tile.n);
+  clear_sums();
+  stash(0);
+  multiply_steps(remaining);
   store_sums(grid);
 }
 

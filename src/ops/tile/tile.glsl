@@ -15,7 +15,8 @@
 // does not divide the extent, the loader must give zeros past the last k, and may give anything
 // past the last m or n. A cursor may be opened or advanced beyond the last k, but is not fetched.
 // store_result gets m and n in range and n a multiple of 4, but n + 1 to n + 3 may be out of range.
-// It is inlined up to 32 times, so keep it short. All may read `tile` (see grid.glsl).
+// It is inlined up to 32 times, so keep it short. All may read `tile` (see grid.glsl). The last
+// step may be fetched twice.
 //
 // The variant defines IN (the operands' type), TILE_M, TILE_N, TILE_K, A_ALONG_K, B_ALONG_K, and
 // A_WIDTH and B_WIDTH, which are 1 or WIDE. With a width of 1, neighbouring threads take
