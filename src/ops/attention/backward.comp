@@ -16,10 +16,37 @@ struct Args {
 #include "codegen/glsl/arguments.glsl"
 #include "ops/attention/scores.glsl"
 
-Summary summary_at(uint row, uint column) {
-  const uint64_t first = uint64_t(flat_head) * args.summaries_per_head + QUERY_AT(0, 0);
-  return Summaries(args.summaries + first * 16).at[BY_KEY != 0 ? column : row];
+Summary load_summary(uint first_query, uint index) {
+  const uint64_t first = uint64_t(flat_head) * args.summaries_per_head + first_query;
+  return Summaries(args.summaries + first * 16).at[index];
 }
+
+#if BY_KEY && MATRIX_CORES && COLUMNS <= WORKGROUP_SIZE
+// Every step has new summaries, and matrix cores would wait for them. So they are fetched a step
+// ahead, into the buffer that no thread is reading. The barriers of step_to() publish them.
+shared Summary staged_summaries[2][COLUMNS];
+Summary next_summary;
+
+void fetch_summaries(uint first) {
+  const uint last = args.summaries_per_head - COLUMNS;
+  next_summary = load_summary(min(first, last), THREAD % COLUMNS);
+}
+
+void stage_summaries() {
+  if (THREAD < COLUMNS) staged_summaries[first_column / COLUMNS % 2][THREAD] = next_summary;
+  fetch_summaries(first_column + COLUMNS);
+}
+
+Summary summary_at(uint row, uint column) {
+  return staged_summaries[first_column / COLUMNS % 2][column];
+}
+#else
+void fetch_summaries(uint first) {}
+void stage_summaries() {}
+Summary summary_at(uint row, uint column) {
+  return load_summary(QUERY_AT(0, 0), BY_KEY != 0 ? column : row);
+}
+#endif
 
 float weight_of(const uint row, const uint column, const float logit) {
   const Summary summary = summary_at(row, column);
@@ -60,8 +87,10 @@ void run(uint group) {
   const Held for_slopes = hold(own_tile(per_query(args.upstream)));
 #endif
   Sums sums = no_sums();
+  fetch_summaries(walk_start());
 
   [[dont_unroll]] for (first_column = walk_start(); first_column < end; first_column += COLUMNS) {
+    stage_summaries();
     step_to(first_column, first_column + COLUMNS < end);
     if (band_is_hidden()) continue;
     Scores weights = correlate(for_scores, 0);
