@@ -1,4 +1,3 @@
-import contextlib
 import random
 
 import pytest
@@ -6,24 +5,12 @@ import torch
 import torch.nn.functional as F
 from oracle import assert_matches, check, copy_to, gapped
 from torch_keel import _C
+from tuning import tuned
 
 # The largest error, as a share of the result's root mean square. A half is rounded once, and its
 # largest elements are about five times that mean.
 ERRORS = {torch.float32: 2e-5, torch.float16: 5 * 2**-11, torch.bfloat16: 5 * 2**-8}
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-
-
-@contextlib.contextmanager
-def tuned(**values):
-    """Force choices that depend on the device or on large shapes: tile_m=64 sets tile.m."""
-    names = {name.replace("_", ".", 1): value for name, value in values.items()}
-    try:
-        for name, value in names.items():
-            _C.set_tuned(name, value)
-        yield
-    finally:
-        for name in names:
-            _C.set_tuned(name, None)
 
 
 def convolve(x, weight, bias, transposed, options):
@@ -150,6 +137,52 @@ def test_winograd_error_is_bounded(patch, taps, error):
 def test_winograd_in_chunks(last):
     with tuned(conv_winograd=4, conv_scratch_bytes=2**18):
         compare((5, 8, 30, 36), (12, 8, 3, 3), padding=1, last=last)
+
+
+def stripes(count):
+    """Noisy images of stripes, and which of four directions they run in."""
+    labels = torch.randint(4, (count,))
+    angles = (labels * torch.pi / 4)[:, None, None]
+    rows, columns = torch.meshgrid(torch.arange(8.0), torch.arange(8.0), indexing="ij")
+    waves = 1.5 * (rows * angles.cos() + columns * angles.sin()) + 6 * torch.rand(count, 1, 1)
+    return waves.sin()[:, None] + 2 * torch.randn(count, 4, 8, 8), labels
+
+
+def train_on_stripes(patch):
+    """The losses, the accuracy on new images, and how many kernels of a step are Winograd's."""
+    torch.manual_seed(0)
+    layers = [torch.nn.Conv2d(4, 8, 3, padding=1), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 3)]
+    head = [torch.nn.ReLU(), torch.nn.AvgPool2d(6), torch.nn.Flatten(), torch.nn.Linear(8, 4)]
+    model = torch.nn.Sequential(*layers, *head).to("keel")
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+
+    def step():
+        images, labels = (tensor.to("keel") for tensor in stripes(32))
+        loss = F.cross_entropy(model(images), labels)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    with tuned(conv_winograd=patch):
+        losses = torch.stack([step() for _ in range(50)]).cpu()
+        _C.start_profile()
+        step()
+        transforms = sum("winograd_out" in kernel[0] for kernel in _C.stop_profile())
+        images, labels = stripes(400)
+        guesses = model(images.to("keel")).argmax(1).cpu()
+    return losses, (guesses == labels).float().mean().item(), transforms
+
+
+def test_winograd_trains_as_well_as_direct_convolution():
+    direct_losses, direct_accuracy, transforms = train_on_stripes(patch=0)
+    assert transforms == 0
+    assert direct_accuracy > 0.8
+    for patch in (2, 4):
+        losses, accuracy, transforms = train_on_stripes(patch)
+        assert transforms == 5  # two results, two filter gradients and one input gradient
+        torch.testing.assert_close(losses[:10], direct_losses[:10], rtol=1e-3, atol=0)
+        assert accuracy >= direct_accuracy - 0.02
 
 
 @pytest.mark.gpu
