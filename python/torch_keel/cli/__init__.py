@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from torch_keel import __version__
-from torch_keel.cli import bench, demo, doctor, run
+from torch_keel.cli import bench, demo, doctor, run, tune
 
-COMMANDS = {"run": run, "doctor": doctor, "bench": bench, "demo": demo}
+COMMANDS = {"run": run, "doctor": doctor, "bench": bench, "tune": tune, "demo": demo}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -13,7 +13,7 @@ from torch_keel.bench import report, runner
 from torch_keel.bench.trials import MODES
 
 
-def _seconds(text: str) -> float:
+def positive_seconds(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be a positive number of seconds")
     return float(text)
@@ -38,7 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--list", action="store_true", help="print the entries' names")
     add("--size", choices=("tiny", "full"), help="default: full, or tiny on a software driver")
     add("--baseline", choices=("auto", "cuda", "mps", "cpu", "none"), default="auto")
-    add("--seconds", type=_seconds, default=1.0, help="time to measure each entry for (default 1)")
+    add(
+        "--seconds",
+        type=positive_seconds,
+        default=1.0,
+        help="time to measure each entry for (default 1)",
+    )
     add(
         "--mode",
         action="append",
@@ -48,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--prepare",
-        type=_seconds,
+        type=positive_seconds,
         default=0,
         metavar="SECONDS",
         help="first build and compile in all processes at once, for at most this long",

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import torch
 
-from torch_keel import _C, __version__, api
+from torch_keel import _C, __version__, api, tuning
 from torch_keel.cli import checks
 
 # No check starts later than this. Those that are left are named.
@@ -42,6 +42,7 @@ def _describe(index: int) -> None:
     _line("subgroups", f"{about.subgroup_size} wide" if about.has_subgroups else "not used")
     _line("float16", "native" if about.has_float16 else "converted in software")
     _line("matrix cores", (shapes or "none") + ", workgroup scope" * about.has_workgroup_matrices)
+    _line("tuning", tuning.describe(index))
 
 
 def _check(check: checks.Check, index: int) -> str:

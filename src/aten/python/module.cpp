@@ -20,6 +20,7 @@
 #include "aten/python/profiler.h"
 #include "aten/python/shaders.h"
 #include "aten/python/source_lines.h"
+#include "aten/python/tuning.h"
 #include "runtime/devices.h"
 #include "support/tuning.h"
 
@@ -199,4 +200,5 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::bind_shaders(module);
   keel::aten::bind_source_lines(module);
   keel::aten::bind_capture(module);
+  keel::aten::bind_tuning(module);
 }
