@@ -32,7 +32,8 @@ class Heap {
     uint64_t last_use = 0;
   };
 
-  SlabId add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes);
+  // Unless `kept_for` is 0, blocks of other sizes come to the slab only if they fit nowhere else.
+  SlabId add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes, int64_t kept_for);
   // The slab must be empty, and the device done with it.
   void remove_slab(SlabId slab);
   // The slabs that have a hole, emptiest first.
@@ -62,6 +63,7 @@ class Heap {
   struct Slab {
     std::unique_ptr<gpu::Buffer> buffer;
     int64_t bytes = 0;
+    int64_t kept_for = 0;
     int64_t used = 0;
     std::map<int64_t, int64_t> holes;  // offset to size
   };

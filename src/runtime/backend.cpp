@@ -65,7 +65,7 @@ std::optional<Backend::Remainder> Backend::run(Window& window) {
     }
   }
   encoder.flush();
-  placer.recycle();
+  placer.end_window();
   if (!refusal) {
     for (const auto& mark : window.marks) submitter.attach(mark);
   }

@@ -16,11 +16,7 @@ using memory::Heap;
 constexpr int64_t kHeldBackBlock = kMiB;
 constexpr int64_t kHeldBackTotal = 8 * kMiB;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
-constexpr uint64_t kEntriesToSettle = 20'000;
 constexpr int64_t kHostReserve = 256 * kMiB;
-
-// How far the slabs may exceed the most that was ever live before the heap compacts instead.
-int64_t comfortable_bytes(int64_t peak) { return peak + (peak / 12) + (48 * kMiB); }
 
 }  // namespace
 
@@ -45,7 +41,7 @@ Placer::Placer(const gpu::Device& device, Ledger& ledger, Encoder& encoder, Subm
 Placer::~Placer() { device_.wait_until_idle(); }
 
 std::span<const gpu::Location> Placer::locate(const Entry& entry) {
-  ++clock_;
+  allowance_.tick();
   // Making room moves blocks, and may evict those of this very entry, so it starts over.
   for (size_t attempt = 0;; ++attempt) {
     locations_.clear();
@@ -53,7 +49,7 @@ std::span<const gpu::Location> Placer::locate(const Entry& entry) {
       Heap::Placement* placement = heap_.find(access.block.key());
       if (placement == nullptr) placement = try_place(access.block);
       if (placement == nullptr) break;
-      placement->last_use = clock_;
+      placement->last_use = allowance_.clock();
       locations_.push_back(placement->location + access.offset);
     }
     if (locations_.size() == entry.accesses.size()) return locations_;
@@ -63,16 +59,14 @@ std::span<const gpu::Location> Placer::locate(const Entry& entry) {
                    format_size(ledger_.limit_bytes));
     }
     make_room(bytes, entry, attempt > 2 * entry.accesses.size());
+    allowance_.note_reserved(heap_.reserved_bytes());
   }
 }
 
 Heap::Placement* Placer::try_place(const memory::Block& block) {
   Heap::Placement* placement = heap_.place(block);
   if (placement == nullptr) return nullptr;
-  if (const int64_t live = heap_.placed_bytes() - held_back_bytes_; live > peak_placed_) {
-    peak_placed_ = live;
-    peak_clock_ = clock_;
-  }
+  allowance_.note_live(live_bytes());
   if (const auto copy = off_device_.empty() ? nullptr : off_device(block.key())) {
     encoder_.flush();
     submitter_.barrier();
@@ -101,6 +95,15 @@ void Placer::release(const memory::Block& block) {
   }
 }
 
+void Placer::end_window() {
+  recycle();
+  // Where much is free, a slab can go without being missed at once.
+  const int64_t borrowed = heap_.reserved_bytes() - allowance_.usual_bytes();
+  if (borrowed <= 0 || heap_.reserved_bytes() - heap_.placed_bytes() < 4 * borrowed) return;
+  give_back_slabs(allowance_.usual_bytes());
+  allowance_.note_return(heap_.reserved_bytes());
+}
+
 void Placer::recycle() {
   for (const uint64_t key : held_back_) heap_.release(key);
   held_back_.clear();
@@ -110,27 +113,23 @@ void Placer::recycle() {
 // Each step costs more than the one before it.
 void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
   const int64_t limit = ledger_.limit_bytes;
-  const int64_t live = heap_.placed_bytes() - held_back_bytes_ + bytes;
-  const int64_t comfortable = std::min(comfortable_bytes(std::max(peak_placed_, live)), limit);
+  const int64_t live = live_bytes() + bytes;
+  allowance_.note_live(live);
+  const int64_t comfortable = std::min(allowance_.comfortable_bytes(), limit);
   const auto room = [&](int64_t bound) {
     return tight ? std::min(bytes, bound - heap_.reserved_bytes()) : bound - heap_.reserved_bytes();
   };
-  // A loop that repeats soon has the slabs that suit it. From then on the heap would rather compact
-  // than grow, so that changing shapes do not make it creep.
-  const bool settling = live > peak_placed_ || clock_ - peak_clock_ < kEntriesToSettle;
-  if (settling && grow(bytes, room(comfortable))) return;
+  const int64_t ceiling = std::min(allowance_.ceiling(), limit);
+  if (grow(bytes, room(ceiling))) return;
 
   encoder_.flush();
   recycle();
   if (live > limit) evict_cold_blocks(live - limit + (limit / 8), &entry);
   if (compact(bytes)) return;
-  // A large slab that holds a little needs only a small one to move that to.
-  const int64_t in_the_way = heap_.least_used(bytes).value_or(bytes);
-  if (in_the_way < bytes && grow(in_the_way, std::min(in_the_way, room(limit))) && compact(bytes)) {
-    return;
-  }
-  give_back_slabs(comfortable - bytes);
-  if (grow(bytes, std::min(std::max(room(comfortable), bytes), room(limit)))) return;
+  if (clear_a_slab(bytes, room(comfortable))) return;
+  give_back_slabs(ceiling - bytes);
+  if (grow(bytes, room(ceiling)) || grow(bytes, std::min(bytes, room(comfortable)))) return;
+  if (clear_a_slab(bytes, room(limit)) || grow(bytes, std::min(bytes, room(limit)))) return;
 
   // What stands in the way now is the limit, or else the driver.
   while (heap_.reserved_bytes() + bytes > limit && evict_slab()) {
@@ -145,7 +144,7 @@ void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
       format_size(bytes), format_size(heap_.reserved_bytes()), format_size(limit));
 }
 
-bool Placer::grow(int64_t needed, int64_t most) {
+bool Placer::grow(int64_t needed, int64_t most, int64_t kept_for) {
   const gpu::Capabilities& can = device_.capabilities();
   constexpr size_t kOtherAllocations = 32;
   if (most < needed || heap_.slab_count() + kOtherAllocations >= can.max_allocations) return false;
@@ -154,7 +153,7 @@ bool Placer::grow(int64_t needed, int64_t most) {
   if (available < needed) return false;
 
   // Sizes repeat, so a multiple of this one leaves no awkward end.
-  const int64_t usual = std::min({std::clamp(peak_placed_ / 16, kSmallestSlab, kGiB), most,
+  const int64_t usual = std::min({std::clamp(allowance_.peak() / 16, kSmallestSlab, kGiB), most,
                                   available, can.max_allocation_bytes});
   const int64_t bytes = std::max(usual / needed, int64_t{1}) * needed;
   std::unique_ptr<gpu::Buffer> buffer;
@@ -165,7 +164,7 @@ bool Placer::grow(int64_t needed, int64_t most) {
     return false;
   }
   if (ledger_.settings.check_access) encoder_.add_poison({buffer.get(), 0}, bytes);
-  heap_.add_slab(std::move(buffer), bytes);
+  heap_.add_slab(std::move(buffer), bytes, kept_for);
   ledger_.reserved_bytes.add(bytes);
   ledger_.slabs.add(1);
   log(LogLevel::Events, "added a slab of {}: {} reserved", format_size(bytes),
@@ -188,7 +187,21 @@ bool Placer::compact(int64_t bytes) {
   std::vector<memory::Move> moves;
   const bool opened = heap_.open_hole(bytes, moves);
   run(moves);
+  // A loop would move the same blocks at every step, unless they get slabs of their own.
+  if (opened && !moves.empty() && allowance_.note_compaction(bytes)) {
+    const int64_t most = std::min(allowance_.promised_bytes(), ledger_.limit_bytes);
+    for (const memory::Move& move : moves) {
+      if (move.bytes < kHeldBackBlock) continue;
+      grow(move.bytes, std::min(move.bytes, most - heap_.reserved_bytes()), move.bytes);
+    }
+  }
   return opened;
+}
+
+// A large slab that holds a little needs only a small one to move that to.
+bool Placer::clear_a_slab(int64_t bytes, int64_t room) {
+  const int64_t in_the_way = heap_.least_used(bytes).value_or(bytes);
+  return in_the_way < bytes && grow(in_the_way, std::min(in_the_way, room)) && compact(bytes);
 }
 
 void Placer::give_back_slabs(int64_t down_to) {
@@ -267,7 +280,7 @@ void Placer::shrink() {
   if (excess > 0 && ledger_.settings.spill) evict_cold_blocks(excess, nullptr);
   while (heap_.reserved_bytes() > ledger_.limit_bytes && evict_slab()) {
   }
-  peak_placed_ = heap_.placed_bytes();
+  allowance_.restart(heap_.placed_bytes(), heap_.reserved_bytes());
 }
 
 void Placer::copy_out(uint64_t key, const memory::HostCopy& copy) {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "memory/allowance.h"
 #include "memory/heap.h"
 #include "memory/host_copy.h"
 #include "runtime/encoder.h"
@@ -35,7 +36,7 @@ class Placer {
   std::span<const gpu::Location> locate(const Entry& entry);
   void release(const memory::Block& block);
   // Call it when the encoder has been flushed: places held back from reuse are then free.
-  void recycle();
+  void end_window();
 
   // Gives back every slab that can be emptied, and whatever else exceeds the limit.
   void shrink();
@@ -48,9 +49,12 @@ class Placer {
 
  private:
   memory::Heap::Placement* try_place(const memory::Block& block);
+  int64_t live_bytes() const { return heap_.placed_bytes() - held_back_bytes_; }
+  void recycle();
   void make_room(int64_t bytes, const Entry& entry, bool tight);
-  bool grow(int64_t needed, int64_t most);
+  bool grow(int64_t needed, int64_t most, int64_t kept_for = 0);
   bool compact(int64_t bytes);
+  bool clear_a_slab(int64_t bytes, int64_t room);
   void give_back_slabs(int64_t down_to);
   void run(const std::vector<memory::Move>& moves);
   void remove_slab(memory::Heap::SlabId slab);
@@ -67,9 +71,7 @@ class Placer {
   std::vector<uint64_t> held_back_;
   int64_t held_back_bytes_ = 0;
   std::vector<gpu::Location> locations_;
-  uint64_t clock_ = 0;
-  int64_t peak_placed_ = 0;
-  uint64_t peak_clock_ = 0;
+  memory::Allowance allowance_;
 };
 
 // In memory or in a temporary file. Throws OutOfMemory.

@@ -8,6 +8,7 @@
 #include "codegen/disk_cache.h"
 #include "gpu/faults.h"
 #include "harness.h"
+#include "memory/allowance.h"
 #include "memory/copy_team.h"
 #include "memory/host_copy.h"
 #include "memory/upload_pool.h"
@@ -82,6 +83,22 @@ TEST(Hazards, GiveTheLevelsThatComparingEveryPairGives) {
       for (const runtime::AddressRange& range : ranges) earlier.emplace_back(range, expected);
     }
   }
+}
+
+TEST(Allowance, KeepsOnlyWhatIsBorrowedAgainAndAgain) {
+  memory::Allowance allowance;
+  const auto borrow_after = [&](uint64_t entries) {
+    for (uint64_t i = 0; i < entries; ++i) allowance.tick();
+    allowance.note_live(1001 * kMiB);
+    allowance.note_reserved(1050 * kMiB);
+    if (allowance.usual_bytes() < 1050 * kMiB) allowance.note_return(1010 * kMiB);
+  };
+  allowance.note_live(1000 * kMiB);
+  allowance.note_reserved(1010 * kMiB);
+  for (int i = 0; i < 5; ++i) borrow_after(memory::Allowance::kEntriesToSettle);
+  EXPECT_EQ(allowance.ceiling(), 1010 * kMiB);
+  for (int i = 0; i < 5; ++i) borrow_after(100);
+  EXPECT_EQ(allowance.ceiling(), 1050 * kMiB);
 }
 
 TEST(CopyTeam, CopiesExactlyTheRangesForTwoCallersAtOnce) {

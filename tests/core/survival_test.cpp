@@ -1,8 +1,10 @@
 // Running short of memory, and losing the device.
+#include <array>
 #include <deque>
 #include <random>
 
 #include "harness.h"
+#include "memory/allowance.h"
 #include "support/log.h"
 
 namespace keel::test {
@@ -56,6 +58,49 @@ TEST(Memory, EmptySlabsGoBack) {
   churn(stream, 30 * kMiB, 20);
   stream.empty_cache();
   EXPECT_EQ(stream.memory_stats().reserved_bytes.current, 0);
+}
+
+Scratch filled(Stream& stream, int64_t mebibytes) {
+  Scratch tensor = stream.scratch(DType::F32, {mebibytes * kMiB / 4});
+  stream.fill(tensor.view().narrow(0, 0, 1), 1);
+  stream.synchronize();
+  return tensor;
+}
+
+// The small tensor lands in the slab that the next large one needs.
+void leave_a_small_tensor_in_the_way(Stream& stream) {
+  const Scratch first = filled(stream, 100);
+  std::optional<Scratch> crowd = filled(stream, 16);
+  const Scratch small = filled(stream, 9);
+  crowd.reset();
+  filled(stream, 100);
+}
+
+void make_two_large_slabs(Stream& stream) {
+  const std::array tensors{filled(stream, 16), filled(stream, 100), filled(stream, 100)};
+}
+
+TEST(Memory, ALoopSoonStopsCompacting) {
+  Stream stream(0, plain());
+  make_two_large_slabs(stream);
+  for (int step = 0; step < 3; ++step) leave_a_small_tensor_in_the_way(stream);
+  const int64_t compactions = stream.counters().compactions;
+  EXPECT_GT(compactions, 0);
+  for (int step = 0; step < 3; ++step) leave_a_small_tensor_in_the_way(stream);
+  EXPECT_EQ(stream.counters().compactions, compactions);
+}
+
+TEST(Memory, ASettledHeapGivesBackWhatItBorrows) {
+  Stream stream(0, plain());
+  make_two_large_slabs(stream);
+  for (uint64_t i = 0; i < memory::Allowance::kEntriesToSettle; ++i) put(stream, iota(1));
+  const int64_t settled = stream.memory_stats().reserved_bytes.current;
+  {
+    const std::array tensors{filled(stream, 100), filled(stream, 10), filled(stream, 10),
+                             filled(stream, 95)};
+    EXPECT_GT(stream.memory_stats().reserved_bytes.current, settled);
+  }
+  EXPECT_LE(stream.memory_stats().reserved_bytes.current, settled);
 }
 
 TEST(Memory, SpillHoldsMoreThanTheLimitAndSurvivesALoss) {
