@@ -20,10 +20,15 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1000px;
        margin: 2em auto; padding: 0 1em }
 h1 { font-size: 1.4em; overflow-wrap: anywhere } h2 { font-size: 1.1em; margin-top: 1.6em }
-svg { width: 480px; max-width: 100% } pre { background: #f5f5f5; padding: 1em; overflow-x: auto }
+.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 400px), 1fr)) }
+pre { background: #f5f5f5; padding: 1em; white-space: pre-wrap; overflow-wrap: anywhere }
+pre, code { font: 13px/1.5 ui-monospace, monospace }
 .warning { background: #fff3d6; border-left: 4px solid #d9730d; padding: .5em 1em }
-table { border-collapse: collapse; width: 100% }
-td, th { text-align: left; padding: .25em .8em .25em 0; border-bottom: 1px solid #ddd }
+.table { overflow-x: auto } table { border-collapse: collapse; width: 100% }
+td, th { text-align: left; padding: .25em 1em .25em 0; border-bottom: 1px solid #ddd;
+         vertical-align: baseline }
+tr > :nth-child(-n + 2) { text-align: right; white-space: nowrap } td b { color: #b35900 }
+td:nth-child(4) { min-width: 13em; overflow-wrap: anywhere }
 """
 
 
@@ -51,9 +56,18 @@ def _text(x: float, y: float, words: str, anchor: str, colour: str = "#555") -> 
     return f'<text {place} fill="{colour}">{escape(words)}</text>'
 
 
-def plot(title: str, series: dict[str, Points], seconds: float, least_top: float = 0) -> str:
+def plot(
+    title: str,
+    series: dict[str, Points],
+    seconds: float,
+    least_top: float = 0,
+    most_top: float = math.inf,
+) -> str:
     """Up to two lines over time, on an axis that starts at zero."""
-    levels = _ticks(max([least_top, *(y for points in series.values() for _, y in points)]))
+    highest = max([least_top, *(y for points in series.values() for _, y in points)])
+    levels = _ticks(min(highest, most_top))
+    if highest > levels[-1]:
+        title += f" (spikes reach {highest:,.0f})"
     unit, name = (3600, "h") if seconds > 18_000 else (60, "min") if seconds > 300 else (1, "s")
 
     def x_of(time: float) -> float:
@@ -70,7 +84,7 @@ def plot(title: str, series: dict[str, Points], seconds: float, least_top: float
         if tick * unit <= seconds:
             parts.append(_text(x_of(tick * unit), _BOTTOM + 17, f"{tick:g} {name}", "middle"))
     for index, (label, points) in enumerate(series.items()):
-        path = " ".join(f"{x_of(x):.1f},{y_of(y):.1f}" for x, y in points)
+        path = " ".join(f"{x_of(x):.1f},{y_of(min(y, levels[-1])):.1f}" for x, y in points)
         pen = f'fill="none" stroke="{_COLOURS[index]}" stroke-width="1.5"'
         parts.append(f'<polyline points="{path}" {pen}/>')
         parts.append(
@@ -93,10 +107,13 @@ def plots(run: Run) -> list[str]:
     busy = [
         (b.seconds, busy_percent(a, b)) for a, b in pairwise(samples[:: 1 + len(samples) // 100])
     ]
+    # One slow step, as when kernels compile, would flatten the trend that this plot is for.
+    steps = line("step_ms")
+    usual = sorted(y for _, y in steps)[len(steps) * 9 // 10] if steps else 0
     return [
         plot("Device memory, MiB", memory, seconds),
         plot("Host memory, MiB", {"": line("resident", MIB)}, seconds),
-        plot("Step time, ms", {"": line("step_ms")}, seconds),
+        plot("Step time, ms", {"": steps}, seconds, most_top=2 * usual),
         plot("GPU busy, %", {"": busy}, seconds, least_top=100),
         plot("CPU fallbacks so far", {"": line("fallbacks")}, seconds, least_top=4),
         plot("Recoveries so far", {"": line("recoveries")}, seconds, least_top=4),
@@ -111,23 +128,43 @@ def _site_table(sites: list[Site]) -> str:
         for site in sites[:MOST_SITES]
     )
     head = "<tr><th>Live<th>Tensors<th><th>Made at<th>Source"
-    return f"<table>{head}{rows}</table>" if rows else "<p>No tensor was seen on the device.</p>"
+    table = f'<div class="table"><table>{head}{rows}</table></div>'
+    return table if rows else "<p>No tensor was seen on the device.</p>"
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {many}" if number > 1 else f"1 {one}" if number else f"no {many}"
+
+
+def _summary(run: Run) -> str:
+    last = run.last
+    peak = max(sample.reserved for sample in (*run.history.samples, last))
+    memory = (
+        f"Device memory reached {_C.format_size(peak)} of a limit of {_C.format_size(last.limit)}."
+    )
+    return (
+        f"<p>{escape(run.outcome)} after {last.seconds:,.1f} s and "
+        f"{_count(last.steps, 'optimizer step', 'optimizer steps')}, with "
+        f"{_count(last.fallbacks, 'CPU fallback', 'CPU fallbacks')} and "
+        f"{_count(last.recoveries, 'recovery', 'recoveries')}. {memory if peak else ''}</p>"
+    )
 
 
 def render(run: Run) -> str:
-    last, title = run.last, escape(f"keel run {run.command}")
+    title = escape(f"keel run {run.command}")
     warnings = run.history.warnings()
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
         f"<h1>{title}</h1>",
-        f"<p>{escape(run.outcome)} after {last.seconds:,.1f} s and {last.steps:,} optimizer steps, "
-        f"with {last.fallbacks:,} CPU fallbacks and {last.recoveries:,} recoveries.</p>",
+        _summary(run),
         *(f'<p class="warning">{escape(warning)}</p>' for warning in warnings),
         f"<pre>{escape(run.failure)}</pre>" if run.failure else "",
-        *plots(run),
-        "<h2>Top allocation sites, at the highest sample</h2>",
-        _site_table(run.sites),
         f"<h2>Leaks</h2><pre>{escape(run.leaks)}</pre>" if run.leaks else "",
+        '<h2>Over time</h2><div class="plots">',
+        *plots(run),
+        "</div>",
+        "<h2>Top allocation sites, when the most was live</h2>",
+        _site_table(run.sites),
     ]
     return "\n".join(filter(None, parts)) + "\n</html>\n"
