@@ -188,14 +188,21 @@ void Adapter::read_queues_and_memory(const Instance& instance) {
   const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, auto* items) {
     instance.vkGetPhysicalDeviceQueueFamilyProperties(handle, count, items);
   });
-  const auto compute = std::ranges::find_if(
-      families, [](const auto& family) { return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  const auto computes = [](const auto& family) {
+    return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0;
+  };
+  // A queue that cannot draw has less to do for each submission.
+  auto compute = std::ranges::find_if(families, [&](const auto& family) {
+    return computes(family) && (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0 &&
+           family.timestampValidBits > 0;
+  });
+  if (compute == families.end()) compute = std::ranges::find_if(families, computes);
   if (compute == families.end()) {
     missing = "a compute queue";
     return;
   }
   queue_family = compute - families.begin();
-  timestamps = compute->timestampValidBits > 0;
+  timestamps = compute->timestampValidBits > 0 && v12_.hostQueryReset;
 
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
   instance.vkGetPhysicalDeviceMemoryProperties2(handle, &memory);

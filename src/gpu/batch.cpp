@@ -50,6 +50,10 @@ struct Batch::Handles {
     vk.vkCmdCopyBuffer(into, static_cast<VkBuffer>(source.buffer->buffer_),
                        static_cast<VkBuffer>(target.buffer->buffer_), 1, &region);
   }
+  void write(VkCommandBuffer into, Location target, std::span<const std::byte> bytes) const {
+    vk.vkCmdUpdateBuffer(into, static_cast<VkBuffer>(target.buffer->buffer_), target.offset,
+                         bytes.size(), bytes.data());
+  }
 
   const Context& vk;
   VkCommandPool pool = VK_NULL_HANDLE;
@@ -85,7 +89,7 @@ void Batch::begin(uint32_t timestamps) {
   vk.verify(vk.vkResetCommandPool(vk.device, handles_->pool, 0), "vkResetCommandPool");
   begin_commands(vk, handles_->body());
   if (handles_->queries != VK_NULL_HANDLE) {
-    vk.vkCmdResetQueryPool(handles_->body(), handles_->queries, 0, timestamps);
+    vk.vkResetQueryPool(vk.device, handles_->queries, 0, timestamps);
   }
   bound_ = nullptr;
   timestamps_ = 0;
@@ -111,6 +115,10 @@ void Batch::copy(Location target, Location source, int64_t bytes) {
   handles_->copy(handles_->body(), target, source, bytes);
 }
 
+void Batch::write(Location target, std::span<const std::byte> bytes) {
+  handles_->write(handles_->body(), target, bytes);
+}
+
 void Batch::fill(Location target, int64_t bytes, uint32_t word) {
   context_->vkCmdFillBuffer(handles_->body(), static_cast<VkBuffer>(target.buffer->buffer_),
                             target.offset, bytes, word);
@@ -131,7 +139,12 @@ void Batch::timestamp() {
 void Batch::copy_first(Location target, Location source, int64_t bytes) {
   Context& vk = *context_;
   begin_commands(vk, handles_->prologue());
-  handles_->copy(handles_->prologue(), target, source, bytes);
+  if (can_write(target, bytes)) {
+    handles_->write(handles_->prologue(), target,
+                    std::span(source.buffer->data() + source.offset, bytes));
+  } else {
+    handles_->copy(handles_->prologue(), target, source, bytes);
+  }
   record_barrier(vk, handles_->prologue(), false);
   vk.verify(vk.vkEndCommandBuffer(handles_->prologue()), "vkEndCommandBuffer");
   has_prologue_ = true;

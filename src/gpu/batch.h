@@ -24,13 +24,18 @@ class Batch {
   void begin(uint32_t timestamps);
   void dispatch(const Pipeline& pipeline, std::span<const std::byte> push, uint32_t groups);
   void copy(Location target, Location source, int64_t bytes);
+  // A few whole words travel in the command itself, which is quicker than a copy.
+  static bool can_write(Location target, int64_t bytes) {
+    return bytes > 0 && bytes <= 4096 && bytes % 4 == 0 && target.offset % 4 == 0;
+  }
+  void write(Location target, std::span<const std::byte> bytes);
   void fill(Location target, int64_t bytes, uint32_t word);
   // Later commands, in later batches too, see what earlier ones wrote.
   void barrier();
   // The same, and so does the host once the batch has finished.
   void host_barrier();
   void timestamp();
-  // A copy that runs before everything else in the batch. At most one.
+  // A copy from mapped memory, which is filled already, before all else in the batch. At most one.
   void copy_first(Location target, Location source, int64_t bytes);
   // Returns the ticket for Device::wait().
   uint64_t submit();

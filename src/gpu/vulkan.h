@@ -54,6 +54,7 @@
   X(vkWaitSemaphores)              \
   X(vkCreateQueryPool)             \
   X(vkDestroyQueryPool)            \
+  X(vkResetQueryPool)              \
   X(vkGetQueryPoolResults)         \
   X(vkCreateCommandPool)           \
   X(vkResetCommandPool)            \
@@ -67,7 +68,7 @@
   X(vkCmdPipelineBarrier)          \
   X(vkCmdCopyBuffer)               \
   X(vkCmdFillBuffer)               \
-  X(vkCmdResetQueryPool)           \
+  X(vkCmdUpdateBuffer)             \
   X(vkCmdWriteTimestamp)
 
 #define KEEL_DECLARE_FUNCTION(name) PFN_##name name = nullptr;

@@ -198,6 +198,11 @@ void Submitter::dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
 
 void Submitter::write(gpu::Location target, const std::shared_ptr<const std::byte>& source,
                       int64_t bytes) {
+  if (gpu::Batch::can_write(target, bytes)) {
+    reserve({});
+    command().write(target, std::span(source.get(), bytes));
+    return;
+  }
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
     const int64_t piece = std::min(bytes - done, kPieceBytes);
     reserve({.staging_bytes = piece});
@@ -259,7 +264,7 @@ void Submitter::submit() {
   // A lost device may signal work that it never ran, so the batch's last act is to sign it.
   slot.batch.barrier();
   slot.batch.timestamp();
-  slot.batch.fill({&slot.status, 0}, sizeof(uint32_t), slot.sequence);
+  slot.batch.write({&slot.status, 0}, std::as_bytes(std::span(&slot.sequence, 1)));
   slot.batch.host_barrier();
   if (slot.table_bytes > 0) {
     slot.batch.copy_first({&slot.table, 0}, {&slot.staging, 0}, slot.table_bytes);
