@@ -114,6 +114,7 @@ void Executor::shrink() {
       warn(error.what());
     }
   });
+  journal_.release_spare();
   uploads_.release_spare();
 }
 

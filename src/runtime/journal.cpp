@@ -26,6 +26,18 @@ int64_t bytes_in_memory(const auto& copies) {
   return bytes;
 }
 
+int64_t uploaded_bytes_of(const Window& window) {
+  int64_t bytes = 0;
+  for (const Entry& entry : window.entries) {
+    if (holds_alternative<Upload>(entry.work)) bytes += entry.accesses[0].bytes;
+  }
+  return bytes;
+}
+
+int64_t bytes_of(const Window& window) {
+  return uploaded_bytes_of(window) + (kEntryBytes * (std::ssize(window.entries) + 1));
+}
+
 }  // namespace
 
 Journal::Journal(const gpu::Capabilities& device, Ledger& ledger)
@@ -43,9 +55,7 @@ Journal::Journal(const gpu::Capabilities& device, Ledger& ledger)
 
 void Journal::add(Window window) {
   if (!ledger_.settings.recovery) return;
-  int64_t uploaded = 0;
   for (const Entry& entry : window.entries) {
-    if (holds_alternative<Upload>(entry.work)) uploaded += entry.accesses[0].bytes;
     for (const Access& access : entry.accesses) {
       if (access.writes() && dirty_.emplace(access.block.key(), access.block.bytes).second) {
         dirty_bytes_ += access.block.bytes;
@@ -56,10 +66,24 @@ void Journal::add(Window window) {
     if (dirty_.erase(block.key()) != 0) dirty_bytes_ -= block.bytes;
     if (suspended_) snapshot_.erase(block.key());
   }
+  const int64_t bytes = bytes_of(window);
+  drop_expired(2 * bytes);
   if (suspended_) return;
-  bytes_ += uploaded + (kEntryBytes * (std::ssize(window.entries) + 1));
-  uploaded_bytes_ += uploaded;
+  bytes_ += bytes;
+  uploaded_bytes_ += uploaded_bytes_of(window);
   windows_.push_back(std::move(window));
+}
+
+void Journal::drop_expired(int64_t bytes) {
+  const int64_t kept = expired_bytes_ - bytes;
+  for (; !expired_.empty() && expired_bytes_ > kept; expired_.pop_front()) {
+    expired_bytes_ -= bytes_of(expired_.front());
+  }
+}
+
+void Journal::release_spare() {
+  drop_expired(expired_bytes_);
+  spare_.clear();
 }
 
 double Journal::snapshot_seconds() const {
@@ -74,9 +98,9 @@ void Journal::tend(Backend& backend) {
   const double elapsed = now_seconds() - last_snapshot_;
   const bool wanted = suspended_ || bytes_ > kSnapshotAfterBytes || elapsed > kSnapshotAfterSeconds;
   const bool full = bytes_ > tuned("journal.bound_bytes", bound_bytes_);
-  // The fuller the journal, the more time a snapshot may take.
-  const double fullness =
-      std::min(1.0, 2.0 * static_cast<double>(bytes_) / static_cast<double>(bound_bytes_));
+  // As the journal goes from a quarter to half full, a snapshot may take more of the time.
+  const double fullness = std::clamp(
+      (4.0 * static_cast<double>(bytes_) / static_cast<double>(bound_bytes_)) - 1, 0.0, 1.0);
   const double share =
       std::lerp(kUsualShareOfTime, kLargestShareOfTime, suspended_ ? 1.0 : fullness);
   // While a model is being loaded, copying it back costs no more than uploading it did.
@@ -146,7 +170,7 @@ bool Journal::take_snapshot(Backend& backend) {
     last_snapshot_ = now_seconds();
     return false;
   }
-  spare_.clear();
+  trim_spare(dirty_bytes_ / 2);
   for (const auto& [key, copy] : fresh) {
     if (!backend.placer.off_device(key)) backend.placer.copy_out(key, *copy);
   }
@@ -155,9 +179,10 @@ bool Journal::take_snapshot(Backend& backend) {
   // Only now may the previous snapshot go.
   for (auto& [key, copy] : fresh) {
     copy->page_out();
-    const auto old = std::exchange(snapshot_[key], std::move(copy));
-    if (old.use_count() == 1 && !old->on_disk()) spare_.emplace(old->size(), old);
+    keep_as_spare(std::exchange(snapshot_[key], std::move(copy)));
   }
+  clear();
+  trim_spare(2 * dirty_bytes_);
   last_snapshot_ = now_seconds();
   const double seconds = last_snapshot_ - start;
   if (dirty_bytes_ > 4 * kMiB) bytes_per_second_ = static_cast<double>(dirty_bytes_) / seconds;
@@ -168,15 +193,30 @@ bool Journal::take_snapshot(Backend& backend) {
   dirty_.clear();
   dirty_bytes_ = 0;
   suspended_ = false;
-  clear();
   return true;
 }
 
+void Journal::keep_as_spare(std::shared_ptr<memory::HostCopy> copy) {
+  if (copy.use_count() != 1 || copy->on_disk()) return;
+  const int64_t bytes = copy->size();
+  spare_.emplace(bytes, std::move(copy));
+}
+
+void Journal::trim_spare(int64_t most_bytes) {
+  for (int64_t bytes = bytes_in_memory(spare_); bytes > most_bytes;) {
+    bytes -= spare_.extract(std::prev(spare_.end())).key();
+  }
+}
+
 void Journal::clear() {
-  for (const Window& window : windows_) {
-    for (const memory::Block& block : window.freed) snapshot_.erase(block.key());
+  for (Window& window : windows_) {
+    for (const memory::Block& block : window.freed) {
+      if (auto gone = snapshot_.extract(block.key())) keep_as_spare(std::move(gone.mapped()));
+    }
+    expired_.push_back(std::move(window));
   }
   windows_.clear();
+  expired_bytes_ += bytes_;
   bytes_ = 0;
   uploaded_bytes_ = 0;
 }
@@ -190,13 +230,14 @@ void Journal::suspend(const std::string& reason) {
   if (!std::exchange(warned_, true)) warn(message);
   suspended_ = true;
   clear();
+  release_spare();
 }
 
 std::vector<Holding> Journal::holdings() const {
   int64_t all = 0;
   for (const auto& [key, copy] : snapshot_) all += copy->size();
   const int64_t in_memory = bytes_in_memory(snapshot_);
-  return {{"journal", bytes_, bound_bytes_},
+  return {{"journal", bytes_ + expired_bytes_, bound_bytes_},
           {"snapshot in memory", in_memory + bytes_in_memory(spare_), snapshot_memory_bound_},
           {"snapshot on disk", all - in_memory, 2 * ledger_.limit_bytes}};
 }

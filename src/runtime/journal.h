@@ -26,6 +26,9 @@ class Journal {
   // Takes a snapshot if one is due, or suspends recovery if one is needed but not possible.
   void tend(Backend& backend);
 
+  // Frees what no recovery would need.
+  void release_spare();
+
   std::vector<Holding> holdings() const;
   int64_t bound_bytes() const { return bound_bytes_; }
 
@@ -37,6 +40,9 @@ class Journal {
   // A copy for each dirty block: its own if it is spilled, else one to fill. Throws OutOfMemory.
   HostCopies find_room(const Placer& placer);
   std::shared_ptr<memory::HostCopy> new_copy(int64_t bytes, int64_t& memory_left);
+  void keep_as_spare(std::shared_ptr<memory::HostCopy> copy);
+  void trim_spare(int64_t most_bytes);
+  void drop_expired(int64_t bytes);
   void clear();
   void suspend(const std::string& reason);
 
@@ -45,8 +51,12 @@ class Journal {
   int64_t snapshot_memory_bound_;
 
   HostCopies snapshot_;
-  std::multimap<int64_t, std::shared_ptr<memory::HostCopy>> spare_;  // the last snapshot's, by size
+  // Earlier snapshots' copies, by size. Fresh memory takes several times as long to fill.
+  std::multimap<int64_t, std::shared_ptr<memory::HostCopy>> spare_;
   std::deque<Window> windows_;
+  // Those from before the snapshot. They go a few at a time, while the device has work.
+  std::deque<Window> expired_;
+  int64_t expired_bytes_ = 0;
   int64_t bytes_ = 0;
   int64_t uploaded_bytes_ = 0;                   // of those
   std::unordered_map<uint64_t, int64_t> dirty_;  // live blocks written since the snapshot
