@@ -57,6 +57,8 @@ class Allowance {
     usual_bytes_ = std::max(usual_bytes_, reserved);
   }
 
+  void note_refusal(int64_t reserved) { usual_bytes_ = reserved; }
+
   void restart(int64_t live, int64_t reserved) {
     peak_ = live;
     usual_bytes_ = reserved;

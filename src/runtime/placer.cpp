@@ -98,10 +98,16 @@ void Placer::release(const memory::Block& block) {
 void Placer::end_window() {
   recycle();
   // Where much is free, a slab can go without being missed at once.
-  const int64_t borrowed = heap_.reserved_bytes() - allowance_.usual_bytes();
-  if (borrowed <= 0 || heap_.reserved_bytes() - heap_.placed_bytes() < 4 * borrowed) return;
-  give_back_slabs(allowance_.usual_bytes());
-  allowance_.note_return(heap_.reserved_bytes());
+  const int64_t usual = std::min(allowance_.usual_bytes(), ledger_.limit_bytes);
+  const int64_t borrowed = heap_.reserved_bytes() - usual;
+  if (borrowed > 0 && heap_.reserved_bytes() - heap_.placed_bytes() >= 4 * borrowed) {
+    give_back_slabs(usual);
+    allowance_.note_return(heap_.reserved_bytes());
+  }
+  // Whole slabs seldom add up to what was borrowed. The difference comes back as a small one, so
+  // that the total does not wander.
+  const int64_t missing = usual - heap_.reserved_bytes();
+  if (missing > 0 && !grow(missing, missing)) allowance_.note_refusal(heap_.reserved_bytes());
 }
 
 void Placer::recycle() {
@@ -163,7 +169,10 @@ bool Placer::grow(int64_t needed, int64_t most, int64_t kept_for) {
     log(LogLevel::Events, "the driver refused a slab of {}", format_size(bytes));
     return false;
   }
-  if (ledger_.settings.check_access) encoder_.add_poison({buffer.get(), 0}, bytes);
+  if (ledger_.settings.check_access) {
+    encoder_.add_poison({buffer.get(), 0}, bytes);
+    encoder_.flush();  // before any block moves in
+  }
   heap_.add_slab(std::move(buffer), bytes, kept_for);
   ledger_.reserved_bytes.add(bytes);
   ledger_.slabs.add(1);

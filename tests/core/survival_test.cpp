@@ -90,6 +90,17 @@ TEST(Memory, ALoopSoonStopsCompacting) {
   EXPECT_EQ(stream.counters().compactions, compactions);
 }
 
+TEST(Memory, ABlockThatMovesToANewSlabIsNotPoisoned) {
+  Settings chosen = plain();
+  chosen.check_access = true;
+  Stream stream(0, chosen);
+  make_two_large_slabs(stream);
+  const std::array tensors{filled(stream, 100), filled(stream, 10), put(stream, iota(3 * kMiB)),
+                           filled(stream, 95)};
+  EXPECT_GT(stream.counters().compactions, 0);
+  EXPECT_TRUE(get(stream, tensors[2]) == iota(3 * kMiB));
+}
+
 TEST(Memory, ASettledHeapGivesBackWhatItBorrows) {
   Stream stream(0, plain());
   make_two_large_slabs(stream);
@@ -100,7 +111,7 @@ TEST(Memory, ASettledHeapGivesBackWhatItBorrows) {
                              filled(stream, 95)};
     EXPECT_GT(stream.memory_stats().reserved_bytes.current, settled);
   }
-  EXPECT_LE(stream.memory_stats().reserved_bytes.current, settled);
+  EXPECT_EQ(stream.memory_stats().reserved_bytes.current, settled);
 }
 
 TEST(Memory, SpillHoldsMoreThanTheLimitAndSurvivesALoss) {

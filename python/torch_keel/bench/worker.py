@@ -134,8 +134,11 @@ def _measure(task: Task, device: torch.device, seconds: float) -> dict[str, Any]
 
 
 @contextmanager
-def _fusing_at_once() -> Iterator[None]:
+def _fusing_at_once(device: torch.device) -> Iterator[None]:
     """Otherwise the first steps run unfused, while their kernels compile."""
+    if device.type != "keel":
+        yield
+        return
     extension = importlib.import_module("torch_keel._C")
     extension.set_tuned("fusion.at_once", 1)
     try:
@@ -171,7 +174,8 @@ class Worker:
     def rehearse(self, name: str, mode: str, size: Size) -> dict[str, Any]:
         if name in WORKLOADS:
             training = self._prepared.pop((name, mode))
-            training.rehearse()
+            with _fusing_at_once(self._device):
+                training.rehearse()
             self._prepared[name, mode] = training
         else:
             result = OPERATORS[name](self._device, size).step()
@@ -191,7 +195,7 @@ class Worker:
             training = self._prepared.pop((name, mode), None) or Training(name, mode, device, size)
             training.resume()
             if fingerprint:
-                with _fusing_at_once():
+                with _fusing_at_once(device):
                     result["weights"] = training.fingerprint()
                 self.tidy(name)
             task = training.task()
