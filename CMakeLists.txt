@@ -16,6 +16,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   # Without this, ccache cannot reuse what was built with a precompiled header.
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+else()
+  # GCC gives this wrongly for std::variant, a screenful each time.
+  add_compile_options(-Wno-maybe-uninitialized)
 endif()
 if(KEEL_SANITIZE)
   add_compile_options(-fsanitize=${KEEL_SANITIZE} -fno-sanitize-recover=all -O1 -g1
