@@ -26,7 +26,6 @@ _REPLACEMENTS: dict[Any, Any] = {
     aten._unsafe_view.default: aten.reshape.default,
     **{twin: original for original, twin in STAND_INS.items()},
 }
-_IDENTITIES = (aten.detach.default, aten.alias.default)
 
 
 @dataclass
@@ -75,8 +74,6 @@ class _Assembler:
         arguments, options = map_arg(node.args, find), dict(map_arg(node.kwargs, find))
         if target is operator.getitem:
             return arguments[0][arguments[1]]  # type: ignore[index]
-        if target in _IDENTITIES and node not in self.visible:
-            return arguments[0]
         value = node.meta.get("val")
         if not is_operator and (options or not isinstance(value, _NUMBERS)):
             raise Unsuitable(f"it uses {target.__name__}")

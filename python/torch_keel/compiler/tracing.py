@@ -140,12 +140,28 @@ def _check_gradients(trace: Trace) -> None:
         raise Unsuitable("its backward pass does not take exactly one gradient")
 
 
+def _drop_idle_views(joint: GraphModule) -> None:
+    """Autograd detaches what it saves, and transposes a linear layer's weight back and forth.
+    Without those, a small model has a third fewer calls, and fewer tensors to save."""
+    output = joint.graph.output_node()
+    for node in list(joint.graph.nodes):
+        if node.target in (aten.detach.default, aten.alias.default) and output not in node.users:
+            same = node.args[0]
+        elif node.target is aten.t.default and node.args[0].target is aten.t.default:
+            same = node.args[0].args[0]
+        else:
+            continue
+        node.replace_all_uses_with(same)
+        joint.graph.erase_node(node)
+
+
 def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, ViewAndMutationMeta]:
     """Take AOTAutograd's graphs, and leave its wrappers, which cost more than a small model."""
     taken: dict[str, Any] = {}
 
-    def partition(*arguments: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
-        forward, taken["backward"] = default_partition(*arguments, **options)
+    def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[Any, Any]:
+        _drop_idle_views(joint)
+        forward, taken["backward"] = default_partition(joint, *rest, **options)
         return forward, taken["backward"]
 
     def take(gm: GraphModule, example_inputs: Any) -> Callable[..., Any]:

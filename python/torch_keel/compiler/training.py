@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import set_code_exec_strategy
 
+from torch_keel.compiler.frames import SKIP_WITH_CALLEES
 from torch_keel.compiler.graphs import SYMBOLS, results_of, value_of
 from torch_keel.compiler.programs import assemble
 from torch_keel.compiler.tracing import Trace
@@ -46,9 +48,7 @@ def differentiable(trace: Trace) -> Callable[..., Any]:
                 ctx._materialize_non_diff_grads = False
             return results[:visible]
 
-        # A backward() inside a compiled function would otherwise have this compiled too.
         @staticmethod
-        @torch.compiler.disable  # type: ignore[untyped-decorator]
         def backward(ctx: Any, *gradients: Tensor) -> Any:
             arguments = [*ctx.numbers, *ctx.saved_tensors, gradients[wanted]]
             # The program empties the list too, and so can free each tensor after its last use.
@@ -58,6 +58,8 @@ def differentiable(trace: Trace) -> Callable[..., Any]:
                 return _Once.apply(torch.empty(0, requires_grad=True), results)  # type: ignore[no-untyped-call]
             return results
 
+    # A backward() inside a compiled function would otherwise have this compiled too.
+    set_code_exec_strategy(CompiledFunction.backward.__code__, SKIP_WITH_CALLEES)
     # Function.apply() only adds what torch.func's transforms need, and those never come here.
     apply: Callable[..., Any] = super(torch.autograd.Function, CompiledFunction).apply
     return apply
