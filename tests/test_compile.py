@@ -259,6 +259,20 @@ def test_a_retained_graph_runs_twice_but_has_no_second_derivative():
         (first.sum() + x.sum()).backward()
 
 
+def test_saved_tensors_are_packed_and_released():
+    x, compiled = leaf(256), torch.compile(lambda x: x.sin().exp())
+    compiled(x)
+    before = torch.keel.memory_allocated()
+    compiled(x)
+    assert torch.keel.memory_allocated() == before
+    with torch.autograd.graph.save_on_cpu():
+        result = compiled(x)
+    result.backward(x)
+    assert_same(x.grad, x * result * x.cos())
+    with pytest.raises(RuntimeError, match="a second time"):
+        result.backward(x)
+
+
 @pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.SGD])
 def test_a_whole_step_with_its_optimizer_and_schedule(optimizer):
     def run(wrap):

@@ -18,7 +18,8 @@ from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.utils._pytree import tree_leaves
 
-from torch_keel.compiler import direct, tracing, training
+from torch_keel._C import InterpreterPair
+from torch_keel.compiler import direct, tracing
 from torch_keel.compiler.graphs import Unsuitable, results_of, value_of
 from torch_keel.compiler.programs import assemble
 
@@ -60,10 +61,12 @@ def is_for_keel(module: GraphModule, inputs: Sequence[Any], keel_frames: set[Any
 
 def _replayed(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
     trace = tracing.trace(module, inputs)
+    run: Callable[..., Any]
+    run = forward = assemble(trace.forward, visible=trace.visible)
     if trace.backward is not None:
-        return training.differentiable(trace)
-    program = assemble(trace.forward, visible=trace.visible)
-    return lambda *arguments: program([*arguments])
+        backward = assemble(trace.backward, backward=True)
+        run = InterpreterPair(forward, backward, trace.visible, trace.differentiable[0])
+    return lambda *arguments: run(*arguments)  # Dynamo expects a function
 
 
 def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:

@@ -12,13 +12,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy
 from torch._dynamo.convert_frame import CatchErrorsWrapper
 from torch._dynamo.eval_frame import innermost_backend
 from torch._dynamo.types import ConvertFrameReturn
 
-from torch_keel.compiler.frames import SKIP_WITH_CALLEES
-
 _FOLDER = os.path.dirname(torch.optim.__file__)
+_SKIP_WITH_CALLEES = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
 
 
 def _is_optimizing_on_keel(frame: Any) -> bool:
@@ -37,7 +37,7 @@ def leave_uncompiled(is_ours: Callable[[Any], bool]) -> None:
     """`is_ours` says which backends this applies to."""
     convert = CatchErrorsWrapper.__call__
     # Not for the code as such, which optimizers on other devices share.
-    skip = ConvertFrameReturn(SKIP_WITH_CALLEES, apply_to_code=False)
+    skip = ConvertFrameReturn(_SKIP_WITH_CALLEES, apply_to_code=False)
 
     @functools.wraps(convert)
     def convert_or_skip(self: Any, frame: Any, *rest: Any) -> ConvertFrameReturn:

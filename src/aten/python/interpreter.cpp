@@ -12,9 +12,12 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Layout.h>
 #include <torch/csrc/MemoryFormat.h>
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -25,6 +28,8 @@ namespace py = pybind11;
 using namespace py::literals;
 using c10::IValue;
 using c10::TypeKind;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
 using Values = std::vector<IValue>;
 
 struct Slot {
@@ -124,10 +129,19 @@ std::vector<Operand> untyped_operands(const py::sequence& sources) {
   return operands;
 }
 
+// Autograd may drop the last reference on a thread that does not hold the GIL.
+std::shared_ptr<py::object> shared(py::object object) {
+  return {new py::object(std::move(object)), [](py::object* held) {
+            if (Py_IsInitialized() == 0) return;
+            const py::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
 // Calls an operator, or else a Python function of numbers, which is how sizes are computed.
 struct Step {
   std::optional<c10::OperatorHandle> op;
-  py::object function;
+  std::shared_ptr<py::object> function;
   std::vector<Operand> arguments;
   std::vector<Slot> results;  // with lists flattened
   std::vector<Slot> spent;
@@ -159,7 +173,7 @@ struct Step {
     const py::gil_scoped_acquire gil;
     const py::tuple numbers(stack.size());
     for (size_t i = 0; i < stack.size(); ++i) numbers[i] = to_python(stack[i]);
-    stack.assign(1, from_python(function(*numbers)));
+    stack.assign(1, from_python((*function)(*numbers)));
   }
 };
 
@@ -198,25 +212,15 @@ class Interpreter {
 
   void add_function(py::object function, const py::sequence& arguments, std::vector<Slot> results,
                     std::vector<Slot> spent) {
-    steps_.push_back({std::nullopt, std::move(function), untyped_operands(arguments),
+    steps_.push_back({std::nullopt, shared(std::move(function)), untyped_operands(arguments),
                       std::move(results), std::move(spent)});
   }
 
-  // Empties `inputs`, so that each can be freed after its last use.
-  py::tuple call(py::list inputs) const {
-    TORCH_CHECK(inputs.size() == inputs_, "keel: a compiled graph takes ", inputs_,
-                " inputs, but was given ", inputs.size());
-    Values slots(slots_);
-    for (size_t i = 0; i < inputs_; ++i) slots[i] = from_python(inputs[i]);
-    PyList_SetSlice(inputs.ptr(), 0, PY_SSIZE_T_MAX, nullptr);
-    const Values values = torch::wrap_pybind_function_no_gil([&] { return run(slots); })();
-    py::tuple results(values.size());
-    for (size_t i = 0; i < values.size(); ++i) results[i] = to_python(values[i]);
-    return results;
-  }
-
- private:
-  Values run(Values& slots) const {
+  // Each input is dropped after its last use.
+  Values run(Values slots) const {
+    TORCH_CHECK(slots.size() == inputs_, "keel: a compiled graph takes ", inputs_,
+                " inputs, but was given ", slots.size());
+    slots.resize(slots_);
     const c10::AutoGradMode no_grad(false);
     const c10::impl::ExcludeDispatchKeyGuard skip(skipped_);
     Values stack;
@@ -232,6 +236,7 @@ class Interpreter {
     return stack;
   }
 
+ private:
   size_t inputs_;
   size_t slots_;
   std::vector<Operand> results_;
@@ -239,16 +244,127 @@ class Interpreter {
   std::vector<Step> steps_;
 };
 
+// A forward and a backward graph. The first returns the `visible` results, and then tensors and
+// numbers to save. The second takes those numbers, those tensors, and one result's gradient.
+struct Pair {
+  std::shared_ptr<Interpreter> forward;
+  std::shared_ptr<Interpreter> backward;
+  size_t visible;
+  size_t differentiable;
+};
+
+// A context would keep its saved tensors until the whole backward pass has ended.
+struct Saved : torch::CustomClassHolder {
+  std::shared_ptr<Interpreter> backward;
+  Values numbers;
+  std::vector<torch::autograd::SavedVariable> tensors;
+  std::vector<size_t> tensor_inputs;
+};
+
+// Marks gradients that were asked for with create_graph=True.
+struct Once : torch::autograd::Function<Once> {
+  static at::Tensor forward(AutogradContext* /*context*/, const at::Tensor& gradient) {
+    return gradient.detach();
+  }
+  static variable_list backward(AutogradContext* /*context*/, const variable_list& /*gradients*/) {
+    TORCH_CHECK(false,
+                "torch.compile does not support double backward. Leave this function uncompiled: "
+                "Keel fuses it all the same.");
+  }
+};
+
+// One node of autograd's graph for the whole pair. A Python function would cost a small model as
+// much as its operators do.
+struct CompiledGraph : torch::autograd::Function<CompiledGraph> {
+  // `values` are the inputs, and become the visible results. `tensors` are those among the inputs.
+  static at::Tensor forward(AutogradContext* context, const Pair* pair, Values* values,
+                            at::TensorList /*tensors*/) {
+    const auto saved = c10::make_intrusive<Saved>();
+    saved->backward = pair->backward;
+    for (size_t i = 0; i < values->size(); ++i) {
+      if ((*values)[i].isTensor()) saved->tensor_inputs.push_back(i);
+    }
+    *values = pair->forward->run(std::move(*values));
+    const at::Tensor result = values->at(pair->differentiable).toTensor();
+    for (const IValue& value : c10::ArrayRef<IValue>(*values).slice(pair->visible)) {
+      if (value.isTensor()) {
+        // The result will own this node, which therefore must not own the result.
+        const at::Tensor& tensor = value.toTensor();
+        saved->tensors.emplace_back(tensor.is_same(result) ? tensor.detach() : tensor, false);
+      } else {
+        saved->numbers.push_back(value);
+      }
+    }
+    values->resize(pair->visible);
+    context->saved_data["saved"] = IValue::make_capsule(saved);
+    return result;
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const auto saved =
+        c10::static_intrusive_pointer_cast<Saved>(context->saved_data["saved"].toCapsule());
+    const bool keeps_graph = torch::autograd::get_current_graph_task_keep_graph();
+    Values inputs = saved->numbers;
+    for (torch::autograd::SavedVariable& tensor : saved->tensors) {
+      inputs.emplace_back(tensor.unpack());
+      if (!keeps_graph) tensor.reset_data();
+    }
+    inputs.emplace_back(std::move(gradients[0]));
+    const Values results = saved->backward->run(std::move(inputs));
+
+    variable_list to_inputs(2);  // none for `pair` and `values`
+    for (const size_t input : saved->tensor_inputs) {
+      at::Tensor gradient = results.at(input).toOptional<at::Tensor>().value_or(at::Tensor());
+      if (gradient.defined() && at::GradMode::is_enabled()) {
+        gradient = Once::apply(gradient.detach().requires_grad_());
+      }
+      to_inputs.push_back(std::move(gradient));
+    }
+    return to_inputs;
+  }
+};
+
+Values run_with_autograd(const Pair& pair, Values values) {
+  std::vector<at::Tensor> tensors;
+  for (const IValue& value : values) {
+    if (value.isTensor()) tensors.push_back(value.toTensor());
+  }
+  at::Tensor result = CompiledGraph::apply(&pair, &values, at::TensorList(tensors));
+  values[pair.differentiable] = std::move(result);
+  return values;
+}
+
+template <class Function>
+py::tuple call_without_gil(const py::args& arguments, Function function) {
+  Values inputs;
+  for (const py::handle argument : arguments) inputs.push_back(from_python(argument));
+  const Values values =
+      torch::wrap_pybind_function_no_gil([&] { return function(std::move(inputs)); })();
+  py::tuple results(values.size());
+  for (size_t i = 0; i < values.size(); ++i) results[i] = to_python(values[i]);
+  return results;
+}
+
 }  // namespace
 
 void bind_interpreter(py::module_& module) {
   py::class_<Slot>(module, "Slot", py::module_local()).def(py::init<size_t>());
-  py::class_<Interpreter>(module, "Interpreter", py::module_local())
+  py::class_<Interpreter, std::shared_ptr<Interpreter>>(module, "Interpreter", py::module_local())
       .def(py::init<size_t, size_t, const py::sequence&, bool>(), "inputs"_a, "slots"_a,
            "results"_a, "tracks_versions"_a)
       .def("add_operator", &Interpreter::add_operator)
       .def("add_function", &Interpreter::add_function)
-      .def("__call__", &Interpreter::call);
+      .def("__call__", [](const Interpreter& self, const py::args& arguments) {
+        return call_without_gil(arguments,
+                                [&](Values inputs) { return self.run(std::move(inputs)); });
+      });
+  using Shared = std::shared_ptr<Interpreter>;
+  py::class_<Pair>(module, "InterpreterPair", py::module_local())
+      .def(py::init<Shared, Shared, size_t, size_t>())
+      .def("__call__", [](const Pair& self, const py::args& arguments) {
+        return call_without_gil(
+            arguments, [&](Values inputs) { return run_with_autograd(self, std::move(inputs)); });
+      });
 }
 
 }  // namespace keel::aten
