@@ -26,7 +26,8 @@ def use_gloo() -> None:
         return
     dist.Backend.backend_capability["gloo"].append("keel")
     dist.Backend.default_device_backend_map["keel"] = "gloo"
-    new_group = dist.distributed_c10d._new_process_group_helper
+    c10d: Any = dist.distributed_c10d
+    new_group, default_timeout = c10d._new_process_group_helper, c10d._get_default_timeout
 
     @functools.wraps(new_group)
     def new_group_for_keel(
@@ -39,4 +40,6 @@ def use_gloo() -> None:
             kwargs["device_id"] = None
         return new_group(size, rank, ranks, backend, *args, **kwargs)
 
-    dist.distributed_c10d._new_process_group_helper = new_group_for_keel  # type: ignore[assignment]
+    c10d._new_process_group_helper = new_group_for_keel
+    # A build without NCCL warns when it is asked for NCCL's timeout.
+    c10d._get_default_timeout = lambda backend: default_timeout(_backend_for_keel(backend))

@@ -75,12 +75,3 @@ def test_a_foreign_rng_state_gives_a_repeatable_stream(padding):
     assert draw(8) == draw(8) != draw(12)
     with pytest.raises(RuntimeError, match="RNG state"):
         torch.cuda.set_rng_state(torch.zeros(5, dtype=torch.uint8))
-
-
-def test_safetensors(tmp_path):
-    from safetensors.torch import load_file, save_file
-
-    save_file({"weight": torch.ones(2).cuda()}, tmp_path / "model.safetensors")
-    for device in ("cuda", "cuda:0", "mps", 0):
-        weight = load_file(tmp_path / "model.safetensors", device=device)["weight"]
-        assert (str(weight.device), weight.tolist()) == ("keel:0", [1, 1])

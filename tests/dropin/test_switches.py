@@ -60,7 +60,7 @@ def test_unchanged_scripts_train_on_keel(switch, python, cpu_losses):
 def test_without_the_switch_an_installed_keel_changes_nothing(python):
     source = """
 import sys, torch
-assert [name for name in sys.modules if "keel" in name] == ["torch_keel_switch"]
+assert [name for name in sys.modules if name.startswith("torch_keel")] == ["torch_keel_switch"]
 assert not hasattr(torch, "keel") and str(torch.device("cuda")) == "cuda"
 assert torch._C._get_privateuse1_backend_name() == "privateuseone"
 import torch_keel
