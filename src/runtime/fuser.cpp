@@ -56,8 +56,7 @@ void Fuser::run(Window& window, Pipelines& pipelines) {
 
 Fuser::Known& Fuser::look_up(const Window& window) {
   const std::array settings{ledger_.limit_bytes, tuned("fusion.at_once", 0),
-                            tuned("fusion.sweeps", 1), tuned("map.workgroup_size", 0),
-                            tuned("map.bytes_per_thread", 0)};
+                            tuned("map.workgroup_size", 0), tuned("map.bytes_per_thread", 0)};
   structure_.assign(reinterpret_cast<const char*>(settings.data()), sizeof(settings));
   describe_structure(window, structure_);
   const XXH128_hash_t hash = XXH3_128bits(structure_.data(), structure_.size());

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "runtime/graph.h"
-#include "support/tuning.h"
+#include "support/arithmetic.h"
 
 namespace keel::runtime {
 namespace {
@@ -165,7 +165,7 @@ class Grouper {
       std::optional<Chain> after = extend_after(group, *dispatch, chain_at(node));
       if (after && merge_near(host, node, host)) group.after = *std::move(after);
     }
-    if (!dispatch->sweeps_rows || tuned("fusion.sweeps", 1) == 0) return;
+    if (!dispatch->sweeps_rows) return;
     for (const uint32_t node : graph_.successors(host)) {
       if (!is_chain(node)) continue;
       const std::optional<Extents> space = sweep_space(group, *dispatch, chain_at(node));

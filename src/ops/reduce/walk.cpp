@@ -118,13 +118,11 @@ int64_t ReductionWalk::choose_width() const {
   const int64_t steps = geometry_.steps;
   const int64_t threads = resident_groups(stream_->capabilities()) * workgroup_size_;
   int64_t width = std::min(next_power_of_two(ceil_div(steps, kUnroll)), workgroup_size_);
-  if (columns_) {
-    width = std::min(width, workgroup_size_ / std::min(next_power_of_two(slots), kNeighbours));
-  }
+  // Wide rows leave few in flight, so that a sweep finds its row still in the cache.
+  if (!columns_) return width;
+  width = std::min(width, workgroup_size_ / std::min(next_power_of_two(slots), kNeighbours));
   // Once the device is full, longer runs for each thread leave less to merge.
-  const int64_t narrowest = columns_ ? 1 : kNeighbours;
-  while (width > narrowest && slots * width >= 2 * threads && 2 * steps <= tuned("reduce.long_run", kLongRun) * width)
-    width /= 2;
+  while (width > 1 && slots * width >= 2 * threads && 2 * steps <= kLongRun * width) width /= 2;
   return width;
 }
 
