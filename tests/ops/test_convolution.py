@@ -103,6 +103,12 @@ GPU_PATHS = {
         (24, 24, 2, 3, 3),
         {"padding": 1, "dtype": torch.float16, "last": True},
     ),
+    "matrix cores, by way of channels last": (
+        {"tile_splits": 1},
+        (2, 64, 5, 6),
+        (80, 32, 3, 2),
+        {"stride": (1, 2), "padding": 1, "groups": 2, "dtype": torch.float16},
+    ),
     "one tile": ({}, (4, 1, 24, 20), (20, 1, 3, 3), {}),
     "pointwise": ({"tile_splits": 1}, (3, 24, 2, 6), (24, 24, 1, 1), {}),
     "first layer": ({}, (2, 3, 19, 12), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
@@ -196,6 +202,7 @@ def test_winograd_trains_as_well_as_direct_convolution():
         ((64, 32, 14, 14), (32, 1, 4, 4), {"stride": 2, "padding": 1, "transposed": True}),
         ((8, 96, 28, 28), (96, 1, 7, 7), {"padding": 3, "groups": 96}),
         ((8, 128, 28, 28), (128, 128, 3, 3), {"padding": 1, "dtype": torch.float16}),
+        ((8, 20, 28, 28), (128, 20, 3, 3), {"padding": 1, "dtype": torch.float16}),
         ((8, 128, 28, 28), (128, 128, 3, 3), {"stride": 2, "dtype": torch.bfloat16, "last": True}),
     ],
 )

@@ -126,18 +126,16 @@ std::vector<Correlation> split_phases(const std::vector<Correlation>& whole,
   return phases;
 }
 
-}  // namespace
-
-void convolve(runtime::Stream& stream, const Convolution& convolution, const View& input,
-              const View& weight, const std::optional<View>& bias, const View& output) {
+void convolve_in_format(runtime::Stream& stream, const Convolution& convolution, const View& input,
+                        const View& weight, const std::optional<View>& bias, const View& output) {
   Correlation correlation = forward_correlation(convolution, input, weight, output);
   correlation.bias = bias;
   correlate(stream, {&correlation, 1});
 }
 
-void convolve_transposed(runtime::Stream& stream, const Convolution& convolution,
-                         const View& output, const View& weight, const std::optional<View>& bias,
-                         const View& input) {
+void convolve_transposed_in_format(runtime::Stream& stream, const Convolution& convolution,
+                                   const View& output, const View& weight,
+                                   const std::optional<View>& bias, const View& input) {
   std::vector<Correlation> phases{
       {.source = output,
        .filter = split_groups(weight, convolution.groups).transpose(1, 2),
@@ -159,9 +157,9 @@ void convolve_transposed(runtime::Stream& stream, const Convolution& convolution
   if (!phases.empty()) correlate(stream, phases);
 }
 
-void convolution_weight_gradient(runtime::Stream& stream, const Convolution& convolution,
-                                 const View& input, const View& output_gradient,
-                                 const View& weight_gradient) {
+void weight_gradient_in_format(runtime::Stream& stream, const Convolution& convolution,
+                               const View& input, const View& output_gradient,
+                               const View& weight_gradient) {
   const Correlation c = forward_correlation(convolution, input, weight_gradient, output_gradient);
   // A tile would be mostly padding.
   const bool few_sums = c.outputs() <= 4 || c.outputs() * c.terms() <= 128;
@@ -172,6 +170,81 @@ void convolution_weight_gradient(runtime::Stream& stream, const Convolution& con
   } else {
     filter_gradient_implicit(stream, c);
   }
+}
+
+// Matrix cores need eight neighbouring channels at a time: gathering them one by one takes several
+// times as long as copying both tensors to the channels-last format and back.
+bool gains_by_channels_last(const Convolution& convolution, const View& weight,
+                            const gpu::Capabilities& capabilities) {
+  const auto fills_pieces = [](int64_t channels) { return channels >= 32 && channels % 8 == 0; };
+  return !convolution.channels_last && !prefers_few_variants(capabilities) &&
+         capabilities.matrix_shape(weight.dtype) != nullptr &&
+         weight.sizes[2] * weight.sizes[3] * weight.sizes[4] > 1 &&
+         fills_pieces(weight.sizes[0] / convolution.groups) && fills_pieces(weight.sizes[1]);
+}
+
+// A temporary with a tensor's sizes, in the channels-last format.
+struct ChannelsLast {
+  ChannelsLast(runtime::Stream& stream, const View& like)
+      : memory(stream.scratch(like.dtype, {like.sizes[0], like.sizes[2], like.sizes[3],
+                                           like.sizes[4], like.sizes[1]})),
+        view(memory.view().transpose(3, 4).transpose(2, 3).transpose(1, 2)) {}
+
+  static ChannelsLast copy_of(runtime::Stream& stream, const View& source) {
+    ChannelsLast copy(stream, source);
+    stream.copy(copy.view, source);
+    return copy;
+  }
+
+  runtime::Scratch memory;
+  View view;
+};
+
+// Calls `compute(convolution, source, target)` in the format that is faster.
+template <class Compute>
+void in_faster_format(runtime::Stream& stream, Convolution convolution, const View& weight,
+                      const View& source, const View& target, const Compute& compute) {
+  if (!gains_by_channels_last(convolution, weight, stream.capabilities())) {
+    compute(convolution, source, target);
+    return;
+  }
+  convolution.channels_last = true;
+  const ChannelsLast result(stream, target);
+  compute(convolution, ChannelsLast::copy_of(stream, source).view, result.view);
+  stream.copy(target, result.view);
+}
+
+}  // namespace
+
+void convolve(runtime::Stream& stream, const Convolution& convolution, const View& input,
+              const View& weight, const std::optional<View>& bias, const View& output) {
+  in_faster_format(stream, convolution, weight, input, output,
+                   [&](const Convolution& chosen, const View& source, const View& target) {
+                     convolve_in_format(stream, chosen, source, weight, bias, target);
+                   });
+}
+
+void convolve_transposed(runtime::Stream& stream, const Convolution& convolution,
+                         const View& output, const View& weight, const std::optional<View>& bias,
+                         const View& input) {
+  in_faster_format(stream, convolution, weight, output, input,
+                   [&](const Convolution& chosen, const View& source, const View& target) {
+                     convolve_transposed_in_format(stream, chosen, source, weight, bias, target);
+                   });
+}
+
+void convolution_weight_gradient(runtime::Stream& stream, const Convolution& convolution,
+                                 const View& input, const View& output_gradient,
+                                 const View& weight_gradient) {
+  in_faster_format(stream, convolution, weight_gradient, input, weight_gradient,
+                   [&](const Convolution& chosen, const View& source, const View& target) {
+                     std::optional<ChannelsLast> copy;
+                     if (chosen.channels_last != convolution.channels_last) {
+                       copy = ChannelsLast::copy_of(stream, output_gradient);
+                     }
+                     weight_gradient_in_format(stream, chosen, source,
+                                               copy ? copy->view : output_gradient, target);
+                   });
 }
 
 }  // namespace keel::ops

@@ -36,12 +36,23 @@ constexpr auto kGradientTiles = std::to_array<TileCandidate>({
     {{32, 32, 8, 4, 4, 2}, 0.25, 12},
 });
 
-// On matrix cores a thread's sums leave too few registers to gather a large tile.
-constexpr auto kGatheredMatrixTiles = std::to_array<TileCandidate>({
-    {{128, 128, 32, 64, 32, 1}, 0.4, 1},
-    {{128, 64, 32, 32, 32, 1}, 0.35, 2},
-    {{64, 64, 32, 32, 32, 1}, 0.25, 3},
+// On matrix cores a thread's sums leave too few registers to gather a large tile, above all when
+// its elements come one by one.
+constexpr auto kChannelsLastMatrixTiles = std::to_array<TileCandidate>({
+    {{128, 128, 32, 64, 32, 1}, 0.55, 1},
+    {{128, 64, 32, 32, 32, 1}, 0.38, 2},
+    {{64, 64, 32, 32, 32, 1}, 0.38, 4},
 });
+
+constexpr auto kChannelsFirstMatrixTiles = std::to_array<TileCandidate>({
+    {{128, 64, 32, 32, 32, 1}, 0.2, 1},
+    {{64, 128, 32, 32, 32, 1}, 0.12, 1},
+    {{64, 64, 32, 32, 32, 1}, 0.1, 2},
+});
+
+std::span<const TileCandidate> matrix_tiles_for(const Correlation& c) {
+  return c.channels_last ? kChannelsLastMatrixTiles : kChannelsFirstMatrixTiles;
+}
 
 // Whether `width` neighbours in memory can be moved at once: channels of one group in the
 // channels-last format, and otherwise pixels of one sample.
@@ -75,7 +86,7 @@ Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t copies, 
                               .may_split = may_split && flatten_positions(c.target),
                               .shared_bytes_per_line = 4,
                               .fma_candidates = kCorrelationTiles,
-                              .matrix_candidates = kGatheredMatrixTiles},
+                              .matrix_candidates = matrix_tiles_for(c)},
                              stream.capabilities());
   plan.problem.batch = c.groups();
   Packing packing{.dtype = c.source.dtype, .outputs = channels};
@@ -149,7 +160,7 @@ TilePlan plan_gradient(const Correlation& c, const gpu::Capabilities& capabiliti
                       .b_along_k = !c.channels_last,
                       .may_split = true};
   if (!c.channels_last && !c.is_pointwise()) problem.fma_candidates = kGradientTiles;
-  problem.matrix_candidates = kGatheredMatrixTiles;
+  problem.matrix_candidates = matrix_tiles_for(c);
   TilePlan plan = plan_tiles(problem, capabilities);
   // With a single tile no element is read twice, so only many threads can hide memory's latency.
   if (plan.splits > 1 && plan.groups() == plan.splits) {
