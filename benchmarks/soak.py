@@ -136,7 +136,7 @@ def _time_reference() -> float:
 def soak(step: Step, steps: int, device: str) -> list[Sample]:
     """A sample after each part of the run."""
     module, samples = torch.get_device_module(device), []
-    stats = module.stats if device == "keel" else Counter
+    stats: Callable[[], Any] = module.stats if device == "keel" else Counter
     for part in range(PARTS):
         times, references, before = array("d"), array("d"), stats()
         for i in range(part * steps // PARTS, (part + 1) * steps // PARTS):

@@ -26,7 +26,7 @@ class Remote:
         inherited = {key: value for key, value in os.environ.items() if key != "USE_KEEL"}
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START_WORKER, device],
-            env=inherited | settings,
+            env={**inherited, **settings},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -4,14 +4,16 @@ import statistics
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 from .entries import GROUPS
 from .preparation import prepare
-from .remote import Record, Remote
+from .remote import Remote
 from .shapes import DTYPES, PRODUCTS
 from .trials import MODES, MODES_OF_WORKLOADS, SIDES, Side, Trial
 from .workloads import Size
 
+Record = dict[str, Any]
 Listener = Callable[[str, str, Record], None]  # device, entry, result
 
 _USUAL_GROUPS = ["workloads", "micro"]

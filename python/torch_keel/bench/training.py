@@ -23,7 +23,7 @@ def _cuda_graph(job: Workload) -> Step:
         if "capturable" in group:
             group["capturable"] = True
     inputs = job.batch(0)
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         for _ in range(FIRST_STEPS):
