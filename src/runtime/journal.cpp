@@ -91,8 +91,14 @@ double Journal::snapshot_seconds() const {
          (static_cast<double>(dirty_bytes_) / bytes_per_second_);
 }
 
-// A snapshot is taken as soon as it is both wanted and affordable. That is first the case where
-// little is live, so snapshots fall between training steps without knowing about them.
+bool Journal::note_trough() {
+  recent_dirty_bytes_.at(tended_++ % recent_dirty_bytes_.size()) = dirty_bytes_;
+  const int64_t least = std::ranges::min(recent_dirty_bytes_);
+  return dirty_bytes_ <= least + (least / 8) + kMiB;
+}
+
+// A snapshot is taken once it is wanted and affordable, where little is live. So snapshots fall
+// between training steps without knowing about them, and their size does not follow the batch's.
 void Journal::tend(Backend& backend) {
   if (!ledger_.settings.recovery) return;
   const double elapsed = now_seconds() - last_snapshot_;
@@ -106,7 +112,8 @@ void Journal::tend(Backend& backend) {
   // While a model is being loaded, copying it back costs no more than uploading it did.
   const bool loading = full && dirty_bytes_ < std::max(2 * uploaded_bytes_, kSnapshotAfterBytes);
   const bool forced = std::ssize(windows_) >= tuned("snapshot.every_windows", INT64_MAX);
-  const bool due = (wanted && snapshot_seconds() < share * elapsed) || loading || forced;
+  const bool timely = note_trough() || fullness > 0 || full || suspended_;
+  const bool due = (wanted && timely && snapshot_seconds() < share * elapsed) || loading || forced;
   if (due && take_snapshot(backend)) return;
   if (full) suspend(due ? refusal_ : "a snapshot now would take too long");
 }

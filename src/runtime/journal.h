@@ -1,6 +1,7 @@
 // What it takes to rebuild the device's memory: a snapshot, and every window since.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -34,6 +35,8 @@ class Journal {
 
  private:
   double snapshot_seconds() const;
+  // Says whether about as little is dirty as after any of the last windows.
+  bool note_trough();
   bool allows_disk(int64_t bytes, double now);
   // False if there was nowhere to put it.
   bool take_snapshot(Backend& backend);
@@ -61,6 +64,8 @@ class Journal {
   int64_t uploaded_bytes_ = 0;                   // of those
   std::unordered_map<uint64_t, int64_t> dirty_;  // live blocks written since the snapshot
   int64_t dirty_bytes_ = 0;
+  std::array<int64_t, 32> recent_dirty_bytes_{};
+  size_t tended_ = 0;
   bool suspended_ = false;
   bool warned_ = false;
   std::string refusal_;  // why the last snapshot could not be taken
