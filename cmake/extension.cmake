@@ -16,6 +16,18 @@ find_path(torch_include torch/library.h PATHS ${torch_dir}/include ${conda_inclu
           NO_DEFAULT_PATH NO_CACHE REQUIRED)
 
 file(GLOB_RECURSE extension_sources CONFIGURE_DEPENDS src/aten/*.cpp)
+if(EXISTS ${torch_dir}/include/fmt/format-inl.h)
+  # A wheel of torch has fmt's headers but not its library, and in aten/ they hide the system's,
+  # which may be of another version. Without optimisation, all that vformat calls is kept too.
+  set(torch_fmt ${PROJECT_BINARY_DIR}/torch_fmt.cpp)
+  file(CONFIGURE OUTPUT ${torch_fmt} CONTENT [[
+#define FMT_HEADER_ONLY
+#include <fmt/format.h>
+std::string keel_keep_fmt(fmt::format_args arguments) { return fmt::vformat("", arguments); }
+]])
+  set_source_files_properties(${torch_fmt} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0)
+  list(APPEND extension_sources ${torch_fmt})
+endif()
 Python_add_library(_C MODULE ${extension_sources})
 target_include_directories(_C SYSTEM PRIVATE
   ${torch_include} ${torch_include}/torch/csrc/api/include)
