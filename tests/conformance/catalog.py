@@ -4,8 +4,13 @@ import re
 from typing import NamedTuple
 
 import torch
-from torch.testing._internal import common_methods_invocations
-from torch.testing._internal.common_modules import module_db
+
+# The databases ask on import. Where there is CUDA, some samples would then be made on it, and
+# asking starts its driver, after which a forked worker cannot even pin memory.
+torch.cuda.is_available = lambda: False
+
+from torch.testing._internal import common_methods_invocations  # noqa: E402
+from torch.testing._internal.common_modules import ModuleErrorEnum, module_db  # noqa: E402, F401
 
 DTYPES = ("float32", "bfloat16", "int64", "float16", "bool", "int32", "uint8")
 

@@ -19,6 +19,7 @@ from conformance.placement import Placement, read_back, tensors_in
 from conformance.trials import ATTENTION, Trial, trials_of
 
 PASSING = ("native", "fallback")
+_FAILURES = ("rounding", "raises", "wrong")  # the worst comes last
 _UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 # These choose their result's device themselves.
 _MAY_LEAVE_THE_DEVICE = re.compile(r"to$|(tril|triu)_indices")
@@ -34,7 +35,8 @@ _REPORTED_LATE = "at the next synchronisation"
 class Outcome:
     name: str
     dtype: str
-    status: str  # native, fallback, raises, wrong, crash, hang, or untested if the CPU ran nothing
+    # native, fallback, rounding, raises, wrong, crash, hang, or untested if the CPU ran nothing
+    status: str
     detail: str = ""
     trials: int = 0
     failures: int = 0
@@ -57,6 +59,7 @@ class _Attempt:
     refusal: str | None = None  # the CPU's, if it cannot run the trial
     fallbacks: int = 0
     error: Exception | None = None
+    only_rounding: bool = False  # what explains the error
     unread: bool = False  # `got` is still to be compared with `want`
     got: object = None
     want: object = None
@@ -109,10 +112,15 @@ def _record(task, attempt):
 
 def _compare(task, attempt):
     if not _UNINITIALISED.match(task.name):
-        has_steps = task.name in MODULES or task.name == ATTENTION or may_fall_back(task.name)
-        nudged_runs = _NUDGED_RUNS if has_steps else 0
-        dtype = getattr(torch, task.dtype)
-        compare(attempt.got, attempt.want, attempt.trial.run, dtype, nudged_runs)
+        results = attempt.got, attempt.want, attempt.trial.run, getattr(torch, task.dtype)
+        try:
+            compare(*results)
+        except WrongResultError:
+            if task.name in MODULES or task.name == ATTENTION or may_fall_back(task.name):
+                with contextlib.suppress(WrongResultError):
+                    compare(*results, _NUDGED_RUNS)
+                    attempt.only_rounding = True
+            raise
         return
     for _, actual, expected in compare_structure(attempt.got, attempt.want):
         if actual.stride() != expected.stride():
@@ -167,10 +175,18 @@ def _with_second_chance(task, first):
     return _attempt_alone(task, replace(trial, run=trial.second_chance))
 
 
+def _explained(task, attempt):
+    explanation = attempt.trial.explanation
+    if explanation and isinstance(attempt.error, WrongResultError) and not attempt.only_rounding:
+        again = _attempt_alone(task, replace(attempt.trial, run=explanation))
+        attempt.only_rounding = again.only_rounding or not (again.error or again.refusal)
+    return attempt
+
+
 def _attempt_all(task, trials):
     ordinary = (trial for trial in trials if not trial.raises)
     while attempts := _attempt_together(task, ordinary):
-        yield from (_with_second_chance(task, attempt) for attempt in attempts)
+        yield from (_explained(task, _with_second_chance(task, each)) for each in attempts)
     # The error that one of these expects must not be another's.
     yield from (_attempt_alone(task, trial) for trial in trials if trial.raises)
 
@@ -183,7 +199,9 @@ def _sum_up(outcome, attempts):
         if attempt.error is not None:
             outcome.failures += 1
             status = "wrong" if isinstance(attempt.error, WrongResultError) else "raises"
-            if outcome.status not in (status, "wrong"):
+            if attempt.only_rounding:
+                status = "rounding"
+            if outcome.status not in _FAILURES[_FAILURES.index(status) :]:
                 outcome.status, outcome.detail = status, _describe(attempt.trial, attempt.error)
         elif outcome.status == "untested" and not attempt.trial.raises:
             outcome.status = "native" if attempt.refusal is None else "untested"

@@ -25,10 +25,14 @@ def read_known_failures(path=KNOWN_FAILURES):
 
 def surprise(outcome, known):
     """Why this outcome fails the run, or None. Without all samples, a pass proves nothing."""
-    listed = (outcome.name, outcome.dtype) in known
-    if outcome.failed and not (listed and outcome.status == "raises"):
+    key = outcome.name, outcome.dtype
+    listed = key in known
+    expected = "rounding" if listed and known[key].startswith("Rounding:") else "raises"
+    if outcome.failed and not (listed and outcome.status == expected):
         return f"{outcome.status}, {outcome.failures} of {outcome.trials}: {outcome.detail}"
-    if listed and outcome.most_samples is None and outcome.status in PASSING:
+    # Another driver rounds differently, and the list is lavapipe's.
+    comparable = expected == "raises" or "llvmpipe" in outcome.platform
+    if listed and comparable and outcome.most_samples is None and outcome.status in PASSING:
         return f"passes now, so take it out of {KNOWN_FAILURES.name}"
     return None
 

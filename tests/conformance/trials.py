@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from torch.testing._internal.common_modules import ModuleErrorEnum
 
 from conformance.attention import with_fused_gradients
-from conformance.catalog import MODULES, OPERATORS
+from conformance.catalog import MODULES, OPERATORS, ModuleErrorEnum
 from conformance.placement import Placement, map_arguments, seed_generators, tensors_in, with_gaps
 
 # Which of several equal elements these pick is not specified.
@@ -30,6 +29,8 @@ class Trial:
     raises: bool = False
     # Tried if `run` fails, where more than one result is right.
     second_chance: Callable[[Placement], object] | None = None
+    # If `run` fails and this passes, the trial has still failed, but only by its rounding.
+    explanation: Callable[[Placement], object] | None = None
 
 
 def _gradients(result, arguments, device):
@@ -159,14 +160,18 @@ def _against_dense_inputs(op, call, run, select, place):
     return _backward(op, call, select, place) if place.device == "cpu" else run(place)
 
 
-def _second_chance(op, call, form, run):
+def _explanation(op, call, form, run):
     if "backward" in form and op.name in _OVERFLOWS_BACKWARD:
         return partial(_overflows_as_nan, run)
     if "backward" in form and op.name == ATTENTION and not call[1].get("dropout_p"):
         return partial(_against_fused_attention, *run.args)
+    if form == "strided backward":
+        return partial(_against_dense_inputs, op, call, run, run.args[-1])
+    return None
+
+
+def _second_chance(op, call, form, run):
     if op.name not in _PICKS_AMONG_TIES or call[1].get("stable"):
-        if form == "strided backward":
-            return partial(_against_dense_inputs, op, call, run, run.args[-1])
         return partial(run, trust_cpu=True) if form == "out=" else None
     if "backward" in form:
         return partial(_sorted_gradients, run)
@@ -214,7 +219,8 @@ def _operator_trials(op, dtype, most):
         summary = _summary(call)
         for form, run in forms.items():
             label = f"sample {number} {form} {summary}"
-            yield Trial(label, run, second_chance=_second_chance(op, call, form, run))
+            others = (other(op, call, form, run) for other in (_second_chance, _explanation))
+            yield Trial(label, run, False, *others)
     if dtype == torch.float32 and op.error_inputs_func is not None:
         for number, error in enumerate(op.error_inputs("cpu", set_seed=False)):
             call = _call_of(error.sample_input)
