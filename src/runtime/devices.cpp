@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
@@ -22,6 +23,20 @@ std::mutex opening;
 std::atomic<bool> forked = false;
 std::atomic<bool> closed = false;
 
+// A driver's exit handlers may wait for its threads, which a forked child does not have. Handlers
+// run last first, so this one ends the child before they do.
+void enter_forked_child() {
+  forked = true;
+#ifdef __GLIBC__
+  on_exit(
+      [](int status, void* /*unused*/) {
+        std::fflush(nullptr);
+        std::_Exit(status);
+      },
+      nullptr);
+#endif
+}
+
 struct Survey {
   std::vector<gpu::Capabilities> devices;
   std::exception_ptr failure;
@@ -31,7 +46,7 @@ const Survey& survey() {
   static const Survey* const kSurvey = [] {
     auto found = std::make_unique<Survey>();
     const Settings& chosen = settings();
-    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+    pthread_atfork(nullptr, nullptr, enter_forked_child);
     try {
       found->devices = gpu::list_devices(chosen);
       if (found->devices.size() > kMaxDevices) found->devices.resize(kMaxDevices);
