@@ -17,6 +17,7 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
+from environments import with_entry_point
 from processes import run_python
 
 ROOT = Path(__file__).parents[1]
@@ -96,12 +97,14 @@ def failures(listed):
     errors = {}
     for drop_in, distributed in sorted({_switches(example.source) for example in listed}):
         group = [tuple(each) for each in listed if _switches(each.source) == (drop_in, distributed)]
-        printed = run_python(
-            f"import manual; manual.run_all_here({group!r})",
-            prelude="import torch\n" if drop_in else "import torch, torch_keel\n",
-            USE_KEEL=str(int(drop_in)),
-            **(_only_rank() if distributed else {}),
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            printed = run_python(
+                f"import manual; manual.run_all_here({group!r})",
+                prelude="import torch\n" if drop_in else "import torch, torch_keel\n",
+                USE_KEEL=str(int(drop_in)),
+                **with_entry_point(Path(folder)),
+                **(_only_rank() if distributed else {}),
+            )
         errors |= json.loads(printed.splitlines()[-1])
     assert len(errors) == len(listed)
     return {place: error for place, error in errors.items() if error}

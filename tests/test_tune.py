@@ -12,7 +12,7 @@ from processes import run_python
 from torch_keel import _C, cli
 from torch_keel.tuning import samples, search
 
-SIDE = 160
+SIDE = 256  # a stored tile is passed over where it would multiply much padding
 
 
 @pytest.fixture
@@ -67,10 +67,13 @@ def test_the_fastest_correct_value_wins(tuning):
         value = tuning.values["planted"]
         if value == failing:
             raise RuntimeError("no such kernel")
-        results = [a @ b for _ in range({wrong: 1, right: 2, slow: 40}.get(value, 20))]
+        result = torch.empty_like(a)
+        # One after the other, since a GPU would run independent products side by side.
+        for _ in range({wrong: 1, right: 2, slow: 40}.get(value, 20)):
+            torch.mm(a, b, out=result)
         if value == wrong:
-            results[0][-1, -1] = torch.nan
-        return results[:1]
+            result[-1, -1] = torch.nan
+        return [result]
 
     contest = search.Contest(product(compute), "planted", time.monotonic() + 600)
     finding = contest.decide([wrong, failing, right, slow])

@@ -29,9 +29,9 @@ def test_each_call_counts_and_the_first_warns():
 
 
 def test_an_operator_of_another_library():
-    library = torch.library.Library("keel_test", "DEF")
-    library.define("twice(Tensor x) -> Tensor")
-    library.impl("twice", lambda x: x * 2, "CPU")
+    """The operator stays defined: torch.compile trips over one that was removed."""
+    torch.library.define("keel_test::twice", "(Tensor x) -> Tensor")
+    torch.library.impl("keel_test::twice", "cpu", lambda x: x * 2)
     check(torch.ops.keel_test.twice, torch.ones(2))
 
 
