@@ -39,6 +39,7 @@ class Heap {
   // The slabs that have a hole, emptiest first.
   std::vector<SlabId> slabs_with_room() const;
   int64_t slab_bytes(SlabId slab) const { return slabs_.at(slab).bytes; }
+  int64_t used_bytes(SlabId slab) const { return slabs_.at(slab).used; }
 
   Placement* find(uint64_t key);
   // Takes the smallest hole that fits. Null if none does.

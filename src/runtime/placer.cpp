@@ -135,6 +135,7 @@ void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
   if (clear_a_slab(bytes, room(comfortable))) return;
   give_back_slabs(ceiling - bytes);
   if (grow(bytes, room(ceiling)) || grow(bytes, std::min(bytes, room(comfortable)))) return;
+  if (shrink_a_slab(room(comfortable)) && grow(bytes, std::min(bytes, room(comfortable)))) return;
   if (clear_a_slab(bytes, room(limit)) || grow(bytes, std::min(bytes, room(limit)))) return;
 
   // What stands in the way now is the limit, or else the driver.
@@ -211,6 +212,24 @@ bool Placer::compact(int64_t bytes) {
 bool Placer::clear_a_slab(int64_t bytes, int64_t room) {
   const int64_t in_the_way = heap_.least_used(bytes).value_or(bytes);
   return in_the_way < bytes && grow(in_the_way, std::min(in_the_way, room)) && compact(bytes);
+}
+
+// The slab with the most free room may be too small for the block that needs one. Its contents then
+// move to a slab of just their size.
+bool Placer::shrink_a_slab(int64_t room) {
+  const std::vector<Heap::SlabId> slabs = heap_.slabs_with_room();
+  const auto free_bytes = [&](Heap::SlabId id) {
+    return heap_.slab_bytes(id) - heap_.used_bytes(id);
+  };
+  const auto emptiest = std::ranges::max_element(slabs, {}, free_bytes);
+  if (emptiest == slabs.end() || free_bytes(*emptiest) < kSmallestSlab) return false;
+  const int64_t used = heap_.used_bytes(*emptiest);
+  std::vector<memory::Move> moves;
+  if (used > 0 && !grow(used, std::min(used, room))) return false;
+  if (!heap_.vacate(*emptiest, moves)) return false;
+  run(moves);
+  remove_slab(*emptiest);
+  return true;
 }
 
 void Placer::give_back_slabs(int64_t down_to) {

@@ -54,6 +54,7 @@ class Placer {
   void make_room(int64_t bytes, const Entry& entry, bool tight);
   bool grow(int64_t needed, int64_t most, int64_t kept_for = 0);
   bool compact(int64_t bytes);
+  bool shrink_a_slab(int64_t room);
   bool clear_a_slab(int64_t bytes, int64_t room);
   void give_back_slabs(int64_t down_to);
   void run(const std::vector<memory::Move>& moves);

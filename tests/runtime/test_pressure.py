@@ -106,3 +106,22 @@ def test_a_short_soak_stays_flat(scenario, steps):
         print("flat")
     """
     assert run_python(source) == "flat"
+
+
+def test_a_slab_that_is_a_little_too_small_is_exchanged():
+    source = """
+        def touched(mib):
+            tensor = torch.empty(mib * 2**20, dtype=torch.uint8, device="keel")
+            tensor[:1] = mib
+            torch.keel.synchronize()
+            return tensor
+
+        kept = [touched(240)]
+        touched(236)
+        kept += [touched(2) for _ in range(30)]  # these settle in its slab
+        kept.append(touched(250))
+        assert [tensor[0].item() for tensor in kept] == [240, *[2] * 30, 250]
+        print(torch.keel.max_memory_allocated() >> 20, torch.keel.max_memory_reserved() >> 20)
+    """
+    live, reserved = map(int, run_python(source).split())
+    assert reserved <= 1.1 * live + 64
