@@ -10,8 +10,10 @@
 namespace keel::runtime {
 namespace {
 
-constexpr int64_t kSightingsWorthAKernel = 3;
-constexpr double kSecondsWorthAKernel = 50e-6;
+constexpr double kHeavySeconds = 50e-6;
+// Sightings further apart than this many plans do not add up. Under changing shapes, rare groups
+// would otherwise go on earning kernels for ever.
+constexpr int64_t kHorizon = 256;
 
 bool at_once() { return tuned("fusion.at_once", 0) != 0; }
 
@@ -55,6 +57,7 @@ Plan Planner::plan_unfused(const Window& window) {
 }
 
 Plan Planner::plan_fused(Window& window, bool recurs, Pipelines& pipelines) {
+  ++plans_made_;
   const std::vector<Group> groups = find_groups(window.entries);
   Job job{window.entries, pipelines, recurs};
   for (const memory::Block& block : window.freed) job.unread.insert(block.key());
@@ -123,16 +126,13 @@ bool Planner::add_fused(Job& job, const Stage& stage) {
   key_.clear();
   program_.append_key(key_);
   Generated& generated = find_generated();
-  if (!generated.kernel &&
-      (++generated.sightings >= kSightingsWorthAKernel || is_worth_a_kernel(planned))) {
+  if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(planned) ? 2 : 3)) {
     generated.kernel = std::make_shared<codegen::Kernel>(program_.generate());
   }
   planned.kernel = generated.kernel;
   return add_if_ready(job, std::move(planned));
 }
 
-// A host has many variants. Under changing shapes, rare pairings would go on arriving for ever, so
-// light ones only count where the whole window recurs.
 bool Planner::add_hosted(Job& job, const Group& group) {
   if (!group.host || (group.before.empty() && group.after.empty() && group.sweep.empty())) {
     return false;
@@ -143,15 +143,23 @@ bool Planner::add_hosted(Job& job, const Group& group) {
   const codegen::Kernel& host = *get<Dispatch>(job.entries[*group.host].work).kernel;
   guests_.write_key(host, key_);
   Generated& generated = find_generated();
-  if (!generated.kernel && (job.recurs || is_worth_a_kernel(*planned))) {
+  // A host has many variants, so a light pairing counts only where the whole window recurs.
+  if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(*planned) ? 2 : INT64_MAX)) {
     generated.kernel = std::make_shared<codegen::Kernel>(guests_.generate(host));
   }
   planned->kernel = generated.kernel;
   return add_if_ready(job, *std::move(planned));
 }
 
-bool Planner::is_worth_a_kernel(const PlannedEntry& planned) const {
-  return at_once() || (!device_.software && planned.seconds > kSecondsWorthAKernel);
+bool Planner::is_heavy(const PlannedEntry& planned) const {
+  return !device_.software && planned.seconds > kHeavySeconds;
+}
+
+bool Planner::earns_a_kernel(const Job& job, Generated& generated, int64_t sightings) const {
+  if (plans_made_ - std::exchange(generated.last_seen, plans_made_) > kHorizon) {
+    generated.sightings = 0;
+  }
+  return ++generated.sightings >= sightings || job.recurs || at_once();
 }
 
 bool Planner::add_if_ready(Job& job, PlannedEntry planned) const {

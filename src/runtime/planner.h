@@ -31,6 +31,7 @@ class Planner {
   struct Generated {
     std::shared_ptr<const codegen::Kernel> kernel;  // made when first needed
     int64_t sightings = 0;
+    int64_t last_seen = 0;  // counted in plans
   };
   struct Job {
     const std::vector<Entry>& entries;
@@ -45,7 +46,8 @@ class Planner {
                           std::vector<const Access*>& read);
   static HostedStages live_stages(const Job& job, const Group& group, uint32_t host);
   static void add(Job& job, PlannedEntry planned);
-  bool is_worth_a_kernel(const PlannedEntry& planned) const;
+  bool is_heavy(const PlannedEntry& planned) const;
+  bool earns_a_kernel(const Job& job, Generated& generated, int64_t sightings) const;
   void add_chain(Job& job, const Chain& chain);
   bool add_fused(Job& job, const Stage& stage);
   bool add_hosted(Job& job, const Group& group);
@@ -59,6 +61,7 @@ class Planner {
   codegen::Program program_;
   codegen::Guests guests_;
   std::string key_;
+  int64_t plans_made_ = 0;
 };
 
 }  // namespace keel::runtime

@@ -6,6 +6,7 @@ import pytest
 import torch
 from fusing import compare, dispatches_of, fuse_at_first_sight, on_device  # noqa: F401
 from processes import run_python
+from tuning import tuned
 
 FEATURES = ("rounding", "rows", "rows", "pointwise", "in_place", "views", "casts", "frees")
 REALS = ("float32", "bfloat16", "float16")
@@ -138,3 +139,22 @@ def test_a_random_program_in_a_process_without_fusion(tmp_path):
         run_python(source, KEEL_FUSE=fuse)
         results.append(torch.load(tmp_path / "results"))
     programs.assert_same(*results, programs.generate(0, features=FEATURES, dtypes=REALS))
+
+
+def test_a_rare_chain_earns_no_kernel():
+    x = on_device((8,))
+
+    def rare():
+        return (x.cos() * x).floor().cpu()
+
+    def other_windows():
+        for _ in range(300):
+            (torch.zeros(next(sizes), device="keel") + 1).cpu()
+
+    sizes = iter(range(1, 2000))
+    with tuned(fusion_at_once=0):
+        rare(), other_windows()
+        compiled = torch.keel.stats()["kernels_compiled"]
+        for _ in range(2):
+            rare(), other_windows()
+        assert torch.keel.stats()["kernels_compiled"] == compiled
