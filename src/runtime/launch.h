@@ -52,7 +52,8 @@ class [[nodiscard]] Launch {
   Launch& divisor(int64_t value) { return arg(Divisor(value)); }
   // Any plain struct or array that has a GLSL twin.
   template <class T>
-  requires std::is_trivially_copyable_v<T> Launch& arg(const T& value) {
+    requires std::is_trivially_copyable_v<T>
+  Launch& arg(const T& value) {
     return append(&value, sizeof(T), alignof(T));
   }
   // Appends two uint64_t, which a replay of a captured step moves on.

@@ -25,7 +25,8 @@ namespace {
 
 // Reals keep their type, so that the copy can fuse with the work that computed them.
 View copied_view(const Tensor& tensor) {
-  const bool real = tensor.is_floating_point() && (tensor.itemsize() == 2 || tensor.itemsize() == 4);
+  const bool real =
+      tensor.is_floating_point() && (tensor.itemsize() == 2 || tensor.itemsize() == 4);
   return real ? view_of(tensor) : bits_of(tensor);
 }
 

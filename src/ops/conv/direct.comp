@@ -39,11 +39,12 @@ void load_weights(Address block, uint first, out float weights[CHANNELS]) {
 #else
     const vec4 four = LOAD4(f32, ADVANCE(f32, block, first * CHANNELS), m);
 #endif
-    [[unroll]] for (uint i = 0; i < 4; ++i) weights[m + i] = four[i];
+    [[unroll]] for (uint i = 0; i < 4; ++i)
+      weights[m + i] = four[i];
   }
 #else
-  [[unroll]] for (uint m = 0; m < CHANNELS; ++m) weights[m] =
-      LOAD(f32, ADVANCE(f32, block, first * CHANNELS), m);
+  [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
+    weights[m] = LOAD(f32, ADVANCE(f32, block, first * CHANNELS), m);
 #endif
 }
 
@@ -113,7 +114,8 @@ void run(uint group) {
   pixel.y = min(top, args.height - ROWS);
 
   [[unroll]] for (uint row = 0; row < ROWS; ++row) {
-    [[unroll]] for (uint m = 0; m < CHANNELS; ++m) sums[row][m] = 0;
+    [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
+      sums[row][m] = 0;
   }
   Spot window = window_of(g, pixel);
   window.offset += filter_group * g.inputs.value * g.source_channel_stride;

@@ -41,12 +41,14 @@ void run(uint group) {
     float mixed[POINTS];
     [[unroll]] for (uint j = 0; j < POINTS; ++j) {
       mixed[j] = 0;
-      [[unroll]] for (uint i = 0; i < POINTS; ++i) add_term(mixed[j], matrix[i][y], values[i][j]);
+      [[unroll]] for (uint i = 0; i < POINTS; ++i)
+        add_term(mixed[j], matrix[i][y], values[i][j]);
     }
     float row[SIDE];
     [[unroll]] for (uint x = 0; x < SIDE; ++x) {
       row[x] = 0;
-      [[unroll]] for (uint j = 0; j < POINTS; ++j) add_term(row[x], matrix[j][x], mixed[j]);
+      [[unroll]] for (uint j = 0; j < POINTS; ++j)
+        add_term(row[x], matrix[j][x], mixed[j]);
       row[x] += bias;
     }
     store_row(p, at, y, row);

@@ -8,9 +8,7 @@ Number product(Number a, Number b) { return a * b; }
 const int identity_xor = 0;
 int64_t xor (int64_t a, int64_t b) { return a ^ b; }
 
-    Carrier identity() {
-  return carry(Number(PASTE(identity_, TERM)));
-}
+Carrier identity() { return carry(Number(PASTE(identity_, TERM))); }
 Carrier merge(Carrier a, Carrier b) { return carry(TERM(number_of(a), number_of(b))); }
 Carrier absorb(Carrier total, Pack pack, Site site, uint item) {
   return merge(total, carry(pack[item]));

@@ -63,10 +63,10 @@ float sum_of(vec4 values) { return (values.x + values.y) + (values.z + values.w)
 #endif
 
 #ifdef HAS_OUTPUT_HOOK
-#define OUTPUT_ROW(X, base, row, pack, values)                                                \
-  if (row.live && remainder_of(row, pack) != 0) {                                             \
-    OUTPUT_PACK(X, base, row.index* row.size + column_of(row, pack), remainder_of(row, pack), \
-                values);                                                                      \
+#define OUTPUT_ROW(X, base, row, pack, values)                                                 \
+  if (row.live && remainder_of(row, pack) != 0) {                                              \
+    OUTPUT_PACK(X, base, row.index * row.size + column_of(row, pack), remainder_of(row, pack), \
+                values);                                                                       \
   }
 #else
 #define OUTPUT_ROW(X, base, row, pack, values) \
