@@ -81,6 +81,7 @@ def test_ctrl_c_interrupts_a_wait_and_exit_drops_the_rest():
         + """
 import atexit, os, signal, threading
 atexit.register(lambda: print("exiting"))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     while True:

@@ -83,6 +83,7 @@ def test_ctrl_c_ends_the_process_as_it_ends_python(python, tmp_path):
     (tmp_path / "job.py").write_text("""
 import atexit, os, signal, time, torch
 atexit.register(lambda: print(torch.device("cuda")))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 os.kill(os.getpid(), signal.SIGINT)
 time.sleep(60)
 """)
