@@ -333,7 +333,8 @@ void Submitter::account(Slot& slot, const std::vector<double>& times) {
   counters.gpu_busy_ms += seconds * 1e3;
   counters.longest_submit_ms = std::max(counters.longest_submit_ms, seconds * 1e3);
   // Slowness rises at once and falls gradually, since overrunning costs more than a short batch.
-  if (slot.seconds > budget_seconds() / 50) {
+  // A driver on the CPU has no watchdog, and its times include compiling and other programs' work.
+  if (!device_.capabilities().software && slot.seconds > budget_seconds() / 50) {
     ledger_.slowness =
         std::clamp(std::max(seconds / slot.seconds, ledger_.slowness * 0.9), 0.5, 50.0);
   }
