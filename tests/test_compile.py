@@ -206,7 +206,8 @@ CASES = {
     "attention in three dimensions": (
         lambda x: F.scaled_dot_product_attention(x, x, x),
         lambda: [leaf(2, 4, 8)],
-        "spell attention out",
+        # From 2.14 on, PyTorch hands three dimensions to the fused operator too.
+        "replayed" if torch.__version__ >= "2.14" else "spell attention out",
     ),
     "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "replayed"),
     "a weight cast twice": (

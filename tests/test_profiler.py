@@ -35,7 +35,8 @@ def test_the_table_has_kernels_and_their_operators(x, activities):
     rows = {row.key: row for row in profiler.key_averages()}
     product, softmax = kernels_of(profiler)[0], kernels_of(profiler)[-1]
     assert "softmax" in softmax.name
-    assert rows["aten::mm"].device_time_total >= product.device_time > 0
+    multiplying = sum(kernel.device_time for kernel in kernels_of(profiler)[:-1])
+    assert multiplying > 0 and rows["aten::mm"].device_time_total == pytest.approx(multiplying)
     assert rows["aten::_softmax"].self_device_time_total == pytest.approx(softmax.device_time)
     total = sum(kernel.device_time for kernel in kernels_of(profiler))
     assert rows["block"].device_time_total == pytest.approx(total)
