@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <set>
 #include <string>
 #include <string_view>
@@ -134,15 +133,21 @@ constexpr std::array<ternaryfunc, kMaxHooks> make_hooks(std::index_sequence<kSlo
   }...};
 }
 
+// CPython keeps a method with keywords under the type of one without.
+template <class To, class From>
+To cast_function(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+}
+
 template <class Pointer>
 void hook(Pointer& pointer) {
   static constexpr auto kHooks = make_hooks(std::make_index_sequence<kMaxHooks>());
-  const auto original = std::bit_cast<ternaryfunc>(pointer);
+  const auto original = cast_function<ternaryfunc>(pointer);
   if (std::ranges::find(kHooks, original) != kHooks.end()) return;
   for (size_t slot = 0; slot < kMaxHooks; ++slot) {
     if (originals[slot] != nullptr && originals[slot] != original) continue;
     originals[slot] = original;
-    pointer = std::bit_cast<Pointer>(kHooks[slot]);
+    pointer = cast_function<Pointer>(kHooks[slot]);
     return;
   }
   throw py::value_error("keel: the drop-in has no room to hook another method");
