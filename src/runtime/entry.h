@@ -132,6 +132,8 @@ struct Entry {
   std::vector<Access> accesses;
   double seconds = 0;   // estimated
   uint64_t origin = 0;  // tells a profiler which operator recorded it
+
+  bool is_map() const { return holds_alternative<Map>(work); }
 };
 
 // The stretch of tape that is planned as a whole.

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <ranges>
-#include <unordered_set>
 #include <utility>
 
+#include "runtime/unread.h"
 #include "support/tuning.h"
 
 namespace keel::runtime {
@@ -15,27 +15,20 @@ namespace {
 constexpr int64_t kRecurrence = 4;
 constexpr int64_t kMaxPlannedEntries = 64 * kKiB;
 
-void note_reads(const Entry& entry, std::unordered_set<uint64_t>& unread) {
-  for (const Access& access : entry.accesses) {
-    if (access.reads()) unread.erase(access.block.key());
-  }
-}
-
-bool is_dead(const Entry& entry, const std::unordered_set<uint64_t>& unread) {
+bool is_dead(const Entry& entry, const Unread& unread) {
   if (const auto* download = std::get_if<Download>(&entry.work)) {
     const std::scoped_lock lock(download->target->mutex);
     return download->target->base == nullptr;
   }
   return std::ranges::all_of(entry.accesses, [&](const Access& access) {
-    return !access.writes() || unread.contains(access.block.key());
+    return !access.writes() || unread.contains(access);
   });
 }
 
 }  // namespace
 
 void Fuser::run(Window& window, Pipelines& pipelines) {
-  const auto is_map = [](const Entry& entry) { return holds_alternative<Map>(entry.work); };
-  if (std::ranges::none_of(window.entries, is_map)) return;
+  if (std::ranges::none_of(window.entries, &Entry::is_map)) return;
   Known& known = look_up(window);
   ++known.sightings;
   Plan fresh;
@@ -83,12 +76,11 @@ std::vector<Holding> Fuser::holdings() const {
 }
 
 void drop_dead_entries(Window& window) {
-  std::unordered_set<uint64_t> unread;
-  for (const memory::Block& block : window.freed) unread.insert(block.key());
+  Unread unread(window);
   std::vector<Entry> live;
   for (Entry& entry : std::views::reverse(window.entries)) {
     if (is_dead(entry, unread)) continue;
-    note_reads(entry, unread);
+    unread.pass(entry);
     live.push_back(std::move(entry));
   }
   std::ranges::reverse(live);

@@ -1,7 +1,6 @@
 #include "runtime/groups.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -25,7 +24,7 @@ class Grouper {
   explicit Grouper(std::span<Entry> entries)
       : entries_(entries), graph_(entries), groups_(entries.size()) {
     for (uint32_t index = 0; index < entries.size(); ++index) {
-      if (holds_alternative<Map>(entries[index].work)) {
+      if (entries[index].is_map()) {
         groups_[index].before = {entries, index};
       } else {
         groups_[index].host = index;

@@ -224,21 +224,21 @@ bool Placer::shrink_a_slab(int64_t room) {
   const auto emptiest = std::ranges::max_element(slabs, {}, free_bytes);
   if (emptiest == slabs.end() || free_bytes(*emptiest) < kSmallestSlab) return false;
   const int64_t used = heap_.used_bytes(*emptiest);
+  return (used == 0 || grow(used, std::min(used, room))) && give_back(*emptiest);
+}
+
+bool Placer::give_back(Heap::SlabId slab) {
   std::vector<memory::Move> moves;
-  if (used > 0 && !grow(used, std::min(used, room))) return false;
-  if (!heap_.vacate(*emptiest, moves)) return false;
+  if (!heap_.vacate(slab, moves)) return false;
   run(moves);
-  remove_slab(*emptiest);
+  remove_slab(slab);
   return true;
 }
 
 void Placer::give_back_slabs(int64_t down_to) {
   for (const Heap::SlabId slab : heap_.slabs_with_room()) {
-    std::vector<memory::Move> moves;
     if (heap_.reserved_bytes() <= down_to) return;
-    if (!heap_.vacate(slab, moves)) continue;
-    run(moves);
-    remove_slab(slab);
+    give_back(slab);
   }
 }
 

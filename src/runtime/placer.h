@@ -56,6 +56,8 @@ class Placer {
   bool compact(int64_t bytes);
   bool shrink_a_slab(int64_t room);
   bool clear_a_slab(int64_t bytes, int64_t room);
+  // Unless its blocks fit nowhere else.
+  bool give_back(memory::Heap::SlabId slab);
   void give_back_slabs(int64_t down_to);
   void run(const std::vector<memory::Move>& moves);
   void remove_slab(memory::Heap::SlabId slab);

@@ -49,9 +49,8 @@ int64_t find_peak(const std::vector<Entry>& entries, const std::vector<memory::B
 Plan Planner::plan_unfused(const Window& window) {
   Plan plan;
   for (uint32_t index = 0; index < window.entries.size(); ++index) {
-    const bool is_map = holds_alternative<Map>(window.entries[index].work);
-    plan.entries.push_back(is_map ? lower_alone(window.entries, index)
-                                  : PlannedEntry{.source = index});
+    plan.entries.push_back(window.entries[index].is_map() ? lower_alone(window.entries, index)
+                                                          : PlannedEntry{.source = index});
   }
   return plan;
 }
@@ -59,8 +58,7 @@ Plan Planner::plan_unfused(const Window& window) {
 Plan Planner::plan_fused(Window& window, bool recurs, Pipelines& pipelines) {
   ++plans_made_;
   const std::vector<Group> groups = find_groups(window.entries);
-  Job job{window.entries, pipelines, recurs};
-  for (const memory::Block& block : window.freed) job.unread.insert(block.key());
+  Job job{window.entries, pipelines, recurs, Unread(window)};
   for (const Group& group : std::views::reverse(groups)) {
     if (add_hosted(job, group)) continue;
     add_chain(job, group.sweep);
@@ -82,7 +80,7 @@ Stage Planner::live_links(const Job& job, const Chain& chain, bool may_store,
   Stage stage{.space = chain.space};
   for (const uint32_t member : std::views::reverse(chain.members)) {
     const Access& result = job.entries[member].accesses[0];
-    const bool stored = may_store && !job.unread.contains(result.block.key());
+    const bool stored = may_store && !job.unread.contains(result);
     if (stored ||
         std::ranges::any_of(read, [&](const Access* a) { return a->conflicts(result); })) {
       stage.links.push_back({member, stored});
@@ -103,8 +101,7 @@ HostedStages Planner::live_stages(const Job& job, const Group& group, uint32_t h
   stages.sweep.links.insert(stages.sweep.links.begin(), again.begin(), again.end());
   stages.after = live_links(job, group.after, true, read);
   if (dispatch.output) {
-    stages.stores_output =
-        !job.unread.contains(entry.accesses[dispatch.output->access].block.key());
+    stages.stores_output = !job.unread.contains(entry.accesses[dispatch.output->access]);
   }
   read.clear();
   add_reads(entry, read);
@@ -123,9 +120,7 @@ void Planner::add_chain(Job& job, const Chain& chain) {
 
 bool Planner::add_fused(Job& job, const Stage& stage) {
   PlannedEntry planned = lower(job.entries, stage, device_, program_);
-  key_.clear();
-  program_.append_key(key_);
-  Generated& generated = find_generated();
+  Generated& generated = find_program();
   if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(planned) ? 2 : 3)) {
     generated.kernel = std::make_shared<codegen::Kernel>(program_.generate());
   }
@@ -182,21 +177,23 @@ void Planner::add(Job& job, PlannedEntry planned) {
   Entry& outline = job.outline.emplace_back();
   outline.accesses =
       planned.kernel ? planned.accesses(job.entries, 0) : job.entries[planned.source].accesses;
-  for (const Access& access : outline.accesses) {
-    if (access.reads()) job.unread.erase(access.block.key());
-  }
+  job.unread.pass(outline);
   job.plan.entries.push_back(std::move(planned));
 }
 
 PlannedEntry Planner::lower_alone(const std::vector<Entry>& entries, uint32_t map) {
   PlannedEntry planned =
       lower(entries, Stage{{{map}}, sizes_of(get<Map>(entries[map].work))}, device_, program_);
-  key_.clear();
-  program_.append_key(key_);
-  Generated& generated = find_generated();
+  Generated& generated = find_program();
   if (!generated.kernel) generated.kernel = std::make_shared<codegen::Kernel>(program_.generate());
   planned.kernel = generated.kernel;
   return planned;
+}
+
+Planner::Generated& Planner::find_program() {
+  key_.clear();
+  program_.append_key(key_);
+  return find_generated();
 }
 
 Planner::Generated& Planner::find_generated() {

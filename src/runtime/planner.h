@@ -3,13 +3,13 @@
 
 #include <memory>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "runtime/groups.h"
 #include "runtime/ledger.h"
 #include "runtime/lowering.h"
 #include "runtime/pipelines.h"
+#include "runtime/unread.h"
 #include "support/lru_cache.h"
 
 namespace keel::runtime {
@@ -37,9 +37,9 @@ class Planner {
     const std::vector<Entry>& entries;
     Pipelines& pipelines;
     bool recurs;
-    Plan plan;                            // last first: only what follows says what is read
-    std::vector<Entry> outline;           // the accesses of the plan's entries
-    std::unordered_set<uint64_t> unread;  // freed blocks that no later entry reads
+    Unread unread;
+    Plan plan;                   // last first: only what follows says what is read
+    std::vector<Entry> outline;  // the accesses of the plan's entries
   };
 
   static Stage live_links(const Job& job, const Chain& chain, bool may_store,
@@ -53,6 +53,7 @@ class Planner {
   bool add_hosted(Job& job, const Group& group);
   bool add_if_ready(Job& job, PlannedEntry planned) const;
   PlannedEntry lower_alone(const std::vector<Entry>& entries, uint32_t map);
+  Generated& find_program();
   Generated& find_generated();
 
   gpu::Capabilities device_;

@@ -13,16 +13,14 @@ constexpr size_t kLookahead = 12;
 // Heavy work reaches the bound on time in a few entries, and every cut costs a submission.
 constexpr size_t kUsualEntries = 128;
 
-bool is_map(const Entry& entry) { return holds_alternative<Map>(entry.work); }
-
 // The bytes that could pass from `writer` to `reader` without going through memory.
 int64_t fusible_bytes(const Entry& writer, const Entry& reader) {
   const auto* producer = std::get_if<Dispatch>(&writer.work);
   const auto* consumer = std::get_if<Dispatch>(&reader.work);
   const Access* written = nullptr;
-  if (is_map(writer) && (is_map(reader) || (consumer != nullptr && consumer->input))) {
+  if (writer.is_map() && (reader.is_map() || (consumer != nullptr && consumer->input))) {
     written = writer.accesses.data();
-  } else if (producer != nullptr && producer->output && is_map(reader)) {
+  } else if (producer != nullptr && producer->output && reader.is_map()) {
     written = &writer.accesses[producer->output->access];
   }
   const bool read =
@@ -42,7 +40,7 @@ bool Tape::append(Entry entry) {
   if (holds_alternative<Upload>(entry.work)) uploaded_ += entry.accesses[0].bytes;
   seconds_ += entry.seconds;
   // The foreach operators of an optimizer make chains that span hundreds of maps.
-  const bool may_end = !is_map(entry);
+  const bool may_end = !entry.is_map();
   window_.entries.push_back(std::move(entry));
   if (!due_ && may_end && seconds_ >= bound_ && size() >= fewest_entries_) due_ = size();
   return is_overfull() || (due_ && size() >= *due_ + kLookahead);
@@ -75,7 +73,7 @@ size_t Tape::find_cheapest_cut(size_t due) const {
   }
   size_t best = due;
   for (size_t at = last; at >= first; --at) {
-    const bool among_maps = is_map(entries[at - 1]) && is_map(entries[at]);
+    const bool among_maps = entries[at - 1].is_map() && entries[at].is_map();
     if (!among_maps && costs.at(at - first) < costs.at(best - first)) best = at;
   }
   return best;

@@ -16,10 +16,12 @@
   (LOAD(X, base, offset), LOAD(X, base, (offset) + ((count) > 1 ? (stride) : 0)), \
    LOAD(X, base, (offset) + ((count) > 2 ? 2 * (stride) : 0)),                    \
    LOAD(X, base, (offset) + ((count) > 3 ? 3 * (stride) : 0)))
-#define STORE_PACK(X, base, offset, count, values)                       \
-  [[unroll]] for (uint item = 0; item < 4; ++item) {                     \
-    if (item < (count)) STORE(X, base, (offset) + item, (values)[item]); \
+#define STORE_ITEMS(PUT, X, base, offset, count, values)               \
+  [[unroll]] for (uint item = 0; item < 4; ++item) {                   \
+    if (item < (count)) PUT(X, base, (offset) + item, (values)[item]); \
   }
+#define STORE_PACK(X, base, offset, count, values) \
+  STORE_ITEMS(STORE, X, base, offset, count, values)
 #endif
 
 // The same through the hooks, which take offsets from the start of the tensor.
@@ -35,10 +37,8 @@
    INPUT_ITEM(X, base, offset, stride, count, first, 1),  \
    INPUT_ITEM(X, base, offset, stride, count, first, 2),  \
    INPUT_ITEM(X, base, offset, stride, count, first, 3))
-#define OUTPUT_PACK(X, base, offset, count, values)                       \
-  [[unroll]] for (uint item = 0; item < 4; ++item) {                      \
-    if (item < (count)) OUTPUT(X, base, (offset) + item, (values)[item]); \
-  }
+#define OUTPUT_PACK(X, base, offset, count, values) \
+  STORE_ITEMS(OUTPUT, X, base, offset, count, values)
 #endif
 
 #endif
