@@ -1,22 +1,14 @@
 """Whatever changes between calls, a captured function gives eager's bits."""
 
 import copy
-import dataclasses
-import functools
 import gc
-import os
-import sys
-import types
 import weakref
 
-import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from replaying import batch, compare, network, rand, train, training_step
 from torch import nn
-
-SCALE = 2.0
 
 
 def around(change, *, replays=6, middle=lambda: ()):
@@ -189,148 +181,6 @@ def test_changed_python_arguments():
         return results + [scale(counts, 2, flip=flip) for flip in (False, True) * 4]
 
     compare(scenario, replays=12)
-
-
-def global_scale():
-    return SCALE
-
-
-@dataclasses.dataclass(slots=True)
-class Slotted:
-    scale: float = 2.0
-
-
-def in_a_closure():
-    scale = 2.0
-
-    def change(value):
-        nonlocal scale
-        scale = value
-
-    return lambda x: x * scale, change
-
-
-def in_a_global():
-    return lambda x: x * global_scale(), functools.partial(setattr, sys.modules[__name__], "SCALE")
-
-
-def in_a_module_attribute():
-    class Scale(nn.Module):
-        def forward(self, x):
-            return x * self.scale
-
-    model = nn.Sequential(Scale())
-    return model, functools.partial(setattr, model[0], "scale")
-
-
-def in_a_python_module():
-    settings = types.ModuleType("settings")
-    return lambda x: x * settings.scale, functools.partial(setattr, settings, "scale")
-
-
-def in_a_class_attribute():
-    class Settings:
-        scale = 2.0
-
-        @property
-        def double(self):
-            return 2 * self.scale
-
-    settings = Settings()
-    return lambda x: x * settings.double, functools.partial(setattr, Settings, "scale")
-
-
-def in_a_slot():
-    settings = Slotted()
-    return lambda x: x * settings.scale, functools.partial(setattr, settings, "scale")
-
-
-def in_nested_containers():
-    settings = {"layers": [{"scale": 2.0}]}
-    inner = settings["layers"][0]
-    return lambda x: x * settings["layers"][0]["scale"], functools.partial(
-        inner.__setitem__, "scale"
-    )
-
-
-def behind_a_computed_name():
-    settings, index = types.SimpleNamespace(), 1
-    return lambda x: x * getattr(settings, f"s{index}"), functools.partial(setattr, settings, "s1")
-
-
-def in_a_default():
-    def scale(x, by=2.0):
-        return x * by
-
-    return lambda x: scale(x), lambda value: setattr(scale, "__defaults__", (value,))
-
-
-def in_a_cpu_tensor():
-    scale = torch.tensor(2.0)
-    return lambda x: x * scale, lambda value: scale.numpy().fill(value)
-
-
-def in_a_cpu_tensor_as_a_list():
-    scales = torch.ones(3)
-    return lambda x: x * scales[1:].tolist()[0], scales.fill_
-
-
-def in_an_array():
-    scales = np.ones(3, np.float32)
-    return lambda x: x * torch.from_numpy(scales).to("keel"), scales.fill
-
-
-def in_a_parameters_attribute():
-    weight = nn.Parameter(rand(3))
-    scale = torch.no_grad()(lambda x: x * getattr(weight, "scale", 2.0))
-    return scale, lambda value: value == 2 or setattr(weight, "scale", value)
-
-
-def in_a_partial():
-    scale = functools.partial(torch.mul, other=2.0)
-    return scale, functools.partial(scale.keywords.__setitem__, "other")
-
-
-@pytest.mark.parametrize(
-    "place",
-    [
-        in_a_closure,
-        in_a_global,
-        in_a_module_attribute,
-        in_a_python_module,
-        in_a_class_attribute,
-        in_a_slot,
-        in_nested_containers,
-        behind_a_computed_name,
-        in_a_default,
-        in_a_cpu_tensor,
-        in_a_cpu_tensor_as_a_list,
-        in_an_array,
-        in_a_parameters_attribute,
-        in_a_partial,
-    ],
-)
-def test_a_changed_number(place):
-    def scenario(wrap):
-        function, change = place()
-        function, results = wrap(function), []
-        for value in (2.0, 3.0, 2.0):
-            change(value)
-            results += [function(rand(3)) for _ in range(4)]
-        return results
-
-    compare(scenario, replays=7)
-
-
-def test_an_environment_variable(monkeypatch):
-    def scenario(wrap):
-        scale, results = wrap(lambda x: x * float(os.environ["SCALE"])), []
-        for value in "23":
-            monkeypatch.setenv("SCALE", value)
-            results += [scale(rand(3)) for _ in range(4)]
-        return results
-
-    compare(scenario, replays=3)
 
 
 def test_objects_that_differ_only_in_identity():

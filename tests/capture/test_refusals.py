@@ -306,9 +306,10 @@ def test_a_replay_needs_no_more_memory_than_eager():
 
 
 def hidden_number():
-    """A number that lives in C, and a function that reads it."""
+    """A number that lives in C, and a function that reads it through a pointer."""
     number = ctypes.c_double(2)
-    return number, torch.keel.capture(lambda x: x * number.value)
+    pointer = ctypes.pointer(number)
+    return number, torch.keel.capture(lambda x: x * pointer[0])
 
 
 def test_two_recordings_must_agree():

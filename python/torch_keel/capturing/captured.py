@@ -73,10 +73,16 @@ def host_bytes() -> int:
 class Captured(Wrapper, Generic[P, R]):
     """What `capture` returns."""
 
+    # That leaves __dict__ to the user's attributes, which are guarded.
+    __slots__ = (
+        *("_ban", "_calls", "_cases", "_code_run", "_fruitless", "_lock", "_name", "_observations"),
+        *("_recomputes", "_replays", "_unguardable", "_wait", "_why_eager"),
+    )
     __wrapped__: Callable[P, R]
 
     def __init__(self, function: Callable[P, R]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        is_function = isinstance(function, types.FunctionType)
+        functools.update_wrapper(self, function, updated=["__dict__"] * is_function)
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._lock = threading.Lock()
         self._cases: list[_Case] = []  # the latest used first

@@ -24,7 +24,6 @@ COMPARABLE = (*PLAIN, complex, range, decimal.Decimal, pathlib.PurePath)
 # Compared by identity.
 OPAQUE = (
     enum.Enum,
-    logging.Logger,
     io.IOBase,
     torch._ops.OperatorBase,
     torch._ops.OpOverloadPacket,
@@ -58,10 +57,20 @@ VIEWS: tuple[tuple[Any, Callable[[Any], object]], ...] = (
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
+def is_numpy(kind: type, *names: str) -> bool:
+    """Whether it derives from one of those classes. NumPy need not be installed."""
+    return any(b.__name__ in names and b.__module__.startswith("numpy") for b in kind.__mro__)
+
+
 def contents(buffer: Any) -> tuple[object, ...]:
-    if hasattr(buffer, "dtype"):
+    if is_numpy(type(buffer), "ndarray", "generic"):
         return buffer.shape, buffer.strides, buffer.dtype, buffer.tobytes()
-    return (bytes(buffer),)
+    return (memoryview(buffer).tobytes(),)
+
+
+def log_level(logger: logging.Logger) -> int | None:
+    """The lowest that it passes on."""
+    return None if logger.disabled else max(logger.getEffectiveLevel(), logger.manager.disable + 1)
 
 
 def flat_items(mapping: dict[object, object]) -> tuple[object, ...]:
@@ -71,6 +80,24 @@ def flat_items(mapping: dict[object, object]) -> tuple[object, ...]:
 def is_written_in_python(kind: type) -> bool:
     flags = kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE)
     return flags == _HEAP_TYPE and type(kind).__name__ != "pybind11_type"
+
+
+def is_bare(kind: type) -> bool:
+    """Whether the user's code has added nothing to a kind that is compared whole."""
+    return is_library(kind.__module__)
+
+
+def has_dict(kind: type) -> bool:
+    return kind.__dictoffset__ != 0
+
+
+def is_buffer(value: Any) -> bool:
+    """Whether it shows its bytes, as a `ctypes` object or an `array` does."""
+    try:
+        memoryview(value).release()
+    except (TypeError, ValueError, BufferError):
+        return False
+    return True
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
@@ -101,3 +128,16 @@ def slots(kind: type) -> Iterator[str]:
     for base in filter(is_written_in_python, kind.__mro__):
         members = vars(base).items()
         yield from (name for name, one in members if isinstance(one, types.MemberDescriptorType))
+
+
+@functools.lru_cache(maxsize=1024)
+def _fields_of(base: type) -> list[str]:
+    getters = types.MemberDescriptorType | types.GetSetDescriptorType | property
+    return [name for name, one in vars(base).items() if isinstance(one, getters) and name[0] != "_"]
+
+
+def fields(kind: type) -> Iterator[str]:
+    """The public attributes that its C code keeps."""
+    for base in kind.__mro__:
+        if not is_written_in_python(base):
+            yield from _fields_of(base)

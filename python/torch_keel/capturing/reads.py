@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 Namespace = dict[str, Any]
@@ -17,6 +17,7 @@ _LIBRARIES = {"torch", "numpy", "torch_keel"}
 _OWN_MODELS = ("torch_keel.bench", "torch_keel.demo")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _BY_NAME = {"getattr", "setattr", "hasattr", "delattr"}
+_PROBES = {*_BY_NAME, "dir", "AttributeError"}
 _REFLECTIVE = {
     "vars",
     "__dict__",
@@ -27,6 +28,7 @@ _REFLECTIVE = {
     "astuple",
     "format_map",
 }
+_IMPORTERS = {"import_module", "__import__"}
 _GRADIENT_LOOPS = {"zero_grad", "_unscale_grads_"}
 
 
@@ -40,6 +42,14 @@ def is_library(module: str | None) -> bool:
         return False
     file = getattr(sys.modules.get(package), "__file__", None)
     return file is None or file.startswith(_STANDARD_LIBRARY)
+
+
+def _is_users_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    if type(module) is not ModuleType or is_library(name):
+        return False
+    file = vars(module).get("__file__")
+    return name == "__main__" or (isinstance(file, str) and "-packages" not in file)
 
 
 @dataclass
@@ -73,6 +83,11 @@ def _names_in(code: CodeType) -> _Names:
     names = _Names(reflects=not _REFLECTIVE.isdisjoint(code.co_names))
     instructions = list(dis.get_instructions(code))
     for at, instruction in enumerate(instructions):
+        if instruction.opname == "MATCH_CLASS":
+            # Its keywords are among the constants, and the class names its positions.
+            keywords = (one for one in code.co_consts if isinstance(one, tuple))
+            names.attributes.update(*map(_strings, keywords))
+            names.reflects |= bool(instruction.arg)
         if instruction.opcode not in dis.hasname:
             continue
         name = instruction.argval
@@ -98,15 +113,18 @@ class Reads:
 
     def __init__(self, code_run: CodeRun) -> None:
         self.globals: dict[int, tuple[Namespace, set[str]]] = {}
-        self.imports: set[str] = set()
         self.user_names: set[str] = set()
         # Whether any code outside the libraries computes attribute names, and whether code outside
         # installed packages does.
         self.reflects = False
         self.script_reflects = False
+        # Whether that code can tell that an attribute is missing.
+        self.probes = False
         self.uses_environment = False
         self.uses_hyperparameters = False
         self._codes = {id(code) for code, _ in code_run.values()}
+        self._imports: set[str] = set()
+        self._finds_modules = False
         self._attributes: set[str] = set()
         self._methods: set[str] = set()
         self._library_names: set[str] = set()
@@ -133,10 +151,22 @@ class Reads:
         self._methods |= names.methods
         self.reflects |= names.reflects
         self.script_reflects |= names.reflects and "-packages" not in code.co_filename
+        self.probes |= names.reflects or not _PROBES.isdisjoint(code.co_names)
+        self._finds_modules |= not _IMPORTERS.isdisjoint(code.co_names) or (
+            "sys" in code.co_names and "modules" in names.attributes
+        )
         self.user_names.update(code.co_names)
         for module in names.imports:
             relative = f"{namespace.get('__package__')}.{module}".rstrip(".")
-            self.imports |= {module, module.partition(".")[0], relative}
+            self._imports |= {module, module.partition(".")[0], relative}
+
+    def modules(self) -> set[str]:
+        """Those that the code imports, or all of the user's own if it finds any by name."""
+        own = filter(_is_users_module, list(sys.modules)) if self._finds_modules else ()
+        return self._imports.intersection(sys.modules).union(own)
+
+    def names_attribute(self, name: str) -> bool:
+        return name in self._attributes or name in self._methods
 
     def ran(self, code: CodeType) -> bool:
         return id(code) in self._codes

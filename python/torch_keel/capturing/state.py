@@ -1,14 +1,15 @@
 """Follows everything that a call can read, and turns it into guards."""
 
-import array
+import builtins
 import functools
+import logging
 import os
 import random
 import sys
 import types
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import torch
@@ -36,7 +37,7 @@ class UnguardableError(Exception):
 
 
 class Wrapper:
-    """A callable that stands for its `__wrapped__`, whatever else it holds."""
+    """A callable that stands for its `__wrapped__`. Its slots are its own business."""
 
 
 class _Path(NamedTuple):
@@ -101,11 +102,16 @@ class _Walk:
         return self.reads.uses_hyperparameters or any(id(g) in self._seen for g in self._groups)
 
     def _add_namespaces(self) -> None:
+        built_in: set[str] = set()
         for namespace, names in self.reads.globals.values():
             node = self._constant(namespace, "")
             for name in sorted(names):
                 self._item(node, name, name)
-        for name in sorted(self.reads.imports & sys.modules.keys()):
+            built_in |= names - namespace.keys()
+        node = self._constant(vars(builtins), "")
+        for name in sorted(built_in):
+            self._item(node, name, name)
+        for name in sorted(self.reads.modules()):
             self._queue.append(
                 (_Path(0, CONSTANT, sys.modules[name], name, False), sys.modules[name])
             )
@@ -154,9 +160,9 @@ class _Walk:
 
     def _visit(self, path: _Path, value: Any) -> None:
         kind = type(value)
-        if issubclass(kind, kinds.OPAQUE) or value is _MISSING:
+        if value is _MISSING or (issubclass(kind, kinds.OPAQUE) and kinds.is_bare(kind)):
             self._add(path, value, IDENTICAL, value)
-        elif issubclass(kind, kinds.COMPARABLE):
+        elif issubclass(kind, kinds.COMPARABLE) and kinds.is_bare(kind):
             self._add(path, value, EQUAL, value)
         elif id(value) in self._seen and kind is not tuple:
             self._add(path, value, ALIAS, self._seen[id(value)])
@@ -164,19 +170,27 @@ class _Walk:
             self._seen[id(value)] = len(self.nodes)
             _handler(kind)(self, path, value)
 
+    def _opaque(self, path: _Path, value: object) -> None:
+        self._attributes(self._add(path, value, IDENTICAL, value), by_library=True)
+
+    def _comparable(self, path: _Path, value: object) -> None:
+        self._attributes(self._add(path, value, EQUAL, value))
+
+    def _logger(self, path: _Path, logger: logging.Logger) -> None:
+        self._call(self._add(path, logger, IDENTICAL, logger), kinds.log_level, "'s level")
+
     def _tensor(self, path: _Path, tensor: torch.Tensor) -> None:
         with torch._C.DisableTorchFunction():
             if not kinds.is_plain(tensor):
                 raise UnguardableError(f"{self._name(path)} is not a plain Keel or CPU tensor")
             is_leaf, requires_grad = tensor.is_leaf, tensor.requires_grad
         node = self._add(path, tensor, TENSOR)
-        if self.first_gradient or not is_leaf:
-            return
-        self._leaves.append(node)
-        if requires_grad:
-            self._call(node, attrgetter("_backward_hooks"), "'s hooks")
-            self._call(node, attrgetter("_post_accumulate_grad_hooks"), "'s hooks")
-        if requires_grad or vars(tensor):
+        if is_leaf and not self.first_gradient:
+            self._leaves.append(node)
+            if requires_grad:
+                self._call(node, attrgetter("_backward_hooks"), "'s hooks")
+                self._call(node, attrgetter("_post_accumulate_grad_hooks"), "'s hooks")
+        if requires_grad or vars(tensor) or self.reads.probes or type(tensor) is not torch.Tensor:
             self._attributes(node)
 
     def _sequence(self, path: _Path, items: list[object] | tuple[object, ...]) -> None:
@@ -203,18 +217,23 @@ class _Walk:
     def _subclass(self, node: int) -> None:
         if kinds.is_written_in_python(type(self._value(node))):
             self._attributes(node)
+        self._fields(node)
+
+    def _fields(self, node: int) -> None:
+        for name in kinds.fields(type(self._value(node))):
+            if self.reads.names_attribute(name):
+                self._call(node, attrgetter(name), f".{name}")
 
     def _buffer(self, path: _Path, buffer: Any) -> None:
         size = buffer.nbytes if hasattr(buffer, "nbytes") else memoryview(buffer).nbytes
         if size > MAX_COMPARED_BYTES:
             raise UnguardableError(f"{self._name(path)} is an array too large to compare")
-        contents = kinds.contents(buffer)
-        self._add(
-            _Path(self._add(path, buffer, TYPE), CALL, kinds.contents, ""),
-            contents,
-            EQUAL,
-            contents,
-        )
+        node, contents = self._add(path, buffer, TYPE), kinds.contents(buffer)
+        self._add(_Path(node, CALL, kinds.contents, ""), contents, EQUAL, contents)
+        if kinds.is_numpy(type(buffer), "ndarray") and buffer.dtype.hasobject:
+            self._call(node, methodcaller("tolist"), "")
+        if kinds.is_written_in_python(type(buffer)):
+            self._attributes(node)
 
     def _generator(self, path: _Path, generator: object) -> None:
         self.generators.append(self._add(path, generator, IDENTICAL, generator))
@@ -235,13 +254,19 @@ class _Walk:
             elif name == "cell_contents":
                 part = part._replace(label="")
             self._queue.append((part, found))
+        if kinds.has_dict(type(value)):
+            self._attributes(node)
 
     def _view(self, path: _Path, value: object) -> None:
         view = next(view for kind, view in kinds.VIEWS if isinstance(value, kind))
-        self._call(self._add(path, value, TYPE), view, "")
+        node = self._add(path, value, TYPE)
+        self._call(node, view, "")
+        self._subclass(node)
 
     def _wrapper(self, path: _Path, value: object) -> None:
-        self._call(self._add(path, value, TYPE), attrgetter("__wrapped__"), "")
+        node = self._add(path, value, TYPE)
+        self._call(node, attrgetter("__wrapped__"), "")
+        self._members(node, False, self.reads.reflects)
 
     def _builtin(self, path: _Path, function: Any) -> None:
         owner = function.__self__
@@ -258,7 +283,7 @@ class _Walk:
             part, value = self._result(node, attrgetter(name), "")
             self._add(part, value, IDENTICAL, value)
         ran = self.reads.ran(function.__code__)
-        if ran or vars(function):
+        if ran or vars(function) or self.reads.probes:
             self._attributes(node)
         if not ran:
             return
@@ -299,7 +324,7 @@ class _Walk:
     def _class_attributes(self, kind: type) -> None:
         """Of a library's class, only the methods that ran are guarded, against being patched."""
         by_library = kinds.has_library_base(kind)
-        for base in kind.__mro__:
+        for base in (*kind.__mro__, *type(kind).__mro__):
             if (base, by_library) in self._classes:
                 continue
             self._classes.add((base, by_library))
@@ -330,6 +355,9 @@ class _Walk:
             path, value = self._result(node, attrgetter(name), f".{name}")
             if self.reads.may_read(name, value, by_library, reflected):
                 self._queue.append((path, value))
+        self._members(node, by_library, reflected)
+
+    def _members(self, node: int, by_library: bool, reflected: bool) -> None:
         path, members = self._result(node, attrgetter("__dict__"), "")
         if not isinstance(members, dict):
             return
@@ -342,8 +370,12 @@ class _Walk:
         kind = type(value)
         if kinds.is_transparent(kind):
             node = self._add(path, value, DISTINCT)
+        elif kinds.is_buffer(value):
+            self._buffer(path, value)
+            return
         else:
             node = self._add(path, value, IDENTICAL, value)
+            self._fields(node)
             if "__wrapped__" in getattr(value, "__dict__", ()):
                 self._call(node, attrgetter("__wrapped__"), "")
         if optimizers.is_optimizer(value):
@@ -406,10 +438,9 @@ class _Walk:
 
 
 def _handler(kind: type) -> Callable[[_Walk, _Path, Any], None]:
-    from_numpy = {base.__name__ for base in kind.__mro__ if base.__module__.startswith("numpy")}
-    if from_numpy & {"ndarray", "generic"}:
+    if kinds.is_numpy(kind, "ndarray", "generic"):
         return _Walk._buffer
-    if from_numpy & {"RandomState", "Generator"}:
+    if kinds.is_numpy(kind, "RandomState", "Generator"):
         return _Walk._generator
     for handled, handler in _HANDLERS:
         if issubclass(kind, handled):
@@ -421,17 +452,19 @@ def _handler(kind: type) -> Callable[[_Walk, _Path, Any], None]:
 
 
 _HANDLERS: tuple[tuple[Any, Callable[[_Walk, _Path, Any], None]], ...] = (
+    (kinds.OPAQUE, _Walk._opaque),
+    (kinds.COMPARABLE, _Walk._comparable),
+    (logging.Logger, _Walk._logger),
     (torch.Tensor, _Walk._tensor),
     (dict, _Walk._mapping),
     ((tuple, list), _Walk._sequence),
     (types.FunctionType, _Walk._function),
-    (types.BuiltinFunctionType, _Walk._builtin),
+    ((types.BuiltinFunctionType, types.MethodWrapperType), _Walk._builtin),
     (types.ModuleType, _Walk._module),
     (type, _Walk._class),
     (Wrapper, _Walk._wrapper),
     (tuple(kinds.PARTS), _Walk._parts),
     (tuple(kind for kind, _ in kinds.VIEWS), _Walk._view),
-    ((bytearray, array.array, memoryview), _Walk._buffer),
     ((torch.Generator, random.Random), _Walk._generator),
     (kinds.SEALED, _Walk._refuse),
 )
