@@ -1,4 +1,6 @@
+import functools
 import inspect
+import types
 from collections import deque
 
 import pytest
@@ -90,6 +92,115 @@ def test_an_attribute_without_a_graph(job):
     assert "autograd" not in report
 
 
+def test_a_tensor_that_is_extended_by_copies(job):
+    seen = torch.empty(0, device="keel")
+    for _ in range(STEPS):
+        seen = torch.cat([seen, job.step().detach()[None]])  # planted concatenation
+    report = torch.keel.leak_report()
+    assert [(leak.variable, leak.bytes) for leak in report.leaks] == [("seen", 4 * STEPS)]
+    assert place("planted concatenation") in report
+
+
+def test_the_results_of_a_captured_step(job):
+    step, losses = torch.keel.capture(lambda: job.step().detach()), []
+    for _ in range(5 * STEPS):
+        losses.append(step())  # planted after a replay
+    assert "replays" in step.explain()
+    report = torch.keel.leak_report()
+    assert [leak.variable for leak in report.leaks] == ["losses"]
+    assert place("planted after a replay") in report
+
+
+def test_leaks_that_begin_late(job):
+    total, losses = 0, []
+    for step in range(4 * STEPS):
+        loss = job.step()
+        if step >= 3 * STEPS:
+            total += loss
+            losses.append(loss.detach())
+    assert {leak.variable for leak in torch.keel.leak_report().leaks} == {"total", "losses"}
+
+
+class Meter:
+    __slots__ = ("sum",)
+
+    def __init__(self):
+        self.sum = 0
+
+    def __call__(self, value):
+        self.sum += value  # in a meter
+
+
+def in_a_closure():
+    total = 0
+
+    def add(value):
+        nonlocal total
+        total += value  # in a closure
+
+    return add
+
+
+def in_a_class():
+    class Totals:
+        overall = 0
+
+        @classmethod
+        def add(cls, value):
+            cls.overall += value  # in a class
+
+    return Totals.add
+
+
+def in_a_layer():
+    class Average(nn.Module):
+        def forward(self, value):
+            self.mean = (self.mean + value) / 2  # in a buffer
+
+    layer = Average()
+    layer.register_buffer("mean", torch.zeros((), device="keel"))
+    return nn.Sequential(nn.Sequential(nn.Sequential(layer)))
+
+
+def in_a_table_of_meters():
+    meters = {"loss": Meter()}
+    return lambda value: meters["loss"](value)
+
+
+def behind_c():
+    return functools.partial(Meter())
+
+
+@pytest.mark.parametrize(
+    "make, variable, comment",
+    [
+        (Meter, "add.sum", "in a meter"),
+        (in_a_closure, "total", "in a closure"),
+        (in_a_class, "add.overall", "in a class"),
+        (in_a_layer, "add.0.0.0.mean", "in a buffer"),
+        (in_a_table_of_meters, "meters", "in a meter"),
+        (behind_c, None, "in a meter"),
+    ],
+)
+def test_a_graph_grows_wherever_it_is_kept(job, make, variable, comment):
+    add = make()
+    for _ in range(STEPS):
+        add(job.step())
+    report = torch.keel.leak_report()
+    assert [leak.variable for leak in report.leaks] == [variable]
+    assert place(comment) in report
+
+
+def test_an_optimizer_is_not_blamed_for_a_line_that_it_shares(job):
+    records, ones = [], functools.partial(torch.ones, device="keel")
+    for _ in range(STEPS):
+        job.model(ones(1, 8)).sum().backward()
+        records.append(types.SimpleNamespace(result=job.optimizer.step(lambda: ones(1))))
+    report = torch.keel.leak_report()
+    assert [leak.variable for leak in report.leaks] == ["records"]
+    assert report.leaks[0].bytes == 4 * STEPS
+
+
 def test_memory_that_no_variable_leads_to(job):
     def make_hook():
         kept = []
@@ -111,6 +222,21 @@ def test_a_clean_loop(job, steps):
         total += loss.detach()
         values.append(loss.item())
         recent.append(loss)
+    assert torch.keel.leak_report().leaks == []
+
+
+def test_what_is_bounded_or_only_follows_the_batch_is_clean(job):
+    filling, latest = deque(maxlen=1000), []
+    for epoch in range(4):
+        of_the_epoch = []
+        for step in range(STEPS):
+            batch = torch.ones(1 + epoch * STEPS + step, 8)
+            batch = batch.to("keel")
+            output = job.model(batch)
+            filling.append(output.detach().sum())
+            loss = job.step()
+            of_the_epoch.append(loss.detach() * 2)
+            latest = [*latest[-STEPS:], loss]
     assert torch.keel.leak_report().leaks == []
 
 

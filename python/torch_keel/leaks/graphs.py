@@ -1,19 +1,27 @@
 """What the autograd graph behind some tensors keeps alive."""
 
-from collections.abc import Iterable, Iterator
+import gc
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from torch_keel.leaks.sites import Line, line_that_made
+from torch_keel.leaks.sites import Block, blocks_of
 
 
 @dataclass
 class Graph:
-    sequence_numbers: list[int] = field(default_factory=list)  # one for each node
-    saved_from: set[Line] = field(default_factory=set)  # where its saved tensors were made
+    # The sequence numbers of the nodes behind each tensor, less those behind a newer one.
+    chains: list[list[int]] = field(default_factory=list)
+    saved: set[Block] = field(default_factory=set)
+
+    @property
+    def sequence_numbers(self) -> list[int]:
+        return [number for chain in self.chains for number in chain]
 
 
 @cache
@@ -34,16 +42,34 @@ def _saved_tensors(node: Any) -> Iterator[Tensor]:
                 yield data
 
 
-def graph_behind(tensors: Iterable[Tensor]) -> Graph:
-    graph = Graph()
-    waiting: list[Any] = [tensor.grad_fn for tensor in tensors]
-    seen = set()
-    while waiting:
-        node = waiting.pop()
-        if node is None or node in seen or not node.next_functions:
-            continue
-        seen.add(node)
-        graph.sequence_numbers.append(node._sequence_nr())
-        graph.saved_from.update(filter(None, map(line_that_made, _saved_tensors(node))))
-        waiting.extend(following for following, _ in node.next_functions)
+def _newest_nodes(tensors: Iterable[Tensor]) -> list[Any]:
+    nodes: list[Any] = []
+    with torch._C.DisableTorchFunction():
+        for tensor in tensors:
+            with suppress(RuntimeError):  # a view whose base has changed may have no valid graph
+                nodes.append(tensor.grad_fn)
+    return sorted(filter(None, nodes), key=lambda node: -node._sequence_nr())
+
+
+def graph_behind(tensors: Iterable[Tensor], known: Container[int] = ()) -> Graph:
+    """It stops at the nodes whose sequence numbers are `known`."""
+    graph, seen = Graph(), set()
+    for root in _newest_nodes(tensors):
+        waiting, chain = [root], []
+        while waiting:
+            node = waiting.pop()
+            if node is None or node in seen or not node.next_functions:
+                continue
+            seen.add(node)
+            if node._sequence_nr() not in known:
+                chain.append(node._sequence_nr())
+                graph.saved |= blocks_of(_saved_tensors(node))
+                waiting.extend(following for following, _ in node.next_functions)
+        if chain:
+            graph.chains.append(chain)
     return graph
+
+
+def all_tensors() -> list[Tensor]:
+    """Every one that Python holds, whether or not a variable leads to it."""
+    return [one for one in gc.get_objects() if issubclass(type(one), Tensor)]

@@ -3,18 +3,30 @@
 import gc
 import sys
 import traceback
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from torch_keel import _C
-from torch_keel.leaks.graphs import graph_behind
-from torch_keel.leaks.sites import LIBRARY_PREFIXES, Line, Site, line_that_made, live_sites
+from torch_keel.leaks.graphs import Graph, all_tensors, graph_behind
+from torch_keel.leaks.sites import (
+    LIBRARY_PREFIXES,
+    Block,
+    Line,
+    Site,
+    blocks_of,
+    in_each_third,
+    live_sites,
+)
+from torch_keel.leaks.statements import joins_tensors
 from torch_keel.leaks.variables import Scope, Variable, scopes_of, variables_in
 
 FEWEST_STEPS = 4
+MOST_STEPS_KEPT = 64
 MOST_SITES_SHOWN = 8
 
 
@@ -25,6 +37,9 @@ class Leak:
     sites: list[Site]
     graph_nodes: int  # of the autograd graphs that the variable keeps
     graph_holds_memory: bool
+    graph_ends_at: list[Line] = field(
+        default_factory=list
+    )  # where the tensors that keep it were made
 
     @property
     def bytes(self) -> int:
@@ -36,9 +51,11 @@ class Leak:
         holder = f"`{self.variable}`" if self.variable else "Something outside your variables"
         lines = [f"{holder} keeps {' and '.join(kept)}."]
         lines += [f"  added to at {line}" for line in self.added_at]
+        if not self.added_at and not self.sites:
+            lines += [f"  through a tensor made at {line}" for line in self.graph_ends_at]
         for site in self.sites[:MOST_SITES_SHOWN]:
-            size = _C.format_size(site.bytes)
-            lines.append(f"  {size} in {site.blocks:,} tensors made at {site.line}")
+            tensors = f"{site.blocks:,} tensors" if site.blocks > 1 else "one growing tensor"
+            lines.append(f"  {_C.format_size(site.bytes)} in {tensors} made at {site.line}")
         if len(self.sites) > MOST_SITES_SHOWN:
             lines.append(f"  and less from {len(self.sites) - MOST_SITES_SHOWN} other lines")
         if self.graph_holds_memory:
@@ -63,49 +80,111 @@ class LeakReport(str):
         return str(self)
 
 
+def _sequence_number() -> int:
+    number: int = torch._C._autograd._get_sequence_nr()
+    return number
+
+
+def _without(site: Site, blocks: set[Block]) -> Site:
+    sizes = [block.bytes for block in blocks if block.line == site.line]
+    return replace(site, blocks=site.blocks - len(sizes), bytes=site.bytes - sum(sizes))
+
+
+def _piles_up(site: Site, blocks: set[Block]) -> bool:
+    """The loop's own variables hold the latest block from a line that leaks, but no more."""
+    births = (block.born for block in blocks if block.line == site.line)
+    return site.piling is not None and in_each_third(births, *site.piling)
+
+
+def _is_extended_at(site: Site, variable: Variable) -> bool:
+    """Every line swells while the batches get longer, so that alone proves nothing."""
+    swells = site.swells and not site.growing
+    return swells and joins_tensors(site.line) and bool(variable.adding_lines())
+
+
 class Tracker:
     """Tracks allocations from its creation until `stop`."""
 
     def __init__(self) -> None:
         self.steps = 0
-        self._first_node = torch._C._autograd._get_sequence_nr()
+        self._first_node = _sequence_number()
+        self._step_ends = deque([self._first_node], maxlen=MOST_STEPS_KEPT)
         self._hook = register_optimizer_step_post_hook(self._count_step)
         _C.track_sites(list(LIBRARY_PREFIXES))
 
     def _count_step(self, *_: object) -> None:
         self.steps += 1
+        if _sequence_number() != self._step_ends[-1]:
+            self._step_ends.append(_sequence_number())
 
     def stop(self) -> None:
         self._hook.remove()
         _C.track_sites(None)
 
-    def _spans_the_run(self, sequence_numbers: list[int]) -> bool:
-        """Whether graph nodes date from early, midway and late in the tracked time."""
-        length = max(1, torch._C._autograd._get_sequence_nr() - self._first_node)
-        return {3 * (n - self._first_node) // length for n in sequence_numbers} >= {0, 1, 2}
+    def _links_steps(self, chain: list[int]) -> bool:
+        """Whether one graph has gone on through several steps, up to the last few."""
+        ends = list(self._step_ends)
+        steps = {bisect_right(ends, number) for number in chain}
+        return len(steps) >= FEWEST_STEPS and in_each_third(chain, min(chain), _sequence_number())
 
-    def _leak_in(self, variable: Variable, growing: dict[Line, Site]) -> Leak | None:
-        graph = graph_behind(variable.tensors)
-        made = [line_that_made(tensor) for tensor in variable.tensors]
-        graph_grows = self._spans_the_run(graph.sequence_numbers)
-        # The loop's own variables hold the latest tensor from a line that leaks, but no more.
-        direct = {line for line in growing if made.count(line) >= 3}
-        if not direct and not graph_grows:
+    def _grows(self, graph: Graph) -> bool:
+        spans_the_run = in_each_third(graph.sequence_numbers, self._first_node, _sequence_number())
+        return spans_the_run or any(map(self._links_steps, graph.chains))
+
+    def _leak_in(
+        self, variable: Variable, graph: Graph, sites: list[Site], named: set[Block]
+    ) -> Leak | None:
+        """`sites` are those that may be growing, and `named` the blocks of all variables."""
+        own = blocks_of(variable.tensors)
+        lines, saved_from = ({block.line for block in each} for each in (own, graph.saved))
+        direct = [
+            site
+            for site in sites
+            if site.line in lines and (_piles_up(site, own) or _is_extended_at(site, variable))
+        ]
+        if not direct and not self._grows(graph):
             return None
-        sites = [site for line, site in growing.items() if line in direct | graph.saved_from]
-        nodes, holds = len(graph.sequence_numbers), bool(graph.saved_from & growing.keys())
-        return Leak(variable.name, variable.adding_lines(), sites, nodes, holds)
+        held = [site for site in sites if site.growing and site.line in saved_from]
+        others = named - own - graph.saved
+        shares = [_without(site, others) for site in sites if site in direct or site in held]
+        ends = blocks_of(tensor for tensor in variable.tensors if tensor.requires_grad)
+        return Leak(
+            variable.name,
+            variable.adding_lines(),
+            shares,
+            len(graph.sequence_numbers),
+            bool(held),
+            sorted({block.line for block in ends})[:MOST_SITES_SHOWN],
+        )
+
+    def _find_leaks(self, variables: list[Variable]) -> list[Leak]:
+        sites = [site for site in live_sites() if site.growing or site.swells]
+        tensors = {id(tensor): tensor for variable in variables for tensor in variable.tensors}
+        named, nodes, explained, leaks = blocks_of(tensors.values()), set(), set(), []
+        for variable in variables:
+            graph = graph_behind(variable.tensors)
+            if leak := self._leak_in(variable, graph, sites, named):
+                nodes.update(graph.sequence_numbers)
+                explained.update(site.line for site in leak.sites)
+                if not variable.is_bounded or any(map(self._links_steps, graph.chains)):
+                    leaks.append(leak)
+        rest = [site for site in sites if site.growing and site.line not in explained]
+        strays = Variable(
+            None, [one for one in all_tensors() if id(one) not in tensors], set(), None
+        )
+        graph = graph_behind(strays.tensors, nodes)
+        leak = self._leak_in(strays, graph, rest, named) if self._grows(graph) else None
+        if leak or rest:
+            shares = [_without(site, set() if _piles_up(site, named) else named) for site in rest]
+            leaks.append(replace(leak or Leak(None, [], [], 0, False), sites=shares))
+        return leaks
 
     def report(self, scopes: Iterable[Scope]) -> LeakReport:
         """`scopes` have the variables that may be to blame."""
         if 0 < self.steps < FEWEST_STEPS:
             return LeakReport(f"keel: too few steps to tell. Run at least {FEWEST_STEPS}.")
         gc.collect()
-        growing = {site.line: site for site in live_sites() if site.growing}
-        leaks = list(filter(None, (self._leak_in(v, growing) for v in variables_in(scopes))))
-        explained = {site for leak in leaks for site in leak.sites}
-        if rest := [site for site in growing.values() if site not in explained]:
-            leaks.append(Leak(None, [], rest, 0, False))
+        leaks = self._find_leaks(list(variables_in(scopes)))
         period = f"in {self.steps:,} steps" if self.steps else "since tracking began"
         if not leaks:
             return LeakReport(f"keel: nothing has kept growing {period}.")

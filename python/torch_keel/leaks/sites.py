@@ -3,6 +3,7 @@
 import linecache
 import os
 import sysconfig
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +41,19 @@ class Site:
     line: Line
     blocks: int
     bytes: int
-    growing: bool
+    piling: tuple[int, int] | None  # the time in which it has left blocks behind, in allocations
+    swells: bool  # the least that it holds has risen all along
+
+    @property
+    def growing(self) -> bool:
+        return self.piling is not None
+
+
+@dataclass(frozen=True)
+class Block:
+    line: Line
+    bytes: int
+    born: int
 
 
 def live_sites() -> list[Site]:
@@ -49,8 +62,17 @@ def live_sites() -> list[Site]:
     return sorted(sites, key=lambda site: (-site.bytes, site.line))
 
 
-def line_that_made(tensor: torch.Tensor) -> Line | None:
-    if tensor.device.type != "keel" or type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-        return None
-    found = _C.site_of(tensor.untyped_storage().data_ptr())
-    return Line(*found) if found else None
+def blocks_of(tensors: Iterable[torch.Tensor]) -> set[Block]:
+    """The tracked blocks that these tensors view."""
+    rows = (
+        _C.tracked_block(tensor.untyped_storage().data_ptr())
+        for tensor in tensors
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and tensor.device.type == "keel"
+        and torch._C._has_storage(tensor)
+    )
+    return {Block(Line(*row[:2]), *row[2:]) for row in rows if row}
+
+
+def in_each_third(times: Iterable[int], start: int, end: int) -> bool:
+    return {3 * (time - start) // max(1, end - start) for time in times} >= {0, 1, 2}

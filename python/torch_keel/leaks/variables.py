@@ -1,19 +1,22 @@
-"""The running program's variables that hold tensors, and the lines that add to them."""
+"""The running program's variables that hold tensors."""
 
-import ast
-import linecache
+import gc
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from types import FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from torch_keel.leaks.sites import LIBRARY_PREFIXES, Line
+from torch_keel.leaks.statements import lines_that_add_to
 
-MOST_ATTRIBUTES = 3  # as in trainer.logger.history.losses
-MOST_NESTING = 3
-_ADDING_METHODS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault"}
+MOST_ATTRIBUTES = 6  # trainer.logger.history.losses has three
+MOST_NESTING = 4
+_CONTAINERS = dict | list | tuple | set | deque
 
 
 @dataclass
@@ -25,69 +28,69 @@ class Scope:
 
 @dataclass
 class Variable:
-    name: str  # such as "self.losses"
+    name: str | None  # such as "self.losses"
     tensors: list[Tensor]
     files: set[str]  # where the code that adds to it may be
     local_lines: set[int] | None  # for a function's own variable, that function's lines
+    is_bounded: bool = False
 
     def adding_lines(self) -> list[Line]:
-        """Statements such as `name.append(x)`, `name[key] = x` and `name += x`."""
-        identifier = self.name.rpartition(".")[2]
-        lines = set()
-        for file in self.files:
-            try:
-                tree = ast.parse("".join(linecache.getlines(file)))
-            except SyntaxError:  # edited since it was loaded
-                continue
-            for node in ast.walk(tree):
-                if isinstance(node, ast.stmt | ast.Call) and _adds_to(node, identifier):
-                    lines.add(Line(file, node.lineno))
-        own = {line for line in lines if line.number in (self.local_lines or ())}
-        return sorted(own or lines)
+        found = lines_that_add_to(self.name, self.files) if self.name else []
+        if self.local_lines is None:
+            return found
+        return [line for line in found if line.number in self.local_lines]
 
 
-def _names(node: ast.AST) -> set[str]:
-    return {
-        part.id if isinstance(part, ast.Name) else part.attr
-        for part in ast.walk(node)
-        if isinstance(part, ast.Name | ast.Attribute)
-    }
+def _is_users(module: object) -> bool:
+    """Code that is typed in has no file."""
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    name = getattr(module, "__name__", None)
+    return not file.startswith(LIBRARY_PREFIXES) if file else name not in sys.builtin_module_names
 
 
-def _adds_to(node: ast.AST, identifier: str) -> bool:
-    match node:
-        case ast.Call(func=ast.Attribute(value=receiver, attr=method)):
-            return method in _ADDING_METHODS and identifier in _names(receiver)
-        case ast.AugAssign(target=target) | ast.Assign(targets=[ast.Subscript(value=target)]):
-            return identifier in _names(target)
-        case ast.Assign(targets=[target], value=value):
-            return identifier in _names(target) & _names(value)
-    return False
+def _attributes(value: Any) -> dict[str, object]:
+    """Tests are by type, and reads are raw, so that none of a proxy's code runs."""
+    kind = type(value)
+    if issubclass(kind, type | ModuleType):
+        module = sys.modules.get(value.__module__) if issubclass(kind, type) else value
+        members = list(vars(value).items()) if _is_users(module) else ()
+        return {name: item for name, item in members if not name.startswith("__")}
+    found: dict[str, object] = {}
+    with suppress(AttributeError):
+        found |= object.__getattribute__(value, "__dict__")
+    for base in kind.__mro__:
+        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            if isinstance(member, MemberDescriptorType):
+                with suppress(AttributeError):
+                    found[name] = member.__get__(value)
+    if issubclass(kind, nn.Module):
+        for table in ("_parameters", "_buffers", "_modules"):
+            found |= found.pop(table, {})  # type: ignore[arg-type]
+    return found
 
 
-def _tensors_in(value: object, nesting: int = MOST_NESTING) -> Iterator[Tensor]:
-    # By type, as isinstance() would run a proxy's code.
-    if issubclass(type(value), Tensor):
-        assert isinstance(value, Tensor)
-        yield value
-    elif nesting and issubclass(type(value), dict | list | tuple | set | deque):
-        assert isinstance(value, Iterable)
-        for item in list(value.values() if isinstance(value, dict) else value):
-            yield from _tensors_in(item, nesting - 1)
+def _files_of(value: object) -> set[str]:
+    """Where the user's code for this object is."""
+    kind = value if issubclass(type(value), type) else type(value)
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    files = {one.__code__.co_filename for one in members if type(one) is FunctionType}
+    if type(value) is ModuleType:
+        files.add(vars(value).get("__file__") or "")
+    return {file for file in files if not file.startswith(LIBRARY_PREFIXES)}
 
 
-def _attributes(value: object) -> dict[str, object]:
-    if issubclass(type(value), type | ModuleType | FunctionType | Tensor):
-        return {}
-    try:
-        return dict(object.__getattribute__(value, "__dict__"))
-    except AttributeError:
-        return {}
+def _lines_of(code: CodeType) -> set[int]:
+    """With those of the functions inside it."""
+    inner = (_lines_of(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return {number for _, _, number in code.co_lines() if number}.union(*inner)
 
 
-def _files_of(kind: type) -> set[str]:
-    methods = (member for member in vars(kind).values() if isinstance(member, FunctionType))
-    return {method.__code__.co_filename for method in methods}
+def _closure_of(function: FunctionType) -> Scope:
+    code, values = function.__code__, {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # an empty cell
+            values[name] = cell.cell_contents
+    return Scope(values, code.co_filename, _lines_of(code))
 
 
 def scopes_of(frames: Iterable[FrameType]) -> Iterator[Scope]:
@@ -95,26 +98,71 @@ def scopes_of(frames: Iterable[FrameType]) -> Iterator[Scope]:
     for frame in frames:
         code = frame.f_code
         if not code.co_filename.startswith(LIBRARY_PREFIXES):
-            lines = {number for _, _, number in code.co_lines() if number}
-            yield Scope(frame.f_locals, code.co_filename, lines)
+            yield Scope(frame.f_locals, code.co_filename, _lines_of(code))
             yield Scope(frame.f_globals, code.co_filename)
 
 
+class _Search:
+    """Breadth first, so that each object is met once, under its shortest name."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[Variable, Any]] = deque()
+        self._seen: dict[int, object] = {}  # keeps them alive, and so their ids apart
+
+    def _is_new(self, value: object) -> bool:
+        is_new = id(value) not in self._seen
+        self._seen[id(value)] = value
+        return is_new
+
+    def add(self, scope: Scope) -> None:
+        for name, value in list(scope.values.items()):
+            if self._is_new(value):
+                self._waiting.append((Variable(name, [], {scope.file}, scope.lines), value))
+
+    def _tensors_in(self, value: Any, nesting: int) -> Iterator[Tensor]:
+        """What is in a container has no name of its own, so its objects' tensors count too."""
+        if issubclass(type(value), Tensor):
+            yield value
+        elif nesting and not issubclass(type(value), type | ModuleType | FunctionType | nn.Module):
+            if issubclass(type(value), _CONTAINERS):
+                items = list(dict.values(value) if issubclass(type(value), dict) else value)
+            else:
+                items = list(_attributes(value).values())
+            for item in items:
+                if issubclass(type(item), Tensor) or (gc.is_tracked(item) and self._is_new(item)):
+                    yield from self._tensors_in(item, nesting - 1)
+
+    def _follow(self, variable: Variable, value: Any) -> None:
+        if type(value) is MethodType:
+            value = value.__self__
+        if type(value) is FunctionType:
+            if not value.__code__.co_filename.startswith(LIBRARY_PREFIXES):
+                self.add(_closure_of(value))
+        elif str(variable.name).count(".") < MOST_ATTRIBUTES and (members := _attributes(value)):
+            files = variable.files | _files_of(value)
+            for key, item in members.items():
+                if self._is_new(item):
+                    self._waiting.append(
+                        (Variable(f"{variable.name}.{key}", [], files, None), item)
+                    )
+
+    def run(self) -> Iterator[Variable]:
+        containers = []
+        while self._waiting:
+            variable, value = self._waiting.popleft()
+            if issubclass(type(value), Tensor | _CONTAINERS):
+                containers.append((variable, value))
+            else:
+                self._follow(variable, value)
+        for variable, value in containers:
+            variable.tensors = list(self._tensors_in(value, MOST_NESTING))
+            variable.is_bounded = type(value) is deque and value.maxlen is not None
+            if variable.tensors:
+                yield variable
+
+
 def variables_in(scopes: Iterable[Scope]) -> Iterator[Variable]:
-    """Each object once, under its shortest name."""
-    waiting = deque(
-        (name, value, {scope.file}, scope.lines)
-        for scope in scopes
-        for name, value in list(scope.values.items())
-    )
-    seen = set()
-    while waiting:
-        name, value, files, lines = waiting.popleft()
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
-        if tensors := list(_tensors_in(value)):
-            yield Variable(name, tensors, files, lines)
-        if name.count(".") < MOST_ATTRIBUTES and (attributes := _attributes(value)):
-            files = files | _files_of(type(value))
-            waiting.extend((f"{name}.{key}", item, files, None) for key, item in attributes.items())
+    search = _Search()
+    for scope in scopes:
+        search.add(scope)
+    return search.run()

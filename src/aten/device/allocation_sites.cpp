@@ -11,12 +11,10 @@
 namespace keel::aten {
 namespace {
 
-// Time is counted in allocations, so that no verdict depends on the machine's speed.
-using Tick = int64_t;
-using Sites = std::map<SourceLine, Tick>;  // when each first allocated
+using Sites = std::map<SourceLine, Growth>;
 
 struct LiveBlock {
-  const Sites::value_type* site;
+  Sites::value_type* site;
   int64_t bytes;
   Tick born;
 };
@@ -33,12 +31,6 @@ std::atomic<SourceLine (*)()> locator = nullptr;
 Tracker& tracker() {
   static auto* const instance = new Tracker;  // storages may outlive static destructors
   return *instance;
-}
-
-// Weights and optimizer state all date from the first third of their line's life, and the current
-// step's tensors from the last. A line that has only just begun to allocate proves nothing yet.
-bool is_growing(unsigned thirds_with_blocks, Tick first, Tick now) {
-  return thirds_with_blocks == 0b111U && 10 * (now - first) >= now;
 }
 
 }  // namespace
@@ -59,6 +51,7 @@ bool track_block(const void* data, int64_t bytes) {
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
   const auto site = all.sites.try_emplace(std::move(source), all.now).first;
+  site->second.add(bytes, all.now);
   all.blocks[data] = {.site = &*site, .bytes = bytes, .born = all.now++};
   return true;
 }
@@ -67,44 +60,48 @@ void untrack_block(const void* data) {
   if (runtime::in_bad_fork()) return;  // a thread of the parent may have held the lock
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
-  all.blocks.erase(data);
+  const auto node = all.blocks.extract(data);
+  if (node.empty()) return;  // tracking has begun anew
+  const LiveBlock& block = node.mapped();
+  block.site->second.remove(block.bytes, block.born, all.now);
 }
 
 std::vector<SiteUsage> site_usage() {
   struct Tally {
-    const SourceLine* source = nullptr;
-    int64_t blocks = 0;
     int64_t bytes = 0;
-    unsigned thirds = 0;
+    std::vector<Tick> births;
   };
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
-  std::map<Tick, Tally> tallies;  // no two sites began at the same tick
+  std::unordered_map<const Sites::value_type*, Tally> tallies;
   for (const auto& [data, block] : all.blocks) {
-    const Tick first = block.site->second;
-    Tally& tally = tallies[first];
-    tally.source = &block.site->first;
-    ++tally.blocks;
+    Tally& tally = tallies[block.site];
     tally.bytes += block.bytes;
-    tally.thirds |= 1U << (3 * (block.born - first) / (all.now - first));
+    tally.births.push_back(block.born);
   }
   std::vector<SiteUsage> usage;
   usage.reserve(tallies.size());
-  for (const auto& [first, tally] : tallies) {
-    usage.push_back({.source = *tally.source,
-                     .blocks = tally.blocks,
+  for (const Sites::value_type& site : all.sites) {
+    const auto found = tallies.find(&site);
+    if (found == tallies.end()) continue;
+    const Tally& tally = found->second;
+    const std::optional<Tick> since = site.second.piling_since(tally.births, all.now);
+    usage.push_back({.source = site.first,
+                     .blocks = std::ssize(tally.births),
                      .bytes = tally.bytes,
-                     .growing = is_growing(tally.thirds, first, all.now)});
+                     .piling = since ? std::optional(std::pair(*since, all.now)) : std::nullopt,
+                     .swells = site.second.swells(all.now)});
   }
   return usage;
 }
 
-std::optional<SourceLine> site_of(const void* data) {
+std::optional<TrackedBlock> find_tracked(const void* data) {
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
   const auto found = all.blocks.find(data);
   if (found == all.blocks.end()) return std::nullopt;
-  return found->second.site->first;
+  const LiveBlock& block = found->second;
+  return TrackedBlock{block.site->first, block.bytes, block.born};
 }
 
 }  // namespace keel::aten

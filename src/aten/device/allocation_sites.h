@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "aten/device/growth.h"
 
 namespace keel::aten {
 
@@ -20,7 +23,14 @@ struct SiteUsage {
   SourceLine source;
   int64_t blocks = 0;
   int64_t bytes = 0;
-  bool growing = false;  // it keeps blocks from early, midway and late in its life
+  std::optional<std::pair<Tick, Tick>> piling;  // the time in which it left blocks behind
+  bool swells = false;
+};
+
+struct TrackedBlock {
+  SourceLine source;
+  int64_t bytes = 0;
+  Tick born = 0;
 };
 
 // Forgets what was tracked. From now on `locate` names each allocation's line; null stops tracking.
@@ -32,6 +42,6 @@ void untrack_block(const void* data);
 
 // The sites that have live blocks.
 std::vector<SiteUsage> site_usage();
-std::optional<SourceLine> site_of(const void* data);
+std::optional<TrackedBlock> find_tracked(const void* data);
 
 }  // namespace keel::aten

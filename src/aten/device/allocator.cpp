@@ -48,11 +48,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     const auto wanted = static_cast<int64_t>(
         std::min<size_t>(bytes, std::numeric_limits<int64_t>::max() / 2));  // room to round up
     void* data = translated([&] { return stream_at(device).allocate(wanted).raw(); });
-    const bool reported = report_allocated(data, wanted);
-    return {data,
-            data,
-            track_block(data, wanted) || reported ? &release_tracked : &release,
-            {c10::kPrivateUse1, device}};
+    return own_block(data, wanted, device);
   }
   c10::DeleterFnPtr raw_deleter() const override { return &release_tracked; }
 
@@ -118,6 +114,14 @@ c10::Allocator* device_allocator() {
 }
 
 REGISTER_ALLOCATOR(c10::kPrivateUse1, device_allocator())
+
+c10::DataPtr own_block(void* data, int64_t bytes, c10::DeviceIndex device) {
+  const bool reported = report_allocated(data, bytes);
+  return {data,
+          data,
+          track_block(data, bytes) || reported ? &release_tracked : &release,
+          {c10::kPrivateUse1, device}};
+}
 
 void resize_storage(const c10::Storage& storage, size_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");

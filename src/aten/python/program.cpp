@@ -92,9 +92,8 @@ std::vector<at::Tensor> ProgramRun::results() {
 c10::Storage ProgramRun::storage_of(const Program::Blueprint& blueprint) {
   if (blueprint.watched) return binding_.tensor(*blueprint.watched).storage();
   const auto wrap = [&](void* data, int64_t bytes) {
-    c10::Allocator* allocator = device_allocator();
-    c10::DataPtr owner(data, data, allocator->raw_deleter(), {c10::kPrivateUse1, blueprint.device});
-    return c10::Storage(c10::Storage::use_byte_size_t(), bytes, std::move(owner), allocator, true);
+    return c10::Storage(c10::Storage::use_byte_size_t(), bytes,
+                        own_block(data, bytes, blueprint.device), device_allocator(), true);
   };
   if (!blueprint.slot) return wrap(nullptr, 0);
   const uint32_t slot = *blueprint.slot;

@@ -68,16 +68,16 @@ void bind_source_lines(py::module_& module) {
   });
   module.def("site_usage", [] {
     py::list rows;
-    for (const auto& [source, blocks, bytes, growing] : site_usage()) {
-      rows.append(py::make_tuple(source.file, source.line, blocks, bytes, growing));
+    for (const auto& [source, blocks, bytes, piling, swells] : site_usage()) {
+      rows.append(py::make_tuple(source.file, source.line, blocks, bytes, piling, swells));
     }
     return rows;
   });
-  module.def("site_of", [](uintptr_t data) -> py::object {
+  module.def("tracked_block", [](uintptr_t data) -> py::object {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the value is never dereferenced.
-    const std::optional<SourceLine> source = site_of(reinterpret_cast<const void*>(data));
-    if (!source) return py::none();
-    return py::make_tuple(source->file, source->line);
+    const std::optional<TrackedBlock> block = find_tracked(reinterpret_cast<const void*>(data));
+    if (!block) return py::none();
+    return py::make_tuple(block->source.file, block->source.line, block->bytes, block->born);
   });
 }
 
