@@ -240,6 +240,17 @@ def test_what_is_bounded_or_only_follows_the_batch_is_clean(job):
     assert torch.keel.leak_report().leaks == []
 
 
+def test_one_kept_result_and_the_state_from_the_same_line_are_clean(job):
+    ones = functools.partial(torch.ones, 1, device="keel")
+    for step in range(STEPS):
+        job.loss().backward()
+        latest = job.optimizer.step(ones)
+        if step == STEPS // 2:
+            best = latest
+    assert torch.keel.leak_report().leaks == []
+    del best
+
+
 def test_nothing_is_tracked_while_it_is_off(job):
     torch.keel.stop_leak_tracking()
     kept = [torch.empty(8, device="keel") for _ in range(STEPS)]

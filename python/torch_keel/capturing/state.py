@@ -324,7 +324,8 @@ class _Walk:
     def _class_attributes(self, kind: type) -> None:
         """Of a library's class, only the methods that ran are guarded, against being patched."""
         by_library = kinds.has_library_base(kind)
-        for base in (*kind.__mro__, *type(kind).__mro__):
+        metaclass: type = type(kind)
+        for base in (*kind.__mro__, *metaclass.__mro__):
             if (base, by_library) in self._classes:
                 continue
             self._classes.add((base, by_library))

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import torch
+from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from torch_keel import _C
@@ -96,6 +97,12 @@ def _piles_up(site: Site, blocks: set[Block]) -> bool:
     return site.piling is not None and in_each_third(births, *site.piling)
 
 
+def _graph_ends(tensors: list[Tensor]) -> list[Line]:
+    with torch._C.DisableTorchFunction():
+        ends = blocks_of(tensor for tensor in tensors if not tensor.is_leaf)
+    return sorted({block.line for block in ends})[:MOST_SITES_SHOWN]
+
+
 def _is_extended_at(site: Site, variable: Variable) -> bool:
     """Every line swells while the batches get longer, so that alone proves nothing."""
     swells = site.swells and not site.growing
@@ -114,6 +121,7 @@ class Tracker:
 
     def _count_step(self, *_: object) -> None:
         self.steps += 1
+        _C.count_step()
         if _sequence_number() != self._step_ends[-1]:
             self._step_ends.append(_sequence_number())
 
@@ -147,20 +155,21 @@ class Tracker:
         held = [site for site in sites if site.growing and site.line in saved_from]
         others = named - own - graph.saved
         shares = [_without(site, others) for site in sites if site in direct or site in held]
-        ends = blocks_of(tensor for tensor in variable.tensors if tensor.requires_grad)
         return Leak(
             variable.name,
             variable.adding_lines(),
             shares,
             len(graph.sequence_numbers),
             bool(held),
-            sorted({block.line for block in ends})[:MOST_SITES_SHOWN],
+            _graph_ends(variable.tensors),
         )
 
     def _find_leaks(self, variables: list[Variable]) -> list[Leak]:
         sites = [site for site in live_sites() if site.growing or site.swells]
         tensors = {id(tensor): tensor for variable in variables for tensor in variable.tensors}
-        named, nodes, explained, leaks = blocks_of(tensors.values()), set(), set(), []
+        named, leaks = blocks_of(tensors.values()), []
+        nodes: set[int] = set()
+        explained: set[Line] = set()
         for variable in variables:
             graph = graph_behind(variable.tensors)
             if leak := self._leak_in(variable, graph, sites, named):
@@ -168,16 +177,22 @@ class Tracker:
                 explained.update(site.line for site in leak.sites)
                 if not variable.is_bounded or any(map(self._links_steps, graph.chains)):
                     leaks.append(leak)
-        rest = [site for site in sites if site.growing and site.line not in explained]
-        strays = Variable(
-            None, [one for one in all_tensors() if id(one) not in tensors], set(), None
-        )
-        graph = graph_behind(strays.tensors, nodes)
-        leak = self._leak_in(strays, graph, rest, named) if self._grows(graph) else None
-        if leak or rest:
-            shares = [_without(site, set() if _piles_up(site, named) else named) for site in rest]
-            leaks.append(replace(leak or Leak(None, [], [], 0, False), sites=shares))
-        return leaks
+        unexplained = [site for site in sites if site.growing and site.line not in explained]
+        strays = [tensor for tensor in all_tensors() if id(tensor) not in tensors]
+        return leaks + self._unnamed_leaks(strays, nodes, unexplained, named)
+
+    def _unnamed_leaks(
+        self, strays: list[Tensor], nodes: set[int], sites: list[Site], named: set[Block]
+    ) -> list[Leak]:
+        """One for all that no variable explains, if there is any. `nodes` are explained."""
+        # Blocks can also pile up in as many variables.
+        shares = [site if _piles_up(site, named) else _without(site, named) for site in sites]
+        shares = [site for site in shares if site.blocks >= FEWEST_STEPS]
+        graph = graph_behind(strays, nodes)
+        if not self._grows(graph):
+            return [Leak(None, [], shares, 0, False)] if shares else []
+        holds = not {block.line for block in graph.saved}.isdisjoint(site.line for site in shares)
+        return [Leak(None, [], shares, len(graph.sequence_numbers), holds, _graph_ends(strays))]
 
     def report(self, scopes: Iterable[Scope]) -> LeakReport:
         """`scopes` have the variables that may be to blame."""

@@ -16,7 +16,7 @@ from torch_keel.leaks.statements import lines_that_add_to
 
 MOST_ATTRIBUTES = 6  # trainer.logger.history.losses has three
 MOST_NESTING = 4
-_CONTAINERS = dict | list | tuple | set | deque
+_CONTAINERS = (dict, list, tuple, set, deque)
 
 
 @dataclass
@@ -28,14 +28,14 @@ class Scope:
 
 @dataclass
 class Variable:
-    name: str | None  # such as "self.losses"
+    name: str  # such as "self.losses"
     tensors: list[Tensor]
     files: set[str]  # where the code that adds to it may be
     local_lines: set[int] | None  # for a function's own variable, that function's lines
     is_bounded: bool = False
 
     def adding_lines(self) -> list[Line]:
-        found = lines_that_add_to(self.name, self.files) if self.name else []
+        found = lines_that_add_to(self.name, self.files)
         if self.local_lines is None:
             return found
         return [line for line in found if line.number in self.local_lines]
@@ -55,7 +55,7 @@ def _attributes(value: Any) -> dict[str, object]:
         module = sys.modules.get(value.__module__) if issubclass(kind, type) else value
         members = list(vars(value).items()) if _is_users(module) else ()
         return {name: item for name, item in members if not name.startswith("__")}
-    found: dict[str, object] = {}
+    found: dict[str, Any] = {}
     with suppress(AttributeError):
         found |= object.__getattribute__(value, "__dict__")
     for base in kind.__mro__:
@@ -65,11 +65,11 @@ def _attributes(value: Any) -> dict[str, object]:
                     found[name] = member.__get__(value)
     if issubclass(kind, nn.Module):
         for table in ("_parameters", "_buffers", "_modules"):
-            found |= found.pop(table, {})  # type: ignore[arg-type]
+            found |= found.pop(table, {})
     return found
 
 
-def _files_of(value: object) -> set[str]:
+def _files_of(value: Any) -> set[str]:
     """Where the user's code for this object is."""
     kind = value if issubclass(type(value), type) else type(value)
     members = (member for base in kind.__mro__ for member in vars(base).values())
@@ -138,7 +138,7 @@ class _Search:
         if type(value) is FunctionType:
             if not value.__code__.co_filename.startswith(LIBRARY_PREFIXES):
                 self.add(_closure_of(value))
-        elif str(variable.name).count(".") < MOST_ATTRIBUTES and (members := _attributes(value)):
+        elif variable.name.count(".") < MOST_ATTRIBUTES and (members := _attributes(value)):
             files = variable.files | _files_of(value)
             for key, item in members.items():
                 if self._is_new(item):
@@ -150,7 +150,7 @@ class _Search:
         containers = []
         while self._waiting:
             variable, value = self._waiting.popleft()
-            if issubclass(type(value), Tensor | _CONTAINERS):
+            if issubclass(type(value), (Tensor, *_CONTAINERS)):
                 containers.append((variable, value))
             else:
                 self._follow(variable, value)

@@ -16,12 +16,12 @@ using Sites = std::map<SourceLine, Growth>;
 struct LiveBlock {
   Sites::value_type* site;
   int64_t bytes;
-  Tick born;
+  Moment born;
 };
 
 struct Tracker {
   std::mutex mutex;
-  Tick now = 0;
+  Moment now;
   Sites sites;
   std::unordered_map<const void*, LiveBlock> blocks;
 };
@@ -40,8 +40,14 @@ void track_sites(SourceLine (*locate)()) {
   const std::scoped_lock lock(all.mutex);
   all.blocks.clear();
   all.sites.clear();
-  all.now = 0;
+  all.now = {};
   locator = locate;
+}
+
+void count_step() {
+  Tracker& all = tracker();
+  const std::scoped_lock lock(all.mutex);
+  ++all.now.step;
 }
 
 bool track_block(const void* data, int64_t bytes) {
@@ -51,8 +57,9 @@ bool track_block(const void* data, int64_t bytes) {
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
   const auto site = all.sites.try_emplace(std::move(source), all.now).first;
-  site->second.add(bytes, all.now);
-  all.blocks[data] = {.site = &*site, .bytes = bytes, .born = all.now++};
+  site->second.add(bytes, all.now.tick);
+  all.blocks[data] = {.site = &*site, .bytes = bytes, .born = all.now};
+  ++all.now.tick;
   return true;
 }
 
@@ -63,13 +70,13 @@ void untrack_block(const void* data) {
   const auto node = all.blocks.extract(data);
   if (node.empty()) return;  // tracking has begun anew
   const LiveBlock& block = node.mapped();
-  block.site->second.remove(block.bytes, block.born, all.now);
+  block.site->second.remove(block.bytes, block.born.tick, all.now.tick);
 }
 
 std::vector<SiteUsage> site_usage() {
   struct Tally {
     int64_t bytes = 0;
-    std::vector<Tick> births;
+    std::vector<Moment> births;
   };
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
@@ -86,11 +93,12 @@ std::vector<SiteUsage> site_usage() {
     if (found == tallies.end()) continue;
     const Tally& tally = found->second;
     const std::optional<Tick> since = site.second.piling_since(tally.births, all.now);
-    usage.push_back({.source = site.first,
-                     .blocks = std::ssize(tally.births),
-                     .bytes = tally.bytes,
-                     .piling = since ? std::optional(std::pair(*since, all.now)) : std::nullopt,
-                     .swells = site.second.swells(all.now)});
+    usage.push_back(
+        {.source = site.first,
+         .blocks = std::ssize(tally.births),
+         .bytes = tally.bytes,
+         .piling = since ? std::optional(std::pair(*since, all.now.tick)) : std::nullopt,
+         .swells = site.second.swells(all.now.tick)});
   }
   return usage;
 }
@@ -101,7 +109,7 @@ std::optional<TrackedBlock> find_tracked(const void* data) {
   const auto found = all.blocks.find(data);
   if (found == all.blocks.end()) return std::nullopt;
   const LiveBlock& block = found->second;
-  return TrackedBlock{block.site->first, block.bytes, block.born};
+  return TrackedBlock{block.site->first, block.bytes, block.born.tick};
 }
 
 }  // namespace keel::aten

@@ -36,6 +36,9 @@ struct TrackedBlock {
 // Forgets what was tracked. From now on `locate` names each allocation's line; null stops tracking.
 void track_sites(SourceLine (*locate)());
 
+// Call it after each step of an optimizer.
+void count_step();
+
 // Returns whether the block is tracked. If so, call untrack_block() before freeing it.
 bool track_block(const void* data, int64_t bytes);
 void untrack_block(const void* data);

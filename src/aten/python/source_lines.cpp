@@ -66,6 +66,7 @@ void bind_source_lines(py::module_& module) {
     tracking_thread = PyThread_get_thread_ident();
     track_sites(libraries ? locate : nullptr);
   });
+  module.def("count_step", count_step);
   module.def("site_usage", [] {
     py::list rows;
     for (const auto& [source, blocks, bytes, piling, swells] : site_usage()) {
