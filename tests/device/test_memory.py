@@ -63,11 +63,17 @@ def test_the_limit_as_a_fraction():
         torch.keel.set_per_process_memory_fraction(1.5)
 
 
+def test_the_limit_as_a_float():
+    torch.keel.set_memory_limit(1.5 * 2**28)
+    assert torch.keel.get_memory_limit() == 3 * 2**27
+
+
 @pytest.mark.parametrize(
-    ("limit", "error"), [("plenty", ValueError), (-1, ValueError), (0.5, TypeError)]
+    ("limit", "error"),
+    [("plenty", ValueError), (-1, ValueError), (0.5, TypeError), (float("inf"), TypeError)],
 )
 def test_bad_limits_are_refused(limit, error):
-    with pytest.raises(error):
+    with pytest.raises(error, match="size"):
         torch.keel.set_memory_limit(limit)
 
 

@@ -1,5 +1,6 @@
 """Memory figures and limits, under the names that `torch.cuda` and `torch.mps` use."""
 
+import math
 import operator
 from typing import Any
 
@@ -69,13 +70,26 @@ def get_memory_limit(device: DeviceLike = None) -> int:
     return _C.memory_limit(index_of(device))
 
 
-def set_memory_limit(limit: int | str | None, device: DeviceLike = None) -> None:
+def _bytes_of(size: float | str) -> int:
+    if isinstance(size, str):
+        return _C.parse_size(size)
+    # A small float is a fraction, or has lost its unit.
+    if isinstance(size, float) and 1024 <= size < math.inf:
+        return int(size)
+    try:
+        return operator.index(size)  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(
+            f'keel: a memory limit is a number of bytes or a size such as "1.5G", not {size!r}. '
+            "For a share of the device, use set_per_process_memory_fraction()."
+        ) from None
+
+
+def set_memory_limit(limit: float | str | None, device: DeviceLike = None) -> None:
     """Limit the device's memory to bytes or a size such as "4GiB". `None` restores the default."""
-    size = None
-    if limit is not None:
-        size = _C.parse_size(limit) if isinstance(limit, str) else operator.index(limit)
-        if not 0 <= size < 2**63:
-            raise ValueError(f"keel: a memory limit must be a size in bytes, not {limit!r}")
+    size = None if limit is None else _bytes_of(limit)
+    if size is not None and not 0 <= size < 2**63:
+        raise ValueError(f"keel: a memory limit must be a size in bytes, not {limit!r}")
     _C.set_memory_limit(index_of(device), size)
 
 
