@@ -279,6 +279,32 @@ def in_a_loggers_level():
     return lambda x: x * logger.getEffectiveLevel(), lambda value: logger.setLevel(int(value))
 
 
+@place
+def in_an_attribute_that_takes_anothers_place():
+    settings = types.SimpleNamespace()
+
+    def change(value):
+        vars(settings).clear()
+        setattr(settings, "other" if value == 2 else "scale", value)
+
+    return lambda x: x * getattr(settings, "scale", 2.0), change
+
+
+@place
+def in_another_base_class():
+    bases = {value: (type("Base", (), {"scale": value}),) for value in (2, 3)}
+    kind = type("Settings", bases[2], {})
+    settings = kind()
+    return lambda x: x * settings.scale, lambda value: setattr(kind, "__bases__", bases[value])
+
+
+@place
+def behind_a_modules_getattr():
+    settings, values = types.ModuleType("settings"), {}
+    settings.__getattr__ = lambda name: values[name]
+    return lambda x: x * settings.scale, functools.partial(values.__setitem__, "scale")
+
+
 @pytest.mark.parametrize("make", PLACES)
 def test_a_changed_number(make):
     def scenario(wrap):
@@ -307,6 +333,25 @@ def test_an_environment_variable(monkeypatch):
         return results
 
     compare(scenario, replays=3)
+
+
+@pytest.mark.parametrize("change", ["arguments", "function", "version"])
+def test_a_change_inside_a_library(monkeypatch, change):
+    def scenario(wrap):
+        layer, weight = nn.GELU(), rand(3)
+        scale = wrap(lambda x: layer(x) * len(sys.argv) + weight._version)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["script"])
+            results = [scale(rand(3)) for _ in range(5)]
+            if change == "arguments":
+                sys.argv.append("--more")
+            elif change == "function":
+                patch.setattr(torch.nn.functional, "gelu", lambda x, approximate: x.tanh())
+            else:
+                weight.add_(1)
+            return results + [scale(rand(3)) for _ in range(5)]
+
+    compare(scenario, replays=4)
 
 
 def test_a_number_among_the_builtins(monkeypatch):

@@ -3,7 +3,10 @@
 import copy
 import ctypes
 import functools
+import io
 import itertools
+import os
+import queue
 import random
 import re
 import threading
@@ -66,6 +69,12 @@ def on_a_thread(x):
         (lambda x: x + (torch.keel.memory_allocated() < 0), "the device's state"),
         (lambda x: (x + 1, torch.ones(2)), "not a plain Keel tensor"),
         (lambda x: x.unsqueeze_(0), "changes args[0]"),
+        (lambda x: x + (id(x) < 0), "an object's address"),
+        (lambda x: x + (not os.listdir(os.sep)), "looks at a file"),
+        (lambda x: x + len(os.urandom(1)), "calls os.urandom()"),
+        (lambda x: x + len(io.StringIO().getvalue()), "uses a file"),
+        (lambda x: x + queue.SimpleQueue().qsize(), "uses a queue"),
+        (lambda x: x + threading.Lock().locked(), "looks at a lock"),
         (reseeded, "seeds a generator"),
         (with_an_event, "records an event"),
         (on_a_thread, "starts a thread"),

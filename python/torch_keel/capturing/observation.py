@@ -1,10 +1,7 @@
 """Runs a call as usual, records it, and looks for anything that a replay would leave out."""
 
 import gc
-import io
-import os
 import pickle
-import queue
 import random
 import sys
 import threading
@@ -16,6 +13,7 @@ import torch
 
 from torch_keel import _C
 from torch_keel.capturing import optimizers
+from torch_keel.capturing.effects import effect_of
 from torch_keel.capturing.reads import CodeRun, is_library
 from torch_keel.capturing.recording import Recording, Segment
 from torch_keel.capturing.results import Results
@@ -23,24 +21,6 @@ from torch_keel.capturing.state import State, UnguardableError
 
 Root = tuple[Any, ...]
 
-_CLOCKS = ("time", "perf_counter", "monotonic", "process_time")
-# Built-in functions whose effect no guard would notice, by name and then by module or class.
-_EFFECTS: dict[str, tuple[str | type, str]] = {
-    "print": ("builtins", "prints"),
-    "input": ("builtins", "reads input"),
-    **dict.fromkeys(("globals", "eval", "exec"), ("builtins", "looks up names at run time")),
-    "open": ("_io", "opens a file"),
-    **dict.fromkeys(("write", "writelines"), (io.IOBase, "writes to a file")),
-    **dict.fromkeys(("read", "readline", "readinto"), (io.IOBase, "reads a file")),
-    **dict.fromkeys((*_CLOCKS, *(f"{name}_ns" for name in _CLOCKS)), ("time", "reads the clock")),
-    "sleep": ("time", "sleeps"),
-    **dict.fromkeys(("now", "today"), (type, "reads the clock")),
-    "stat": (os.name, "looks at a file"),
-    **dict.fromkeys(("random", "getrandbits"), (random.Random, "draws Python's random numbers")),
-    **dict.fromkeys(("manual_seed", "seed"), (object, "seeds a generator")),
-    **dict.fromkeys(("start_new_thread", "start_joinable_thread"), ("_thread", "starts a thread")),
-    "put": (queue.SimpleQueue, "hands work to another thread"),
-}
 _HOST_READS = {"tolist", "numpy", "data_ptr", "untyped_storage"}
 _GENERATOR_STATE = {"set_rng_state", "set_state", "set_offset", "get_offset", "initial_seed"}
 _BACKWARD = torch.autograd.graph._engine_run_backward.__code__
@@ -53,9 +33,13 @@ class _Thread(threading.local):
 this_thread = _Thread()
 
 
+def _is_users(frame: FrameType) -> bool:
+    return not is_library(frame.f_globals.get("__name__"))
+
+
 def _whereabouts() -> str:
     frame: FrameType | None = sys._getframe()
-    while frame and is_library(frame.f_globals.get("__name__")):
+    while frame and not _is_users(frame):
         frame = frame.f_back
     return f" ({frame.f_code.co_filename}:{frame.f_lineno})" if frame else ""
 
@@ -147,21 +131,17 @@ class Observation:
         elif event == "call":
             self._on_call(frame, frame.f_code)
         elif event == "c_call":
-            name = argument.__name__
-            if name in _EFFECTS:
-                self._on_effect(frame, argument)
-            elif name in _HOST_READS and isinstance(argument.__self__, torch.Tensor):
-                self._session.note_host_read(argument.__self__)
-                if name == "data_ptr" and not is_library(frame.f_globals.get("__name__")):
-                    self._session.refuse(f"it reads a tensor's address{_whereabouts()}")
+            self._on_builtin(frame, argument)
 
-    def _on_effect(self, frame: FrameType, function: Any) -> None:
-        owner, effect = _EFFECTS[function.__name__]
-        if isinstance(owner, str):
-            found = function.__module__ in (owner, owner.lstrip("_"))
-        else:
-            found = isinstance(function.__self__, owner)
-        if found:
+    def _on_builtin(self, frame: FrameType, function: Any) -> None:
+        name = function.__name__
+        if name in _HOST_READS and isinstance(function.__self__, torch.Tensor):
+            self._session.note_host_read(function.__self__)
+            if name == "data_ptr" and _is_users(frame):
+                self._session.refuse(f"it reads a tensor's address{_whereabouts()}")
+        elif function is id and _is_users(frame):
+            self._session.refuse(f"it reads an object's address{_whereabouts()}")
+        elif effect := effect_of(function):
             self._session.refuse(f"it {effect}{_whereabouts()}")
 
     def _on_call(self, frame: FrameType, code: CodeType) -> None:

@@ -163,7 +163,8 @@ class Reads:
     def modules(self) -> set[str]:
         """Those that the code imports, or all of the user's own if it finds any by name."""
         own = filter(_is_users_module, list(sys.modules)) if self._finds_modules else ()
-        return self._imports.intersection(sys.modules).union(own)
+        # PyTorch's layers call the functions of that one.
+        return self._imports.intersection(sys.modules).union(own, ["torch.nn.functional"])
 
     def names_attribute(self, name: str) -> bool:
         return name in self._attributes or name in self._methods

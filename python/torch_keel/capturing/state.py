@@ -29,6 +29,7 @@ TYPE, IDENTICAL, EQUAL, LENGTH, KEYS, ALIAS, DISTINCT, TENSOR, NUMBER = range(9)
 
 # Reading these reaches other memory than a tensor's own, or depends on where that is.
 _ADDRESSING = {"as_strided", "storage_offset", "untyped_storage", "storage", "set_", "_base"}
+_BASES = attrgetter("__bases__")
 _MISSING = object()
 
 
@@ -190,6 +191,8 @@ class _Walk:
             if requires_grad:
                 self._call(node, attrgetter("_backward_hooks"), "'s hooks")
                 self._call(node, attrgetter("_post_accumulate_grad_hooks"), "'s hooks")
+        if self.reads.names_attribute("_version"):
+            self._call(node, attrgetter("_version"), "._version")
         if requires_grad or vars(tensor) or self.reads.probes or type(tensor) is not torch.Tensor:
             self._attributes(node)
 
@@ -304,14 +307,21 @@ class _Walk:
         for name, value in list(members.items()):
             item = _Path(node, ITEM, name, f".{name}")
             if not library:
-                if self.reads.may_read(name, value, False, self.reads.reflects):
+                if self._ran(value) or self.reads.may_read(name, value, False, self.reads.reflects):
                     self._queue.append((item, value))
-            elif not self.reads.by_user(name, value):
+            elif not self.reads.by_user(name, value) and not (
+                module is torch.nn.functional and name[0] != "_" and self.reads.mentions(name)
+            ):
                 continue
-            elif isinstance(value, (types.ModuleType, *kinds.PLAIN)) or self._is_patched(value):
+            elif isinstance(value, (types.ModuleType, list, *kinds.PLAIN)) or self._is_patched(
+                value
+            ):
                 self._queue.append((item, value))
             else:
                 self._add(item, value, IDENTICAL, value)
+
+    def _ran(self, value: object) -> bool:
+        return isinstance(value, types.FunctionType) and self.reads.ran(value.__code__)
 
     @staticmethod
     def _is_patched(value: object) -> bool:
@@ -333,13 +343,15 @@ class _Walk:
             table = _Path(0, CONSTANT, members, base.__name__, False)
             if not library:
                 node = self._add(table, members, LENGTH, len(members))
+                path, order = self._result(self._constant(base, base.__name__), _BASES, "'s bases")
+                self._add(path, order, IDENTICAL, order)
             elif issubclass(base, torch.nn.Module):
                 node = self._add(table, members, TYPE)
             else:
                 continue
             for name, value in members.items():
                 item = _Path(node, ITEM, name, f".{name}")
-                ran = isinstance(value, types.FunctionType) and self.reads.ran(value.__code__)
+                ran = self._ran(value)
                 if library:
                     if ran:
                         self._add(item, value, IDENTICAL, value)
@@ -362,7 +374,7 @@ class _Walk:
         path, members = self._result(node, attrgetter("__dict__"), "")
         if not isinstance(members, dict):
             return
-        table = self._add(path, members, LENGTH, len(members))
+        table = self._add(path, members, KEYS, tuple(members))
         for name, value in members.items():
             if self.reads.may_read(str(name), value, by_library, reflected):
                 self._item(table, name, f".{name}")
