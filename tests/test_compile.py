@@ -123,6 +123,29 @@ def test_one_graph_serves_every_size(routes):
     assert routes() == ["replayed"]
 
 
+def test_a_size_that_is_the_sum_of_several(routes):
+    def join(*parts):
+        joined = torch.cat(parts)
+        return joined.reshape(2 * len(joined)) / len(joined)
+
+    compiled = torch.compile(join, dynamic=True)
+    for sizes in [(3, 4, 5), (6, 9, 7)]:
+        parts = [randn(size, 2, requires_grad=True) for size in sizes]
+        assert_same(outcome(compiled, *parts), outcome(join, *parts))
+    assert routes() == ["replayed"]
+
+
+@pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
+def test_a_hook_that_is_added_after_compiling_runs(register):
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh()).to("keel"), randn(2, 4)
+    compiled = torch.compile(model)
+    before = compiled(x)
+    with getattr(model[1], register)(lambda module, inputs, *output: inputs[0] + 1):
+        assert_same(compiled(x), model(x))
+        assert not torch.equal(compiled(x), before)
+    assert_same(compiled(x), before)
+
+
 def test_graph_breaks_pass_dynamic_sizes_on(routes):
     def branching(x):
         y = x.sin()

@@ -97,6 +97,8 @@ def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Call
 def compile_graph(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
     # This only labels Dynamo's own time for the profiler, and costs a small graph a tenth of its.
     torch._dynamo.config.record_runtime_overhead = False
+    # Otherwise a hook that is added to a module after compiling never runs.
+    torch._dynamo.config.skip_nnmodule_hook_guards = False
     name = torch._guards.CompileContext.current_compile_id()
     try:
         run = _replayed(module, inputs)

@@ -40,6 +40,10 @@ def _slots_in(value: Any) -> list[Slot]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Slot)]
 
 
+def _add_up(*terms: int) -> int:
+    return sum(terms)
+
+
 class _Assembler:
     """Gives every tensor and number a slot, which resolves tuples and lists ahead of time."""
 
@@ -74,6 +78,8 @@ class _Assembler:
         arguments, options = map_arg(node.args, find), dict(map_arg(node.kwargs, find))
         if target is operator.getitem:
             return arguments[0][arguments[1]]  # type: ignore[index]
+        if target is torch.sym_sum:  # the size of a concatenation
+            target, arguments = _add_up, tuple(tree_leaves(arguments))
         value = node.meta.get("val")
         if not is_operator and (options or not isinstance(value, _NUMBERS)):
             raise Unsuitable(f"it uses {target.__name__}")
