@@ -8,6 +8,7 @@ either way.
 
 import functools
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ from torch._dynamo.types import ConvertFrameReturn
 
 _FOLDER = os.path.dirname(torch.optim.__file__)
 _SKIP_WITH_CALLEES = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
+# The question comes at every step.
+_known: "weakref.WeakSet[torch.optim.Optimizer]" = weakref.WeakSet()
 
 
 def _is_optimizing_on_keel(frame: Any) -> bool:
@@ -26,11 +29,16 @@ def _is_optimizing_on_keel(frame: Any) -> bool:
         return False
     names = frame.f_locals
     owner = names.get("self", next(iter(names.get("args", ())), None))
-    return (
-        isinstance(owner, torch.optim.Optimizer)
-        and type(owner).__module__.startswith("torch.optim.")
-        and any(p.device.type == "keel" for group in owner.param_groups for p in group["params"])
-    )
+    if not isinstance(owner, torch.optim.Optimizer) or not type(owner).__module__.startswith(
+        "torch.optim."
+    ):
+        return False
+    if owner in _known:
+        return True
+    parameters = (p for group in owner.param_groups for p in group["params"])
+    if found := any(p.device.type == "keel" for p in parameters):
+        _known.add(owner)
+    return found
 
 
 def leave_uncompiled(is_ours: Callable[[Any], bool]) -> None:
