@@ -146,6 +146,17 @@ def test_a_hook_that_is_added_after_compiling_runs(register):
     assert_same(compiled(x), before)
 
 
+@pytest.mark.parametrize("device, runs_compiled", [("keel", False), ("cpu", True)])
+def test_a_function_past_the_limit_of_recompilations_runs_eagerly(device, runs_compiled):
+    def is_compiled(x):
+        return x + torch.compiler.is_compiling()
+
+    compiled = torch.compile(is_compiled, backend="keel", dynamic=False)
+    with torch._dynamo.config.patch(recompile_limit=2):
+        results = [compiled(torch.zeros(size, device=device))[0].item() for size in (1, 2, 3, 1)]
+    assert results == [True, True, False, runs_compiled]
+
+
 def test_graph_breaks_pass_dynamic_sizes_on(routes):
     def branching(x):
         y = x.sin()

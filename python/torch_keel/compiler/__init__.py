@@ -44,7 +44,7 @@ def _take_graphs_from_inductor() -> None:
 
 
 def _connect(dynamo: ModuleType) -> None:
-    from torch_keel.compiler.optimizers import leave_uncompiled
+    from torch_keel.compiler.frames import leave_uncompiled
 
     dynamo.register_backend(keel)
     for question in (api.device_count, api.is_available, api.is_bf16_supported):

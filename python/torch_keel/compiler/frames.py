@@ -1,10 +1,4 @@
-"""Keeps Dynamo out of PyTorch's own optimizers when their parameters are on Keel.
-
-The tape already makes one kernel of each parameter's update. Traced, an optimizer takes another
-route: it computes its scalars in tensors, one small operator at a time, which is slower and rounds
-differently, and it compiles again when the learning rate changes. The graph breaks at `step()`
-either way.
-"""
+"""Keeps Dynamo out of the frames where, on Keel, it can only cost time."""
 
 import functools
 import os
@@ -25,13 +19,19 @@ _known: "weakref.WeakSet[torch.optim.Optimizer]" = weakref.WeakSet()
 
 
 def _is_optimizing_on_keel(frame: Any) -> bool:
+    """Whether this is the step() of one of PyTorch's own optimizers.
+
+    The tape already makes one kernel of each parameter's update. Traced, an optimizer takes another
+    route: it computes its scalars in tensors, one small operator at a time, which is slower and
+    rounds differently, and it compiles again when the learning rate changes. The graph breaks at
+    `step()` either way.
+    """
     if not frame.f_code.co_filename.startswith(_FOLDER):
         return False
     names = frame.f_locals
     owner = names.get("self", next(iter(names.get("args", ())), None))
-    if not isinstance(owner, torch.optim.Optimizer) or not type(owner).__module__.startswith(
-        "torch.optim."
-    ):
+    is_pytorchs = type(owner).__module__.startswith("torch.optim.")
+    if not is_pytorchs or not isinstance(owner, torch.optim.Optimizer):
         return False
     if owner in _known:
         return True
@@ -39,6 +39,18 @@ def _is_optimizing_on_keel(frame: Any) -> bool:
     if found := any(p.device.type == "keel" for p in parameters):
         _known.add(owner)
     return found
+
+
+def _is_exhausted_on_keel(frame: Any, result: ConvertFrameReturn) -> bool:
+    """Whether the frame has reached Dynamo's limit of recompilations.
+
+    Dynamo would go on trying the guards of every version at each call, which takes longer than a
+    replay saves.
+    """
+    return result.frame_exec_strategy.cur_action == _FrameAction.RUN_ONLY and any(
+        isinstance(value, torch.Tensor) and value.device.type == "keel"
+        for value in frame.f_locals.values()
+    )
 
 
 def leave_uncompiled(is_ours: Callable[[Any], bool]) -> None:
@@ -51,6 +63,9 @@ def leave_uncompiled(is_ours: Callable[[Any], bool]) -> None:
     def convert_or_skip(self: Any, frame: Any, *rest: Any) -> ConvertFrameReturn:
         if _is_optimizing_on_keel(frame) and is_ours(innermost_backend(self)):
             return skip
-        return convert(self, frame, *rest)
+        result = convert(self, frame, *rest)
+        if _is_exhausted_on_keel(frame, result) and is_ours(innermost_backend(self)):
+            return ConvertFrameReturn(_SKIP_WITH_CALLEES)
+        return result
 
     CatchErrorsWrapper.__call__ = convert_or_skip  # type: ignore[method-assign,assignment]
