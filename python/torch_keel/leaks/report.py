@@ -6,13 +6,14 @@ import traceback
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from torch_keel import _C
+from torch_keel.leaks.findings import MOST_SITES_SHOWN, Leak, LeakReport
 from torch_keel.leaks.graphs import Graph, all_tensors, graph_behind
 from torch_keel.leaks.sites import (
     LIBRARY_PREFIXES,
@@ -28,57 +29,6 @@ from torch_keel.leaks.variables import Scope, Variable, scopes_of, variables_in
 
 FEWEST_STEPS = 4
 MOST_STEPS_KEPT = 64
-MOST_SITES_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Leak:
-    variable: str | None  # None if no variable of the running code leads to it
-    added_at: list[Line]
-    sites: list[Site]
-    graph_nodes: int  # of the autograd graphs that the variable keeps
-    graph_holds_memory: bool
-    graph_ends_at: list[Line] = field(
-        default_factory=list
-    )  # where the tensors that keep it were made
-
-    @property
-    def bytes(self) -> int:
-        return sum(site.bytes for site in self.sites)
-
-    def __str__(self) -> str:
-        kept = [f"{_C.format_size(self.bytes)} of device memory"] * bool(self.sites)
-        kept += [f"{self.graph_nodes:,} autograd graph nodes"] * bool(self.graph_nodes)
-        holder = f"`{self.variable}`" if self.variable else "Something outside your variables"
-        lines = [f"{holder} keeps {' and '.join(kept)}."]
-        lines += [f"  added to at {line}" for line in self.added_at]
-        if not self.added_at and not self.sites:
-            lines += [f"  through a tensor made at {line}" for line in self.graph_ends_at]
-        for site in self.sites[:MOST_SITES_SHOWN]:
-            tensors = f"{site.blocks:,} tensors" if site.blocks > 1 else "one growing tensor"
-            lines.append(f"  {_C.format_size(site.bytes)} in {tensors} made at {site.line}")
-        if len(self.sites) > MOST_SITES_SHOWN:
-            lines.append(f"  and less from {len(self.sites) - MOST_SITES_SHOWN} other lines")
-        if self.graph_holds_memory:
-            lines.append("  An autograd graph holds this memory for a backward() that never ran.")
-            lines.append("  Evaluate under torch.no_grad(), or keep only .detach() or .item().")
-        elif self.graph_nodes:
-            lines.append("  Keep .detach() or .item() instead, and the graph is freed.")
-        return "\n".join(lines)
-
-
-class LeakReport(str):
-    """The text of a report. `leaks` has the same findings as data, and is empty in a clean loop."""
-
-    leaks: list[Leak]
-
-    def __new__(cls, text: str, leaks: Iterable[Leak] = ()) -> "LeakReport":
-        report = super().__new__(cls, text)
-        report.leaks = list(leaks)
-        return report
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def _sequence_number() -> int:
