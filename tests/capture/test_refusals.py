@@ -84,6 +84,13 @@ def test_what_a_replay_would_leave_out(function, reason):
     compare(lambda wrap: calls(wrap(function)), eager_because=reason)
 
 
+def test_an_installed_package_may_keep_a_registry_by_id():
+    package = {"__name__": "package", "scales": {id(nn.Linear): 2}, "layer": nn.Linear}
+    source = "def scale(x):\n    return x * scales[id(layer)]"
+    exec(compile(source, "site-packages/package.py", "exec"), package)
+    compare(lambda wrap: calls(wrap(package["scale"])))
+
+
 def test_python_state_that_the_function_changes():
     def scenario(wrap):
         history, counter, holder, total = [], [0], nn.Module(), torch.zeros(())

@@ -38,13 +38,17 @@ _OWNERS = {
 _HARMLESS_SYSTEM_CALLS = ("fspath", "getpid", "getcwd", "cpu_count", "_path")
 
 
+def _belongs_to(function: Any, home: str | type) -> bool:
+    if isinstance(home, str):
+        return function.__module__ in (home, home.lstrip("_"))
+    return isinstance(function.__self__, home)
+
+
 def effect_of(function: Any) -> str | None:
     """In words that follow "it"."""
     name, module, owner = function.__name__, function.__module__, function.__self__
-    if name in _EFFECTS:
-        home, effect = _EFFECTS[name]
-        if module in (home, home.lstrip("_")) if isinstance(home, str) else isinstance(owner, home):
-            return effect
+    if name in _EFFECTS and _belongs_to(function, _EFFECTS[name][0]):
+        return _EFFECTS[name][1]
     if module == os.name and not name.startswith(_HARMLESS_SYSTEM_CALLS):
         return f"calls os.{name}()"
     return next((effect for kind, effect in _OWNERS.items() if issubclass(type(owner), kind)), None)

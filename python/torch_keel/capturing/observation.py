@@ -14,7 +14,7 @@ import torch
 from torch_keel import _C
 from torch_keel.capturing import optimizers
 from torch_keel.capturing.effects import effect_of
-from torch_keel.capturing.reads import CodeRun, is_library
+from torch_keel.capturing.reads import CodeRun, is_installed, is_library
 from torch_keel.capturing.recording import Recording, Segment
 from torch_keel.capturing.results import Results
 from torch_keel.capturing.state import State, UnguardableError
@@ -139,7 +139,8 @@ class Observation:
             self._session.note_host_read(function.__self__)
             if name == "data_ptr" and _is_users(frame):
                 self._session.refuse(f"it reads a tensor's address{_whereabouts()}")
-        elif function is id and _is_users(frame):
+        elif function is id and _is_users(frame) and not is_installed(frame.f_code.co_filename):
+            # Packages key their registries of layers by it, and would never be replayed.
             self._session.refuse(f"it reads an object's address{_whereabouts()}")
         elif effect := effect_of(function):
             self._session.refuse(f"it {effect}{_whereabouts()}")

@@ -44,12 +44,16 @@ def is_library(module: str | None) -> bool:
     return file is None or file.startswith(_STANDARD_LIBRARY)
 
 
+def is_installed(file: str) -> bool:
+    return "-packages" in file
+
+
 def _is_users_module(name: str) -> bool:
     module = sys.modules.get(name)
     if type(module) is not ModuleType or is_library(name):
         return False
     file = vars(module).get("__file__")
-    return name == "__main__" or (isinstance(file, str) and "-packages" not in file)
+    return name == "__main__" or (isinstance(file, str) and not is_installed(file))
 
 
 @dataclass
@@ -150,18 +154,19 @@ class Reads:
         self._attributes |= names.attributes
         self._methods |= names.methods
         self.reflects |= names.reflects
-        self.script_reflects |= names.reflects and "-packages" not in code.co_filename
         self.probes |= names.reflects or not _PROBES.isdisjoint(code.co_names)
-        self._finds_modules |= not _IMPORTERS.isdisjoint(code.co_names) or (
-            "sys" in code.co_names and "modules" in names.attributes
-        )
+        if not is_installed(code.co_filename):
+            self.script_reflects |= names.reflects
+            self._finds_modules |= not _IMPORTERS.isdisjoint(code.co_names) or (
+                "sys" in code.co_names and "modules" in names.attributes
+            )
         self.user_names.update(code.co_names)
         for module in names.imports:
             relative = f"{namespace.get('__package__')}.{module}".rstrip(".")
             self._imports |= {module, module.partition(".")[0], relative}
 
     def modules(self) -> set[str]:
-        """Those that the code imports, or all of the user's own if it finds any by name."""
+        """Those that the code imports, or all of the user's own if their code finds any by name."""
         own = filter(_is_users_module, list(sys.modules)) if self._finds_modules else ()
         # PyTorch's layers call the functions of that one.
         return self._imports.intersection(sys.modules).union(own, ["torch.nn.functional"])

@@ -29,6 +29,7 @@ TYPE, IDENTICAL, EQUAL, LENGTH, KEYS, ALIAS, DISTINCT, TENSOR, NUMBER = range(9)
 
 # Reading these reaches other memory than a tensor's own, or depends on where that is.
 _ADDRESSING = {"as_strided", "storage_offset", "untyped_storage", "storage", "set_", "_base"}
+_FOLLOWED_IN_LIBRARIES = (types.ModuleType, list, *kinds.PLAIN)
 _BASES = attrgetter("__bases__")
 _MISSING = object()
 
@@ -309,16 +310,15 @@ class _Walk:
             if not library:
                 if self._ran(value) or self.reads.may_read(name, value, False, self.reads.reflects):
                     self._queue.append((item, value))
-            elif not self.reads.by_user(name, value) and not (
-                module is torch.nn.functional and name[0] != "_" and self.reads.mentions(name)
-            ):
+            elif not (self.reads.by_user(name, value) or self._layers_call(module, name)):
                 continue
-            elif isinstance(value, (types.ModuleType, list, *kinds.PLAIN)) or self._is_patched(
-                value
-            ):
+            elif isinstance(value, _FOLLOWED_IN_LIBRARIES) or self._is_patched(value):
                 self._queue.append((item, value))
             else:
                 self._add(item, value, IDENTICAL, value)
+
+    def _layers_call(self, module: types.ModuleType, name: str) -> bool:
+        return module is torch.nn.functional and name[0] != "_" and self.reads.mentions(name)
 
     def _ran(self, value: object) -> bool:
         return isinstance(value, types.FunctionType) and self.reads.ran(value.__code__)
