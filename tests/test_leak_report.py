@@ -251,6 +251,23 @@ def test_one_kept_result_and_the_state_from_the_same_line_are_clean(job):
     del best
 
 
+def test_objects_that_refuse_to_be_read_do_not_stop_the_search(job):
+    def refuse(*arguments):
+        raise RuntimeError("it was touched")
+
+    odd = [
+        type("Proxy", (), {"__getattribute__": refuse})(),
+        type("Lazy", (list,), {"__iter__": refuse})([1]),
+        type("Closed", (), {"__dict__": property(refuse)})(),
+        nn.UninitializedParameter(),
+        torch.ones(2).to_sparse(),
+    ]
+    _proxy, _lazy, _closed = odd[:3]
+    for _ in range(STEPS):
+        odd.append(job.step())
+    assert [leak.variable for leak in torch.keel.leak_report().leaks] == ["odd"]
+
+
 def test_nothing_is_tracked_while_it_is_off(job):
     torch.keel.stop_leak_tracking()
     kept = [torch.empty(8, device="keel") for _ in range(STEPS)]

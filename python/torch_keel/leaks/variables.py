@@ -42,10 +42,11 @@ class Variable:
 
 
 def _is_users(module: object) -> bool:
-    """Code that is typed in has no file."""
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
-    name = getattr(module, "__name__", None)
-    return not file.startswith(LIBRARY_PREFIXES) if file else name not in sys.builtin_module_names
+    members = vars(module) if issubclass(type(module), ModuleType) else {}
+    if isinstance(file := members.get("__file__"), str):
+        return not file.startswith(LIBRARY_PREFIXES)
+    # Code that is typed in has no file.
+    return members.get("__name__") not in sys.builtin_module_names
 
 
 def _attributes(value: Any) -> dict[str, object]:
@@ -56,7 +57,7 @@ def _attributes(value: Any) -> dict[str, object]:
         members = list(vars(value).items()) if _is_users(module) else ()
         return {name: item for name, item in members if not name.startswith("__")}
     found: dict[str, Any] = {}
-    with suppress(AttributeError):
+    with suppress(Exception):  # a class may define its own
         found |= object.__getattribute__(value, "__dict__")
     for base in kind.__mro__:
         for name, member in vars(base).items() if "__slots__" in vars(base) else ():
@@ -67,6 +68,13 @@ def _attributes(value: Any) -> dict[str, object]:
         for table in ("_parameters", "_buffers", "_modules"):
             found |= found.pop(table, {})
     return found
+
+
+def _items_of(value: Any) -> list[Any]:
+    if issubclass(type(value), dict):
+        return list(dict.values(value))
+    base: Any = next((kind for kind in _CONTAINERS if issubclass(type(value), kind)), None)
+    return list(base.__iter__(value) if base else _attributes(value).values())
 
 
 def _files_of(value: Any) -> set[str]:
@@ -124,11 +132,7 @@ class _Search:
         if issubclass(type(value), Tensor):
             yield value
         elif nesting and not issubclass(type(value), type | ModuleType | FunctionType | nn.Module):
-            if issubclass(type(value), _CONTAINERS):
-                items = list(dict.values(value) if issubclass(type(value), dict) else value)
-            else:
-                items = list(_attributes(value).values())
-            for item in items:
+            for item in _items_of(value):
                 if issubclass(type(item), Tensor) or (gc.is_tracked(item) and self._is_new(item)):
                     yield from self._tensors_in(item, nesting - 1)
 
