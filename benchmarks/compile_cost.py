@@ -11,17 +11,14 @@ import copy
 import statistics
 import sys
 import time
-from collections.abc import Callable
 
 import torch
 import torch_keel
+from torch_keel.bench.training import BATCHES, Step
 from torch_keel.bench.workloads import WORKLOADS, Batch, Workload
 
-BATCHES = 4
 WARM_UPS = 6  # rounds, in which Dynamo and the fuser compile
 MOST_COST = 0.05
-
-Step = Callable[..., object]
 
 
 def _ways_to_step(job: Workload) -> dict[str, Step]:

@@ -28,6 +28,10 @@ def place(make):
     return make
 
 
+def attribute_of(holder):
+    return lambda x: x * holder.scale, functools.partial(setattr, holder, "scale")
+
+
 def global_scale():
     return SCALE
 
@@ -65,8 +69,7 @@ def in_a_module_attribute():
 
 @place
 def in_a_python_module():
-    settings = types.ModuleType("settings")
-    return lambda x: x * settings.scale, functools.partial(setattr, settings, "scale")
+    return attribute_of(types.ModuleType("settings"))
 
 
 @place
@@ -84,8 +87,7 @@ def in_a_class_attribute():
 
 @place
 def in_a_slot():
-    settings = Slotted()
-    return lambda x: x * settings.scale, functools.partial(setattr, settings, "scale")
+    return attribute_of(Slotted())
 
 
 @place
@@ -140,10 +142,6 @@ def in_a_parameters_attribute():
 def in_a_partial():
     scale = functools.partial(torch.mul, other=2.0)
     return scale, functools.partial(scale.keywords.__setitem__, "other")
-
-
-def attribute_of(holder):
-    return lambda x: x * holder.scale, functools.partial(setattr, holder, "scale")
 
 
 @place

@@ -30,7 +30,6 @@ TYPE, IDENTICAL, EQUAL, LENGTH, KEYS, ALIAS, DISTINCT, TENSOR, NUMBER = range(9)
 # Reading these reaches other memory than a tensor's own, or depends on where that is.
 _ADDRESSING = {"as_strided", "storage_offset", "untyped_storage", "storage", "set_", "_base"}
 _FOLLOWED_IN_LIBRARIES = (types.ModuleType, list, *kinds.PLAIN)
-_BASES = attrgetter("__bases__")
 _MISSING = object()
 
 
@@ -156,6 +155,11 @@ class _Walk:
 
     def _call(self, node: int, function: Callable[[Any], object], label: str) -> None:
         self._queue.append(self._result(node, function, label))
+
+    def _pin(self, node: int, attribute: str, label: str) -> None:
+        """Guard an attribute by identity, without following it."""
+        path, value = self._result(node, attrgetter(attribute), label)
+        self._add(path, value, IDENTICAL, value)
 
     def _item(self, node: int, key: object, label: str) -> None:
         self._queue.append((_Path(node, ITEM, key, label), self._value(node).get(key, _MISSING)))
@@ -284,8 +288,7 @@ class _Walk:
     def _function(self, path: _Path, function: types.FunctionType) -> None:
         node = self._add(path, function, TYPE)
         for name in ("__code__", "__globals__"):
-            part, value = self._result(node, attrgetter(name), "")
-            self._add(part, value, IDENTICAL, value)
+            self._pin(node, name, "")
         ran = self.reads.ran(function.__code__)
         if ran or vars(function) or self.reads.probes:
             self._attributes(node)
@@ -343,8 +346,7 @@ class _Walk:
             table = _Path(0, CONSTANT, members, base.__name__, False)
             if not library:
                 node = self._add(table, members, LENGTH, len(members))
-                path, order = self._result(self._constant(base, base.__name__), _BASES, "'s bases")
-                self._add(path, order, IDENTICAL, order)
+                self._pin(self._constant(base, base.__name__), "__bases__", "'s bases")
             elif issubclass(base, torch.nn.Module):
                 node = self._add(table, members, TYPE)
             else:

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ class Graph:
     chains: list[list[int]] = field(default_factory=list)
     saved: set[Block] = field(default_factory=set)
 
-    @property
+    @cached_property
     def sequence_numbers(self) -> list[int]:
         return [number for chain in self.chains for number in chain]
 

@@ -56,7 +56,7 @@ def _graph_ends(tensors: list[Tensor]) -> list[Line]:
 def _is_extended_at(site: Site, variable: Variable) -> bool:
     """Every line swells while the batches get longer, so that alone proves nothing."""
     swells = site.swells and not site.growing
-    return swells and joins_tensors(site.line) and bool(variable.adding_lines())
+    return swells and joins_tensors(site.line) and bool(variable.adding_lines)
 
 
 class Tracker:
@@ -72,8 +72,8 @@ class Tracker:
     def _count_step(self, *_: object) -> None:
         self.steps += 1
         _C.count_step()
-        if _sequence_number() != self._step_ends[-1]:
-            self._step_ends.append(_sequence_number())
+        if (end := _sequence_number()) != self._step_ends[-1]:
+            self._step_ends.append(end)
 
     def stop(self) -> None:
         self._hook.remove()
@@ -93,7 +93,7 @@ class Tracker:
         self, variable: Variable, graph: Graph, sites: list[Site], named: set[Block]
     ) -> Leak | None:
         """`sites` are those that may be growing, and `named` the blocks of all variables."""
-        own = blocks_of(variable.tensors)
+        own = variable.blocks
         lines, saved_from = ({block.line for block in each} for each in (own, graph.saved))
         direct = [
             site
@@ -107,7 +107,7 @@ class Tracker:
         shares = [_without(site, others) for site in sites if site in direct or site in held]
         return Leak(
             variable.name,
-            variable.adding_lines(),
+            variable.adding_lines,
             shares,
             len(graph.sequence_numbers),
             bool(held),
@@ -116,8 +116,8 @@ class Tracker:
 
     def _find_leaks(self, variables: list[Variable]) -> list[Leak]:
         sites = [site for site in live_sites() if site.growing or site.swells]
-        tensors = {id(tensor): tensor for variable in variables for tensor in variable.tensors}
-        named, leaks = blocks_of(tensors.values()), []
+        named = {block for variable in variables for block in variable.blocks}
+        leaks = []
         nodes: set[int] = set()
         explained: set[Line] = set()
         for variable in variables:
@@ -128,7 +128,8 @@ class Tracker:
                 if not variable.is_bounded or any(map(self._links_steps, graph.chains)):
                     leaks.append(leak)
         unexplained = [site for site in sites if site.growing and site.line not in explained]
-        strays = [tensor for tensor in all_tensors() if id(tensor) not in tensors]
+        reached = {id(tensor) for variable in variables for tensor in variable.tensors}
+        strays = [tensor for tensor in all_tensors() if id(tensor) not in reached]
         return leaks + self._unnamed_leaks(strays, nodes, unexplained, named)
 
     def _unnamed_leaks(

@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
-from torch_keel.leaks.sites import LIBRARY_PREFIXES, Line
+from torch_keel.leaks.sites import LIBRARY_PREFIXES, Block, Line, blocks_of
 from torch_keel.leaks.statements import lines_that_add_to
 
 MOST_ATTRIBUTES = 6  # trainer.logger.history.losses has three
@@ -34,6 +35,11 @@ class Variable:
     local_lines: set[int] | None  # for a function's own variable, that function's lines
     is_bounded: bool = False
 
+    @cached_property
+    def blocks(self) -> set[Block]:
+        return blocks_of(self.tensors)
+
+    @cached_property
     def adding_lines(self) -> list[Line]:
         found = lines_that_add_to(self.name, self.files)
         if self.local_lines is None:

@@ -74,31 +74,25 @@ void untrack_block(const void* data) {
 }
 
 std::vector<SiteUsage> site_usage() {
-  struct Tally {
-    int64_t bytes = 0;
-    std::vector<Moment> births;
-  };
   Tracker& all = tracker();
   const std::scoped_lock lock(all.mutex);
-  std::unordered_map<const Sites::value_type*, Tally> tallies;
-  for (const auto& [data, block] : all.blocks) {
-    Tally& tally = tallies[block.site];
-    tally.bytes += block.bytes;
-    tally.births.push_back(block.born);
-  }
+  std::unordered_map<const Sites::value_type*, std::vector<Moment>> births_by_site;
+  for (const auto& [data, block] : all.blocks) births_by_site[block.site].push_back(block.born);
   std::vector<SiteUsage> usage;
-  usage.reserve(tallies.size());
+  usage.reserve(births_by_site.size());
   for (const Sites::value_type& site : all.sites) {
-    const auto found = tallies.find(&site);
-    if (found == tallies.end()) continue;
-    const Tally& tally = found->second;
-    const std::optional<Tick> since = site.second.piling_since(tally.births, all.now);
+    const auto found = births_by_site.find(&site);
+    if (found == births_by_site.end()) continue;
+    const auto& [source, growth] = site;
+    std::vector<Moment>& births = found->second;
+    const int64_t blocks = std::ssize(births);
+    const std::optional<Tick> since = growth.piling_since(std::move(births), all.now);
     usage.push_back(
-        {.source = site.first,
-         .blocks = std::ssize(tally.births),
-         .bytes = tally.bytes,
+        {.source = source,
+         .blocks = blocks,
+         .bytes = growth.bytes(),
          .piling = since ? std::optional(std::pair(*since, all.now.tick)) : std::nullopt,
-         .swells = site.second.swells(all.now.tick)});
+         .swells = growth.swells(all.now.tick)});
   }
   return usage;
 }

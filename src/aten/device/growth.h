@@ -21,6 +21,7 @@ class Growth {
 
   void add(int64_t bytes, Tick now) { change(bytes, now); }
   void remove(int64_t bytes, Tick born, Tick now);
+  int64_t bytes() const { return bytes_; }
 
   // Since when the line has been leaving blocks behind, given the births of those that are alive.
   std::optional<Tick> piling_since(std::vector<Moment> births, Moment now) const;
