@@ -48,21 +48,23 @@ target_link_libraries(keel_core
   PRIVATE glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits
           ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS src/ops/*.cpp)
+add_library(keel_ops STATIC ${ops_sources})
+target_precompile_headers(keel_ops PRIVATE src/support/pch.h)
+target_link_libraries(keel_ops PUBLIC keel_core)
+
 if(KEEL_BUILD_EXTENSION)
-  file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS src/ops/*.cpp)
-  add_library(keel_ops STATIC ${ops_sources})
-  target_precompile_headers(keel_ops PRIVATE src/support/pch.h)
-  target_link_libraries(keel_ops PUBLIC keel_core)
   include(cmake/extension.cmake)
 endif()
 
 # Built only on request, so that installing Keel does not need GoogleTest.
 find_package(GTest QUIET)
 if(GTest_FOUND)
-  file(GLOB test_sources CONFIGURE_DEPENDS tests/core/*.cpp)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/no_device/*.cpp tests/device/*.cpp)
   add_executable(keel_core_tests EXCLUDE_FROM_ALL ${test_sources})
   target_precompile_headers(keel_core_tests PRIVATE src/support/pch.h <gtest/gtest.h>)
-  target_link_libraries(keel_core_tests PRIVATE keel_core GTest::gtest_main)
+  target_include_directories(keel_core_tests PRIVATE tests/helpers)
+  target_link_libraries(keel_core_tests PRIVATE keel_ops GTest::gtest_main)
 else()
   add_custom_target(keel_core_tests
     COMMAND ${CMAKE_COMMAND} -E echo "The core's tests need GoogleTest: libgtest-dev or googletest."

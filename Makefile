@@ -93,7 +93,7 @@ test-tsan: SANITIZE := thread
 test-asan test-tsan: test-%: .env/.ready
 	$(IN_ENV) cmake -S . -B build/$* -DKEEL_BUILD_EXTENSION=OFF -DKEEL_SANITIZE=$(SANITIZE)
 	$(IN_ENV) cmake --build build/$* --target keel_core_tests
-	LSAN_OPTIONS=suppressions=tests/core/driver_leaks.txt:print_suppressions=0 \
+	LSAN_OPTIONS=suppressions=tests/device/core/driver_leaks.txt:print_suppressions=0 \
 		TSAN_OPTIONS=ignore_noninstrumented_modules=1:halt_on_error=1 \
 		build/$*/keel_core_tests --gtest_brief=1
 
@@ -101,21 +101,21 @@ test-python: setup
 	$(PYTEST) $(ARGS)
 
 test-dist: dist
-	$(IN_ENV) python -m pytest -q tests/packages.py
+	$(IN_ENV) python -m pytest -q tests/wheel/test_wheel.py
 
 AS_APPLE = rm -rf build/apple && KEEL_EMULATE=apple KEEL_CACHE_DIR="$(CURDIR)/build/apple"
-END_TO_END = tests/test_workloads.py tests/cases tests/conformance
+END_TO_END = tests/device/test_workloads.py tests/device/cases tests/device/conformance
 
 test-modes: setup
 	KEEL_CHECK=1 KEEL_VALIDATE=1 $(PYTEST) -m modes
 	$(AS_APPLE) $(PYTEST) -m modes
-	$(IN_ENV) python tests/portability.py build/apple
+	$(IN_ENV) python tests/drivers/portability.py build/apple
 	LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -m modes -k "reduce or softmax or norm or scan"
 
 # The whole of what test-modes samples. Lavapipe's widths give subgroups of 4, and none.
 test-portability: setup
 	$(AS_APPLE) $(PYTEST)
-	$(IN_ENV) python tests/portability.py build/apple --complete
+	$(IN_ENV) python tests/drivers/portability.py build/apple --complete
 	for width in 128 64; do LP_NATIVE_VECTOR_WIDTH=$$width $(PYTEST) $(END_TO_END) || exit; done
 
 # torchtune needs old releases of some packages, so the libraries get a venv that sees .env/'s.
@@ -132,7 +132,7 @@ test-integrations: setup $(LIBRARIES)/.ready
 	OMP_NUM_THREADS=1 $(LIBRARIES)/bin/python -m pytest -q tests/integrations $(ARGS)
 
 conformance: setup
-	PYTHONPATH=tests "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/support.md)
+	PYTHONPATH=tests/device "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/support.md)
 
 # clang-tidy reads the build's precompiled headers, so the build comes first.
 lint: build/release/keel_core_tests

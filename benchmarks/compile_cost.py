@@ -14,8 +14,8 @@ import time
 
 import torch
 import torch_keel
-from torch_keel.bench.training import BATCHES, Step
 from torch_keel.bench.workloads import WORKLOADS, Batch, Workload
+from torch_keel.tools.bench.training import BATCHES, Step
 
 WARM_UPS = 6  # rounds, in which Dynamo and the fuser compile
 MOST_COST = 0.05

@@ -3,33 +3,35 @@
     python benchmarks/follow_cuda.py [NAME ...]
 
 From equal weights, Keel's first gradients and 20 losses must be as near a run in higher precision
-as CUDA's are (see torch_keel/bench/trajectory.py), and a second run must give the same bits.
+as CUDA's are (see torch_keel/tools/bench/trajectory.py), and a second run must give the same bits.
 That run is in float64, or in float32 for the bfloat16 workloads, which would not fit otherwise.
 """
 
 import argparse
 import gc
-import importlib.util
 import math
 import multiprocessing
 import os
 import pickle
+import importlib
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import torch
 
 if TYPE_CHECKING:
-    from torch_keel.bench import trajectory, workloads
+    from torch_keel.bench import workloads
+    from torch_keel.tools.bench import trajectory
 else:
-    # Importing torch_keel would take the accelerator from CUDA, so load this folder on its own.
-    _file = Path(__file__).parents[1] / "python/torch_keel/bench/__init__.py"
-    _spec = importlib.util.spec_from_file_location("keel_bench", _file)
-    sys.modules[_spec.name] = importlib.util.module_from_spec(_spec)
-    from keel_bench import trajectory, workloads
+    # Importing torch_keel would take the accelerator from CUDA, so load its folder without it.
+    _package = sys.modules["keel_bench"] = ModuleType("keel_bench")
+    _package.__path__ = [str(Path(__file__).parents[1] / "python/torch_keel")]
+    from keel_bench.bench import workloads
+    from keel_bench.tools.bench import trajectory
 
 STEPS = 20
 BFLOAT16 = ("llama110m", "gemma2b")

@@ -2,9 +2,6 @@ import pytest
 import torch
 import torch_keel  # noqa: F401
 
-# They need other libraries and a model hub. `make test-integrations` names the folder.
-collect_ignore = ["integrations"]
-
 
 def pytest_collection_modifyitems(config, items):
     """Tests marked `gpu` are collected only where there is one."""

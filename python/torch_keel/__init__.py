@@ -8,20 +8,22 @@ import torch
 import torch_keel_switch
 from torch.utils import backend_registration
 
-from torch_keel import _loader, _printing
+from torch_keel import _loader
 
 _loader.load_extension()
 
-from torch_keel import _distributed, api, compiler, dropin, integrations, profiling  # noqa: E402
+from torch_keel import api, compiler, dropin  # noqa: E402
+from torch_keel._hooks import libraries  # noqa: E402
+from torch_keel._hooks.pytorch import distributed, printing, profiling  # noqa: E402
 
 __version__ = "0.1.0"
 
 backend_registration.rename_privateuse1_backend("keel")
 torch._register_device_module("keel", api)
 backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
-_printing.format_on_the_host()
-_distributed.use_gloo()
-integrations.install()
+printing.format_on_the_host()
+distributed.use_gloo()
+libraries.install()
 compiler.install()
 profiling.install()
 

@@ -1,3 +1,3 @@
-from torch_keel.cli import main
+from torch_keel.tools.cli import main
 
 raise SystemExit(main())

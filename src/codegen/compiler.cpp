@@ -6,8 +6,8 @@
 #include "codegen/glslang.h"
 #include "codegen/spirv.h"
 #include "support/arithmetic.h"
-#include "support/host.h"
 #include "support/log.h"
+#include "support/os/system.h"
 
 namespace keel::codegen {
 namespace {
@@ -46,7 +46,7 @@ bool offers(uint32_t capability, const gpu::Capabilities& device) {
 
 }  // namespace
 
-std::string assemble(const Kernel& kernel, Binding binding, const gpu::Capabilities& device) {
+std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilities& device) {
   return fmt::format(
       "#version 460\n"
       "#extension GL_GOOGLE_include_directive : require\n"
@@ -61,14 +61,14 @@ std::string assemble(const Kernel& kernel, Binding binding, const gpu::Capabilit
       "#line 1\n"
       "{}",
       kernel.workgroup_size, has_subgroups(kernel, device), device.subgroup_size, device.float16,
-      device.fused_multiply_add, device.software, binding == Binding::Table, kernel.source);
+      device.fused_multiply_add, device.software, passing == Passing::Table, kernel.source);
 }
 
-std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, size_t argument_bytes,
+std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, size_t argument_bytes,
                                        const gpu::Device& device, DiskCache& cache) {
   const double start = now_seconds();
   const gpu::Capabilities& can = device.capabilities();
-  const std::string source = assemble(kernel, binding, can);
+  const std::string source = assemble(kernel, passing, can);
   const std::string key = fmt::format("{} {} {}\n{}", device.identity(), kExactPassVersion,
                                       can.fence_arithmetic, compiler_input(source));
   std::optional<Binary> binary = cache.load(key);
@@ -93,7 +93,7 @@ std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, si
 std::string diagnose(const Kernel& kernel, const gpu::Capabilities& device) {
   try {
     const KernelFacts facts =
-        inspect(compile_glsl(assemble(kernel, Binding::Table, device), device.spirv_minor));
+        inspect(compile_glsl(assemble(kernel, Passing::Table, device), device.spirv_minor));
     check_limits(kernel, facts, facts.argument_bytes, device);
     if (facts.has_descriptors) return "images and samplers are not supported";
     for (const uint32_t capability : facts.capabilities) {

@@ -13,14 +13,14 @@
 namespace keel::codegen {
 
 // Where a pipeline finds its arguments: see glsl/arguments.glsl.
-enum class Binding : uint8_t { Push, Table };
+enum class Passing : uint8_t { Push, Table };
 
 // The whole text that is compiled.
-std::string assemble(const Kernel& kernel, Binding binding, const gpu::Capabilities& device);
+std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilities& device);
 
 // Any thread may call this. Throws Error if the kernel does not compile, exceeds the device's
 // limits, or does not take `argument_bytes` of arguments.
-std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Binding binding, size_t argument_bytes,
+std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, size_t argument_bytes,
                                        const gpu::Device& device, DiskCache& cache);
 
 // Compiles a user's kernel as far as SPIR-V. Returns what is wrong with it, or nothing: the

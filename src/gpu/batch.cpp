@@ -5,7 +5,7 @@
 
 #include "gpu/context.h"
 #include "support/errors.h"
-#include "support/host.h"
+#include "support/os/system.h"
 
 namespace keel::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "support/arithmetic.h"
-#include "support/host.h"
+#include "support/os/system.h"
 
 namespace keel::memory {
 namespace {

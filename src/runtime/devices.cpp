@@ -11,6 +11,7 @@
 #include "gpu/device.h"
 #include "runtime/worker.h"
 #include "support/log.h"
+#include "support/settings.h"
 
 namespace keel::runtime {
 namespace {

@@ -3,9 +3,10 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/cost.h"
-#include "runtime/entry.h"
+#include "gpu/capabilities.h"
 #include "runtime/stream.h"
+#include "runtime/tape/cost.h"
+#include "runtime/tape/entry.h"
 
 namespace keel::runtime {
 namespace {

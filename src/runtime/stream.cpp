@@ -7,11 +7,14 @@
 #include <mutex>
 #include <utility>
 
-#include "runtime/origins.h"
-#include "runtime/recorder.h"
+#include "gpu/capabilities.h"
+#include "runtime/capture/recorder.h"
 #include "runtime/stream_state.h"
-#include "support/host.h"
+#include "runtime/submit/stats.h"
+#include "runtime/tape/origins.h"
 #include "support/log.h"
+#include "support/os/system.h"
+#include "support/settings.h"
 
 namespace keel::runtime {
 namespace {

@@ -12,24 +12,33 @@
 
 #include "codegen/formula.h"
 #include "codegen/variant.h"
-#include "gpu/capabilities.h"
 #include "memory/view.h"
 #include "runtime/launch.h"
-#include "runtime/mark.h"
 #include "runtime/operand.h"
 #include "runtime/scratch.h"
 #include "runtime/siblings.h"
-#include "runtime/stats.h"
-#include "support/settings.h"
+#include "runtime/tape/mark.h"
+
+// Declared only, since nearly every file includes this one and few need them.
+namespace keel {
+struct Settings;
+namespace gpu {
+struct Capabilities;
+}
+}  // namespace keel
 
 namespace keel::runtime {
 
 struct Access;
+struct Counters;
 struct Entry;
+struct Holding;
+struct KernelTime;
+struct MemoryStats;
 enum class Use : uint8_t;
 
 // Every method may be called from any thread. Recording returns at once unless too much work is
-// queued. Waits call the interrupt check, and raise what went wrong since the last one.
+// queued. Waits that leave nothing half done call the interrupt check.
 class Stream {
  public:
   // `index` counts the devices of gpu::list_devices(). `max_blocks` shrinks the id space in tests.
@@ -66,13 +75,18 @@ class Stream {
 
   // `source` may be overwritten as soon as this returns.
   void upload(memory::Pointer target, const void* source, int64_t bytes);
-  // Waits for the bytes.
+  // Waits for the bytes. Throws instead if any of them came from an entry that failed.
   void download(void* target, memory::Pointer source, int64_t bytes);
+  // The bytes are there after the next wait, or else that wait throws.
+  void start_download(std::shared_ptr<void> target, memory::Pointer source, int64_t bytes);
 
   std::shared_ptr<const Mark> mark();
   bool reached(const Mark& mark);
   void wait(const Mark& mark);
+  // Also throws the first failure that nobody has seen.
   void synchronize();
+  // Throws that failure too, but waits only if an entry that can fail is still to run.
+  void raise_unseen_failure();
 
   // These first submit what is recorded, so that they do not depend on timing.
   Counters counters();
@@ -101,14 +115,13 @@ class Stream {
   // Drops what is still queued and closes the device. Later use throws.
   void close() noexcept;
 
- private:
-  friend class Launch;
-  friend class Recorder;
-  friend class Recording;
+  // For the runtime's own files: see stream_state.h.
   struct State;
-
+  State& state() { return *state_; }
   Access access(memory::Pointer pointer, int64_t bytes, Use use);
   void record(Entry entry);
+
+ private:
 
   std::unique_ptr<State> state_;
 };

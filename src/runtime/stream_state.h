@@ -6,11 +6,12 @@
 #include <mutex>
 #include <string>
 
+#include "gpu/capabilities.h"
 #include "memory/block_table.h"
-#include "runtime/cost.h"
-#include "runtime/recorder.h"
+#include "runtime/capture/recorder.h"
 #include "runtime/stream.h"
-#include "runtime/tape.h"
+#include "runtime/tape/cost.h"
+#include "runtime/tape/tape.h"
 #include "runtime/worker.h"
 #include "support/lru_cache.h"
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "support/host.h"
+#include "support/os/system.h"
 
 namespace keel::runtime {
 namespace {

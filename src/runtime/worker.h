@@ -8,7 +8,9 @@
 #include <mutex>
 #include <thread>
 
-#include "runtime/executor.h"
+#include "gpu/capabilities.h"
+#include "runtime/recovery/executor.h"
+#include "runtime/submit/stats.h"
 
 namespace keel::runtime {
 

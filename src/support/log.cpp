@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "support/settings.h"
+
 namespace keel {
 namespace {
 
@@ -14,6 +16,8 @@ std::vector<std::string> warnings;
 std::atomic<bool> any_warning = false;
 
 }  // namespace
+
+bool logs(LogLevel level) { return settings().log_level >= static_cast<int>(level); }
 
 void write_log_line(const std::string& line) {
   std::fputs(fmt::format("[keel] {}\n", line).c_str(), stderr);

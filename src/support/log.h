@@ -8,13 +8,11 @@
 #include <utility>
 #include <vector>
 
-#include "support/settings.h"
-
 namespace keel {
 
 enum class LogLevel : uint8_t { Events = 1, Submissions = 2, Kernels = 3 };
 
-inline bool logs(LogLevel level) { return settings().log_level >= static_cast<int>(level); }
+bool logs(LogLevel level);
 
 void write_log_line(const std::string& line);
 

@@ -56,8 +56,8 @@ from torch_keel.api.random import (
 from torch_keel.api.streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from torch_keel.capturing import capture
 from torch_keel.checking import VerificationError, detect_nonfinite, verify
-from torch_keel.leaks.report import leak_report, stop_leak_tracking
 from torch_keel.shaders import ShaderError, compile_shader
+from torch_keel.tools.leaks.report import leak_report, stop_leak_tracking
 
 __all__ = [
     "DeviceLostError",

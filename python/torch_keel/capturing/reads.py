@@ -14,7 +14,7 @@ Namespace = dict[str, Any]
 CodeRun = dict[tuple[int, int], tuple[CodeType, Namespace]]
 
 _LIBRARIES = {"torch", "numpy", "torch_keel"}
-_OWN_MODELS = ("torch_keel.bench", "torch_keel.demo")
+_OWN_MODELS = ("torch_keel.bench", "torch_keel.tools.bench", "torch_keel.tools.demo")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _BY_NAME = {"getattr", "setattr", "hasattr", "delattr"}
 _PROBES = {*_BY_NAME, "dir", "AttributeError"}

@@ -23,7 +23,7 @@ from torch_keel.capturing.reads import Reads, is_library
 MAX_GUARDS = 100_000
 MAX_COMPARED_BYTES = 1 << 20
 
-# The twins of those in src/aten/python/guards.h.
+# The twins of those in src/aten/capture/guards.h.
 ROOT, CONSTANT, ITEM, INDEX, CALL = range(5)
 TYPE, IDENTICAL, EQUAL, LENGTH, KEYS, ALIAS, DISTINCT, TENSOR, NUMBER = range(9)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from torch_keel import api
-from torch_keel.integrations.imports import when_imported
+from torch_keel._hooks.imports import when_imported
 
 # What torch.compile makes of backend="inductor", its default.
 _Inductor = torch._TorchCompileInductorWrapper

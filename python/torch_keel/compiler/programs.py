@@ -1,4 +1,4 @@
-"""Turns a traced graph into a program for the interpreter in aten/python/interpreter.cpp."""
+"""Turns a traced graph into a program for the interpreter in aten/compile/interpreter.cpp."""
 
 import operator
 from collections.abc import Callable, Sequence

@@ -15,10 +15,10 @@ from typing import Any
 import torch
 
 from torch_keel import _C
+from torch_keel._hooks.imports import when_imported
 from torch_keel.dropin.names import ALIASES
 from torch_keel.dropin.patches import Patches
-from torch_keel.integrations.imports import when_imported
-from torch_keel.leaks.sites import LIBRARY_PREFIXES
+from torch_keel.tools.leaks.sites import LIBRARY_PREFIXES
 
 _NAMES = ("keel", *ALIASES)
 

@@ -10,7 +10,9 @@
 #include "aten/device/allocation_sites.h"
 #include "aten/device/guard.h"
 #include "aten/device/memory_profile.h"
+#include "gpu/capabilities.h"
 #include "runtime/devices.h"
+#include "runtime/submit/stats.h"
 
 namespace keel::aten {
 namespace {

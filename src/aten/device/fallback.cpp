@@ -19,6 +19,7 @@
 #include "aten/device/fallback_log.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
+#include "support/settings.h"
 
 namespace keel::aten {
 namespace {

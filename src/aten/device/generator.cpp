@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "aten/device/guard.h"
-#include "runtime/recorder.h"
+#include "runtime/capture/recorder.h"
 #include "support/settings.h"
 
 namespace keel::aten {

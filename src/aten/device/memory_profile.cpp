@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "runtime/devices.h"
+#include "runtime/submit/stats.h"
 
 namespace keel::aten {
 namespace {

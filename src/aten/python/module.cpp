@@ -8,21 +8,24 @@
 #include <tuple>
 #include <vector>
 
+#include "aten/capture/capture.h"
 #include "aten/common/errors.h"
 #include "aten/common/fallback.h"
+#include "aten/compile/interpreter.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
 #include "aten/distributed/collectives.h"
+#include "aten/dropin/drop_in.h"
 #include "aten/python/calls.h"
-#include "aten/python/capture.h"
-#include "aten/python/drop_in.h"
-#include "aten/python/interpreter.h"
 #include "aten/python/profiler.h"
 #include "aten/python/shaders.h"
 #include "aten/python/source_lines.h"
 #include "aten/python/tuning.h"
+#include "gpu/capabilities.h"
 #include "runtime/devices.h"
-#include "support/tuning.h"
+#include "runtime/submit/stats.h"
+#include "support/overrides.h"
+#include "support/settings.h"
 
 namespace keel::aten {
 namespace {
@@ -138,7 +141,7 @@ void bind_process(py::module_& module) {
   module.def("format_size", format_size);
   module.def("parse_size",
              [](const std::string& text) { return call_core([&] { return parse_size(text); }); });
-  module.def("set_tuned", set_tuned);
+  module.def("set_tuned", set_override);
   module.def("stage_collectives", stage_collectives);
 }
 

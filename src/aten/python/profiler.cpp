@@ -6,7 +6,8 @@
 
 #include "aten/device/guard.h"
 #include "aten/python/calls.h"
-#include "runtime/origins.h"
+#include "runtime/submit/stats.h"
+#include "runtime/tape/origins.h"
 
 namespace keel::aten {
 namespace {

@@ -12,6 +12,7 @@
 #include "aten/device/guard.h"
 #include "aten/python/calls.h"
 #include "codegen/compiler.h"
+#include "gpu/capabilities.h"
 
 namespace keel::aten {
 namespace {

@@ -4,13 +4,14 @@
 
 #include "aten/device/guard.h"
 #include "aten/python/calls.h"
-#include "runtime/tuning.h"
+#include "gpu/capabilities.h"
+#include "ops/tuning/tuning.h"
 
 namespace keel::aten {
 
 void bind_tuning(pybind11::module_& module) {
   namespace py = pybind11;
-  using runtime::Tuning;
+  using ops::Tuning;
   py::class_<Tuning>(module, "Tuning")
       .def_property_readonly("bound", [](const Tuning& /*tuning*/) { return Tuning::kMostValues; })
       .def_property_readonly("path", [](const Tuning& tuning) { return py::bytes(tuning.path()); })

@@ -3,15 +3,15 @@
 // Arguments are push constants when they fit. Otherwise they are a row of a table in device memory,
 // and one dispatch can then serve many launches of the kernel, each with its own row.
 
-#ifdef HAS_GUESTS
-#define GUEST_ARGUMENTS Guests guests;
+#ifdef HAS_CARGO
+#define CARGO_ARGUMENTS Cargo cargo;
 #else
-#define GUEST_ARGUMENTS
+#define CARGO_ARGUMENTS
 #endif
 
 layout(buffer_reference, scalar, buffer_reference_align = 8) restrict readonly buffer ArgsRow {
   Args value;
-  GUEST_ARGUMENTS
+  CARGO_ARGUMENTS
   // Never read: its offset tells the compiler how large Args is. It is 8 bytes wide because Metal
   // cannot put a member in another struct's padding.
   uint64_t end_of_args;
@@ -32,12 +32,12 @@ push;
 // lavapipe runs a uniform load even where no lane is active, and may then have no address for it.
 // So the row is read before control flow can diverge.
 Args args;
-#ifdef HAS_GUESTS
-Guests guest_args;
+#ifdef HAS_CARGO
+Cargo cargo_args;
 #endif
 #else
 #define args args_row.value
-#define guest_args args_row.guests
+#define cargo_args args_row.cargo
 #endif
 
 uint locate_group(uint group) {
@@ -54,8 +54,8 @@ uint locate_group(uint group) {
   args_row = ArgsRow(push.rows + low * push.row_bytes);
 #if IS_SOFTWARE
   args = args_row.value;
-#ifdef HAS_GUESTS
-  guest_args = args_row.guests;
+#ifdef HAS_CARGO
+  cargo_args = args_row.cargo;
 #endif
 #endif
   return group - uint(load_i32(push.first_groups, low));
@@ -65,11 +65,11 @@ layout(push_constant, scalar) uniform Push {
   uint first_group;
   uint zero;
   Args value;
-  GUEST_ARGUMENTS
+  CARGO_ARGUMENTS
 }
 push;
 #define args push.value
-#define guest_args push.guests
+#define cargo_args push.cargo
 
 uint locate_group(uint group) { return group; }
 #endif

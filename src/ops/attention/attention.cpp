@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "gpu/capabilities.h"
 #include "ops/attention/plan.h"
 
 namespace keel::ops {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/tuning.h"
+#include "ops/tuning/tuning.h"
 #include "support/arithmetic.h"
-#include "support/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -15,7 +15,7 @@ constexpr std::array<int64_t, 8> kHeadSizes{16, 32, 48, 64, 96, 128, 192, 256};
 // What `keel tune` stored for this kernel, or else `built_in`.
 int64_t stored(const AttentionPlan& plan, const gpu::Capabilities& capabilities, const char* name,
                const std::array<int64_t, 3>& options, int64_t built_in) {
-  runtime::Tuning& tuning = runtime::Tuning::of(capabilities);
+  Tuning& tuning = Tuning::of(capabilities);
   if (!tuning.in_use()) return built_in;
   const std::string parameter =
       fmt::format("attention.{}.head{}.pass{}.{}", plan.dtype == DType::F32 ? "f32" : "half",
@@ -73,13 +73,13 @@ void size_fragments(AttentionPlan& plan, const gpu::Capabilities& capabilities, 
 }
 
 void apply_tuning(AttentionPlan& plan) {
-  plan.threads = tuned("attention.threads", plan.threads);
-  plan.rows = tuned("attention.rows", plan.rows);
-  plan.columns = tuned("attention.columns", plan.columns);
-  plan.slice = tuned("attention.slice", plan.slice);
-  plan.lanes = tuned("attention.lanes", plan.lanes);
-  plan.panel = tuned("attention.panel", plan.panel);
-  plan.unroll = tuned("attention.unroll", plan.unroll);
+  plan.threads = overridable("attention.threads", plan.threads);
+  plan.rows = overridable("attention.rows", plan.rows);
+  plan.columns = overridable("attention.columns", plan.columns);
+  plan.slice = overridable("attention.slice", plan.slice);
+  plan.lanes = overridable("attention.lanes", plan.lanes);
+  plan.panel = overridable("attention.panel", plan.panel);
+  plan.unroll = overridable("attention.unroll", plan.unroll);
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ int64_t padded_head_size(int64_t size) {
 
 AttentionProduct attention_product(DType dtype, const gpu::Capabilities& capabilities) {
   // A software driver takes seconds to compile emulated matrices, and gains nothing by them.
-  if (capabilities.software && tuned("attention.emulated_matrices", 0) == 0) {
+  if (capabilities.software && overridable("attention.emulated_matrices", 0) == 0) {
     return AttentionProduct::Plain;
   }
   // Scores become the left operand of the next product, so n must equal k.
@@ -135,7 +135,7 @@ AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
   plan.dtype = dtype;
   plan.head = head;
   plan.slice = head;
-  const bool software = capabilities.software && tuned("attention.as_gpu", 0) == 0;
+  const bool software = capabilities.software && overridable("attention.as_gpu", 0) == 0;
   if (plan.product == AttentionProduct::Plain) {
     size_plain(plan, capabilities, software);
   } else {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "gpu/capabilities.h"
 #include "ops/conv/correlation.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/implicit.h"

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "support/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -89,7 +89,7 @@ View filter_matrix(const Correlation& c) {
 }
 
 bool prefers_few_variants(const gpu::Capabilities& capabilities) {
-  return capabilities.software && tuned("tile.as_gpu", 0) == 0;
+  return capabilities.software && overridable("tile.as_gpu", 0) == 0;
 }
 
 }  // namespace keel::ops

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "gpu/capabilities.h"
 #include "ops/conv/conv.h"
 
 namespace keel::ops {

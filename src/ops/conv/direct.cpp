@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "gpu/capabilities.h"
 #include "ops/conv/packing.h"
 #include "ops/tile/output.h"
 

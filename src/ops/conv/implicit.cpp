@@ -5,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "gpu/capabilities.h"
 #include "ops/conv/packing.h"
 #include "ops/tile/output.h"
 #include "ops/tile/plan.h"

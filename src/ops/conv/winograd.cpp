@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "ops/matmul/matmul.h"
-#include "support/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -91,7 +91,7 @@ class Winograd {
   void for_each_chunk(Body body) const {
     const int64_t total = round_up(target.count(), 4);
     const int64_t bytes = 4 * points() * (source.channels() + target.channels()) * total;
-    const int64_t chunks = ceil_div(bytes, tuned("conv.scratch_bytes", kMostScratchBytes));
+    const int64_t chunks = ceil_div(bytes, overridable("conv.scratch_bytes", kMostScratchBytes));
     const int64_t size = round_up(ceil_div(total, chunks), chunks > 1 ? 128 : 4);
     for (int64_t first = 0; first < total; first += size) {
       body(Chunk{first, std::min(size, total - first)});
@@ -188,7 +188,7 @@ int64_t choose_winograd_patch(const Correlation& c, const gpu::Capabilities& cap
       best = patch;
     }
   }
-  return tuned("conv.winograd", best);
+  return overridable("conv.winograd", best);
 }
 
 void correlate_winograd(runtime::Stream& stream, const Correlation& c, int64_t patch) {

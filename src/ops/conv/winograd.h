@@ -2,6 +2,7 @@
 // one matrix product for each of a few points, with far fewer multiplications in all.
 #pragma once
 
+#include "gpu/capabilities.h"
 #include "ops/conv/correlation.h"
 
 namespace keel::ops {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "gpu/capabilities.h"
 #include "ops/reduce/walk.h"
 
 namespace keel::ops {

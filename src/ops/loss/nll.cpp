@@ -1,5 +1,6 @@
 #include "ops/loss/nll.h"
 
+#include "gpu/capabilities.h"
 #include "ops/reduce/walk.h"
 
 namespace keel::ops {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "support/tuning.h"
+#include "gpu/capabilities.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -22,7 +23,8 @@ struct DotsPlan {
 // Spreads each dot product over threads, and then over workgroups, until the device is full.
 DotsPlan plan_dots(const View& a, const View& b, const gpu::Capabilities& capabilities) {
   const int64_t k = std::max<int64_t>(a.sizes[2], 1);
-  if (capabilities.software && tuned("tile.as_gpu", 0) == 0 && k <= 4096) return {.k_per_split = k};
+  if (capabilities.software && overridable("tile.as_gpu", 0) == 0 && k <= 4096)
+    return {.k_per_split = k};
   const View& larger = a.sizes[1] > b.sizes[1] ? a : b;
   const int64_t dots = a.sizes[0] * a.sizes[1] * b.sizes[1];
   const int64_t to_fill = ceil_div(capabilities.compute_units * kThreadsPerUnit, dots);

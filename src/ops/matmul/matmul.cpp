@@ -3,9 +3,10 @@
 #include <optional>
 #include <utility>
 
+#include "gpu/capabilities.h"
 #include "ops/matmul/dots.h"
 #include "ops/tile/plan.h"
-#include "support/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -89,7 +90,7 @@ bool suits_dots(const View& a, const View& b, const gpu::Capabilities& capabilit
   const int64_t n = b.sizes[1];
   if (!is_real(a.dtype) || m == 1 || n == 1 || a.sizes[2] == 0 || m * n <= 64) return true;
   // A software driver takes longer to compile a tiled kernel than to run a small product.
-  return capabilities.software && a.numel() * n <= tuned("matmul.most_dot_terms", 128 * kKiB);
+  return capabilities.software && a.numel() * n <= overridable("matmul.most_dot_terms", 128 * kKiB);
 }
 
 ProductOutput transposed(ProductOutput output) {

@@ -1,3 +1,4 @@
+#include "gpu/capabilities.h"
 #include "ops/norm/norm.h"
 #include "ops/reduce/rows.h"
 

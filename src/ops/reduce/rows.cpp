@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/reduce/walk.h"
-#include "support/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 
@@ -22,7 +22,7 @@ std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t co
   rows.packs_ = packs <= 8 ? 1 : packs <= 64 ? 4 : 8;
   rows.width_ = next_power_of_two(ceil_div(packs, rows.packs_));
   rows.workgroup_size_ = std::max(rows.width_, usual_size);
-  if (rows.width_ > tuned("rows.largest", largest_size)) return std::nullopt;
+  if (rows.width_ > overridable("rows.largest", largest_size)) return std::nullopt;
   return rows;
 }
 

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <optional>
 
+#include "gpu/capabilities.h"
 #include "runtime/stream.h"
 
 namespace keel::ops {

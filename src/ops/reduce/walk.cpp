@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "support/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -53,7 +53,8 @@ bool has_whole_packs(const Pair& packed, const Pair& other) {
 
 // About as many workgroups as the device runs at once.
 int64_t resident_groups(const gpu::Capabilities& capabilities) {
-  return std::max<int64_t>(capabilities.compute_units, 1) * tuned("reduce.groups_per_unit", 4);
+  return std::max<int64_t>(capabilities.compute_units, 1) *
+         overridable("reduce.groups_per_unit", 4);
 }
 
 }  // namespace
@@ -75,7 +76,7 @@ uint32_t type_code(const std::optional<View>& view) {
 }
 
 int64_t reduction_workgroup_size(const gpu::Capabilities& capabilities) {
-  return tuned("reduce.workgroup", capabilities.software ? 32 : 256);
+  return overridable("reduce.workgroup", capabilities.software ? 32 : 256);
 }
 
 bool ReductionWalk::fits(const View& layout, size_t kept_rank) {
@@ -148,7 +149,8 @@ void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_lis
                         return input.is_aligned(4 * size_of(dtype));
                       });
   // The order of the sums does not depend on this, and a CPU gains nothing from it.
-  const int64_t unroll = tuned("reduce.unroll", stream_->capabilities().software ? 1 : kUnroll);
+  const int64_t unroll =
+      overridable("reduce.unroll", stream_->capabilities().software ? 1 : kUnroll);
 
   std::optional<runtime::Scratch> scratch;
   std::optional<View> partials;

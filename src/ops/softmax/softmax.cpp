@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "gpu/capabilities.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/rows.h"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ops/tile/candidates.h"
-#include "runtime/tuning.h"
-#include "support/tuning.h"
+#include "ops/tuning/tuning.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -33,7 +33,7 @@ const gpu::MatrixShape* fragment_for(DType dtype, const gpu::Capabilities& capab
   const auto divides_tiles = [](uint32_t size) { return size == 8 || size == 16; };
   const bool usable = fragment != nullptr && capabilities.subgroups && divides_tiles(fragment->m) &&
                       divides_tiles(fragment->n) && divides_tiles(fragment->k);
-  return usable && tuned("tile.matrix", 1) != 0 ? fragment : nullptr;
+  return usable && overridable("tile.matrix", 1) != 0 ? fragment : nullptr;
 }
 
 bool is_paired(const TilePlan& plan) {
@@ -176,7 +176,7 @@ int64_t padded_size(const TilePlan& plan) {
 }
 
 Estimate tuned_for_device(const TilePlan& plan, Candidates candidates, int64_t units,
-                          const gpu::Capabilities& capabilities, runtime::Tuning& tuning) {
+                          const gpu::Capabilities& capabilities, Tuning& tuning) {
   // Few drivers say how many units they have, and that decides how far k is split.
   constexpr auto kPercentsOfUnits = std::to_array<int64_t>({50, 200, 400});
   const std::string bucket = bucket_of(plan);
@@ -201,20 +201,20 @@ Estimate tuned_for_device(const TilePlan& plan, Candidates candidates, int64_t u
 Estimate choose_shape(const TilePlan& plan, Candidates candidates,
                       const gpu::Capabilities& capabilities) {
   const int64_t units = std::max<int64_t>(capabilities.compute_units, 1);
-  if (tuned("tile.m", 0) != 0) {
-    const TileShape forced{tuned("tile.m", 0),      tuned("tile.n", 0),
-                           tuned("tile.k", 0),      tuned("tile.part_m", 0),
-                           tuned("tile.part_n", 0), tuned("tile.stages", 1)};
+  if (overridable("tile.m", 0) != 0) {
+    const TileShape forced{overridable("tile.m", 0),      overridable("tile.n", 0),
+                           overridable("tile.k", 0),      overridable("tile.part_m", 0),
+                           overridable("tile.part_n", 0), overridable("tile.stages", 1)};
     if (std::min({forced.m, forced.n, forced.k, forced.part_m, forced.part_n}) <= 0) return {};
     return estimate(plan, {forced, 1, 2}, units, capabilities);
   }
-  runtime::Tuning& tuning = runtime::Tuning::of(capabilities);
+  Tuning& tuning = Tuning::of(capabilities);
   return tuning.in_use() ? tuned_for_device(plan, candidates, units, capabilities, tuning)
                          : built_in(plan, candidates, units, capabilities);
 }
 
 Estimate choose_core(const TileProblem& problem, const gpu::Capabilities& capabilities) {
-  if (capabilities.software && tuned("tile.as_gpu", 0) == 0) {
+  if (capabilities.software && overridable("tile.as_gpu", 0) == 0) {
     return choose_shape({.problem = problem, .core = TileCore::Direct}, direct_tiles(),
                         capabilities);
   }
@@ -238,7 +238,7 @@ Estimate choose_core(const TileProblem& problem, const gpu::Capabilities& capabi
       fragment_for(capabilities.software ? DType::F16 : DType::BF16, capabilities);
   if (fragment == nullptr) return plain;
   const Estimate paired = on_matrix_cores(*fragment, paired_tiles());
-  return tuned("tile.pairs", 0) != 0 ? paired : cheaper(plain, paired);
+  return overridable("tile.pairs", 0) != 0 ? paired : cheaper(plain, paired);
 }
 
 }  // namespace
@@ -285,7 +285,7 @@ TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabil
   TilePlan plan = choose_core(problem, capabilities).plan;
   if (plan.threads == 0) throw BadValue("the tuned tile does not fit this device");
   if (problem.may_split && plan.core != TileCore::Direct) {
-    set_splits(plan, tuned("tile.splits", plan.splits));
+    set_splits(plan, overridable("tile.splits", plan.splits));
   }
   return plan;
 }

@@ -1,0 +1,1 @@
+"""Every change that Keel makes to PyTorch or to another library."""

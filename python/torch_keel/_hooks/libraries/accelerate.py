@@ -1,0 +1,31 @@
+"""Accelerate finds Keel by itself, but under torchrun it would let each process train alone."""
+
+import os
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from torch_keel import api
+from torch_keel._hooks.libraries.patching import Function, around
+
+
+def adapt_state(state: ModuleType) -> None:
+    # Of its closed list of kinds, this one is DistributedDataParallel with no vendor's calls.
+    over_gloo = state.DistributedType.MULTI_CPU
+
+    @around(state.PartialState, "_prepare_backend")
+    def _(
+        original: Function,
+        self: Any,
+        cpu: bool = False,
+        sagemaker_dp: bool = False,
+        backend: str | None = None,
+    ) -> Any:
+        local_rank = int(os.environ.get("LOCAL_RANK", -1))
+        if cpu or local_rank < 0 or not api.is_available():
+            return original(self, cpu, sagemaker_dp, backend)
+        if self.device is None:
+            self.device = torch.device("keel", local_rank % api.device_count())
+            api.set_device(self.device)
+        return backend or "gloo", over_gloo

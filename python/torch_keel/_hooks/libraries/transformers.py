@@ -1,0 +1,51 @@
+"""Transformers' Trainer: its device, its checks for bf16 and TF32, and its checkpoints' RNG."""
+
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from torch_keel import api
+from torch_keel._hooks.libraries.patching import Function, around, keel_device, true_on_keel
+from torch_keel.api.devices import index_of
+
+
+def adapt_arguments(training_args: ModuleType) -> None:
+    cached = vars(training_args.TrainingArguments)["_setup_devices"]
+    accessor = "fget" if isinstance(cached, property) else "func"
+    original = getattr(cached, accessor)
+
+    def _setup_devices(self: Any) -> Any:
+        device = original(self)
+        # Accelerate's choice, which honours use_cpu and its own settings, is where batches go.
+        if target := keel_device(getattr(self.distributed_state, "device", None)):
+            device = torch.device("keel", index_of(target))
+            self._n_gpu = 1  # more would mean nn.DataParallel, which is CUDA's
+        return device
+
+    replacement = type(cached)(_setup_devices)
+    training_args.TrainingArguments._setup_devices = replacement
+    if hasattr(replacement, "__set_name__"):
+        replacement.__set_name__(training_args.TrainingArguments, "_setup_devices")
+    true_on_keel(training_args, "is_torch_bf16_gpu_available")
+    true_on_keel(training_args, "is_torch_tf32_available")
+
+
+def _rng_file(trainer: Any, checkpoint: str) -> Path:
+    return Path(checkpoint, f"keel_rng_state_{trainer.args.process_index}.pth")
+
+
+def adapt_trainer(trainer: ModuleType) -> None:
+    @around(trainer.Trainer, "_save_rng_state")
+    def save(original: Function, self: Any, output_dir: str) -> None:
+        original(self, output_dir)
+        if device := keel_device(self.args.device):
+            torch.save(api.get_rng_state(device), _rng_file(self, output_dir))
+
+    @around(trainer.Trainer, "_load_rng_state")
+    def load(original: Function, self: Any, checkpoint: str | None) -> None:
+        original(self, checkpoint)
+        device = keel_device(self.args.device)
+        if device and checkpoint and (file := _rng_file(self, checkpoint)).is_file():
+            api.set_rng_state(torch.load(file, weights_only=True), device)

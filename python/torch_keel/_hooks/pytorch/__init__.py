@@ -1,0 +1,1 @@
+"""The changes to PyTorch that the device "keel" needs."""

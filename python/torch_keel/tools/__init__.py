@@ -1,0 +1,1 @@
+"""What the `keel` command runs, and the leak report."""

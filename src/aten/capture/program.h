@@ -1,0 +1,89 @@
+// A recording, with what a call does to tensors beside running it; and one replay of that.
+#pragma once
+
+#include <ATen/core/Generator.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "aten/capture/guards.h"
+#include "runtime/capture/recording.h"
+
+namespace keel::aten {
+
+// What the guards found in one call.
+struct Binding {
+  std::shared_ptr<Guards> guards;
+  Guards::Objects objects;
+  std::vector<const std::byte*> starts;
+
+  // The guards' `index`-th tensor.
+  const at::Tensor& tensor(size_t index) const;
+};
+
+struct Program {
+  // A tensor that a call hands out, as a result or as a gradient.
+  struct Blueprint {
+    // It is this one of the guards' tensors or, if it has a slot too, a view of its storage.
+    std::optional<size_t> watched;
+    std::optional<uint32_t> slot;
+    int64_t offset = 0;  // in bytes, from the slot's start
+    std::vector<int64_t> sizes;
+    std::vector<int64_t> strides;
+    at::ScalarType dtype = at::kFloat;
+    c10::DeviceIndex device = 0;
+
+    bool operator==(const Blueprint&) const = default;
+  };
+  struct NewGradient {
+    size_t tensor = 0;
+    std::optional<size_t> blueprint;
+
+    bool operator==(const NewGradient&) const = default;
+  };
+  struct Segment {
+    std::vector<NewGradient> gradients;
+    std::vector<std::pair<size_t, uint32_t>> version_bumps;
+    std::vector<uint64_t> advances;  // by generator
+
+    bool operator==(const Segment&) const = default;
+  };
+
+  std::optional<std::string> difference(const Program& other) const;
+
+  runtime::Recording recording;
+  std::vector<std::optional<at::Generator>> generators;  // absent if unused
+  std::vector<Blueprint> blueprints;
+  std::vector<Segment> segments;
+  std::vector<size_t> results;
+  std::vector<size_t> unused_gradients;  // nodes
+  std::vector<size_t> read_on_host;      // tensors
+};
+
+// The GIL must be held.
+class ProgramRun {
+ public:
+  ProgramRun(std::shared_ptr<const Program> program, Binding& binding);
+
+  // Adds one to each of the guards' CPU tensors, and returns their values.
+  std::vector<double> count(const std::vector<size_t>& counters) const;
+  void run_segment(const std::vector<double>& numbers);
+  std::vector<at::Tensor> results();
+  const Binding& binding() const { return binding_; }
+
+ private:
+  void rebind();
+  const at::Tensor& build(size_t blueprint);
+  c10::Storage storage_of(const Program::Blueprint& blueprint);
+
+  std::shared_ptr<const Program> program_;
+  Binding binding_;
+  runtime::Recording::Replay replay_;
+  size_t segment_ = 0;
+  std::vector<at::Tensor> built_;
+  std::unordered_map<uint32_t, c10::Storage> storages_;
+};
+
+}  // namespace keel::aten

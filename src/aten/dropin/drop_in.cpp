@@ -1,0 +1,258 @@
+// Renames "cuda" and "mps" where they enter PyTorch, in the few built-ins that take a device.
+// Each is changed in place, since Dynamo, TorchScript and `with torch.device(...)` know a function
+// by its identity. The hooks stay for good, and do nothing while the drop-in is off.
+#include "aten/dropin/drop_in.h"
+
+#include <pybind11/stl.h>
+#include <torch/csrc/Device.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "aten/dropin/stand_in.h"
+
+namespace keel::aten {
+namespace {
+
+namespace py = pybind11;
+
+bool active = false;
+
+std::string_view text_of(PyObject* string) {
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(string, &size);
+  if (text != nullptr) return {text, static_cast<size_t>(size)};
+  PyErr_Clear();
+  return {};
+}
+
+// Keel's spelling of "cuda", "mps:0" or "torch.cuda.FloatTensor". Other text gives nothing.
+std::string renamed_text(std::string_view text) {
+  const std::string_view prefix = text.starts_with("torch.") ? "torch." : "";
+  text.remove_prefix(prefix.size());
+  const std::string_view type = text.substr(0, text.find(prefix.empty() ? ':' : '.'));
+  if (type != "cuda" && type != "mps") return {};
+  return std::string(prefix).append("keel").append(text.substr(type.size()));
+}
+
+// Null unless `value` names a CUDA or MPS device.
+py::object renamed(py::handle value) {
+  if (PyUnicode_Check(value.ptr())) {
+    const std::string text = renamed_text(text_of(value.ptr()));
+    if (!text.empty()) return py::str(text);
+  } else if (THPDevice_Check(value.ptr())) {
+    const at::Device device = reinterpret_cast<THPDevice*>(value.ptr())->device;
+    if (device.is_cuda() || device.is_mps()) {
+      return py::reinterpret_steal<py::object>(THPDevice_New({at::kPrivateUse1, device.index()}));
+    }
+  }
+  return {};
+}
+
+// The caller's tuple and dict are copied, and only if something in them changes.
+py::object renamed_positionals(PyObject* args) {
+  auto result = py::reinterpret_borrow<py::object>(args);
+  for (Py_ssize_t i = 0; args != nullptr && i < PyTuple_GET_SIZE(args); ++i) {
+    if (const py::object value = renamed(PyTuple_GET_ITEM(args, i))) {
+      const py::list items(result);
+      items[i] = value;
+      result = py::tuple(items);
+    }
+  }
+  return result;
+}
+
+py::object renamed_keywords(PyObject* kwargs) {
+  auto result = py::reinterpret_borrow<py::object>(kwargs);
+  if (kwargs == nullptr) return result;
+  for (const auto [key, given] : py::reinterpret_borrow<py::dict>(kwargs)) {
+    if (const py::object value = renamed(given)) {
+      result = result.attr("copy")();
+      result[key] = value;
+    }
+  }
+  return result;
+}
+
+// The hooks are called from C, which no exception may reach.
+template <class Function>
+PyObject* for_python(const Function& function) noexcept {
+  try {
+    return function();
+  } catch (py::error_already_set& error) {
+    error.restore();
+    return nullptr;
+  } catch (const std::exception&) {
+    return PyErr_NoMemory();
+  }
+}
+
+PyObject* call_renamed(ternaryfunc function, PyObject* self, PyObject* args, PyObject* kwargs) {
+  if (!active) return function(self, args, kwargs);
+  return for_python([&] {
+    return function(self, renamed_positionals(args).ptr(), renamed_keywords(kwargs).ptr());
+  });
+}
+
+// A function is hooked through its vectorcall slot, which PyTorch leaves empty. Its C pointer
+// must stay, as its hash is made from that.
+template <bool kDefaultsToKeel>
+PyObject* call_function(PyObject* function, PyObject* const* values, size_t flags,
+                        PyObject* names) {
+  return for_python([&] {
+    const Py_ssize_t count = PyVectorcall_NARGS(flags);
+    py::tuple args(count);
+    for (Py_ssize_t i = 0; i < count; ++i) PyTuple_SET_ITEM(args.ptr(), i, Py_NewRef(values[i]));
+    py::object kwargs;
+    if (names != nullptr) {
+      kwargs = py::dict();
+      for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); ++i) {
+        kwargs[py::handle(PyTuple_GET_ITEM(names, i))] = py::handle(values[count + i]);
+      }
+    } else if (kDefaultsToKeel && active && count == 0) {
+      args = py::make_tuple("keel");
+    }
+    return call_renamed(PyCFunction_Type.tp_call, function, args.ptr(), kwargs.ptr());
+  });
+}
+
+// A method or constructor is a bare C pointer, so each needs a hook with an address of its own.
+constexpr size_t kMaxHooks = 32;
+std::array<ternaryfunc, kMaxHooks> originals{};
+
+template <size_t... kSlots>
+constexpr std::array<ternaryfunc, kMaxHooks> make_hooks(std::index_sequence<kSlots...> /*slots*/) {
+  return {[](PyObject* self, PyObject* args, PyObject* kwargs) {
+    return call_renamed(originals[kSlots], self, args, kwargs);
+  }...};
+}
+
+// CPython keeps a method with keywords under the type of one without.
+template <class To, class From>
+To cast_function(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+}
+
+template <class Pointer>
+void hook(Pointer& pointer) {
+  static constexpr auto kHooks = make_hooks(std::make_index_sequence<kMaxHooks>());
+  const auto original = cast_function<ternaryfunc>(pointer);
+  if (std::ranges::find(kHooks, original) != kHooks.end()) return;
+  for (size_t slot = 0; slot < kMaxHooks; ++slot) {
+    if (originals[slot] != nullptr && originals[slot] != original) continue;
+    originals[slot] = original;
+    pointer = cast_function<Pointer>(kHooks[slot]);
+    return;
+  }
+  throw py::value_error("keel: the drop-in has no room to hook another method");
+}
+
+void check_takes_keywords(const PyMethodDef* definition) {
+  if ((definition->ml_flags & ~METH_STATIC) == (METH_VARARGS | METH_KEYWORDS)) return;
+  throw py::type_error(std::string("keel: the drop-in cannot hook ") + definition->ml_name);
+}
+
+void hook_function(py::handle target, vectorcallfunc call) {
+  if (!PyCFunction_Check(target.ptr())) throw py::type_error("keel: expected a built-in");
+  auto* function = reinterpret_cast<PyCFunctionObject*>(target.ptr());
+  check_takes_keywords(function->m_ml);
+  function->vectorcall = call;
+}
+
+void rename_devices_in(py::handle target) {
+  if (PyType_Check(target.ptr())) {
+    hook(reinterpret_cast<PyTypeObject*>(target.ptr())->tp_new);
+  } else if (Py_IS_TYPE(target.ptr(), &PyMethodDescr_Type)) {
+    PyMethodDef*& definition = reinterpret_cast<PyMethodDescrObject*>(target.ptr())->d_method;
+    check_takes_keywords(definition);
+    definition = new PyMethodDef(*definition);  // PyTorch's may be in read-only memory
+    hook(definition->ml_meth);
+  } else {
+    hook_function(target, call_function<false>);
+  }
+}
+
+std::set<std::string> operators_with_device() {
+  const auto is_device = [](const c10::Argument& argument) {
+    const auto optional = argument.type()->cast<c10::OptionalType>();
+    const c10::TypePtr type = optional ? optional->getElementType() : argument.type();
+    return type->kind() == c10::TypeKind::DeviceObjType;
+  };
+  constexpr std::string_view kNamespace = "aten::";
+  std::set<std::string> names;
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const auto handle = dispatcher.findSchema(name);
+    if (handle && name.name.starts_with(kNamespace) &&
+        std::ranges::any_of(handle->schema().arguments(), is_device)) {
+      names.insert(name.name.substr(kNamespace.size()));
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> library_prefixes;
+
+// Whether the Python code that is running lies outside every installed library.
+bool is_script_asking() {
+  PyObject* globals = PyEval_GetGlobals();
+  if (globals == nullptr) return false;
+  static PyObject* const kFile = PyUnicode_InternFromString("__file__");
+  PyObject* file = PyDict_GetItem(globals, kFile);
+  if (file == nullptr || !PyUnicode_Check(file)) return true;
+  const std::string_view path = text_of(file);
+  return std::ranges::none_of(library_prefixes,
+                              [&](const std::string& prefix) { return path.starts_with(prefix); });
+}
+
+bool is_on_keel(PyObject* self) {
+  if (THPDevice_Check(self)) return reinterpret_cast<THPDevice*>(self)->device.is_privateuseone();
+  return THPVariable_Unpack(self).is_privateuseone();
+}
+
+struct Answer {
+  PyGetSetDef original;
+  PyObject* for_scripts;
+};
+
+PyObject* get_answer(PyObject* self, void* closure) {
+  const Answer& answer = *static_cast<Answer*>(closure);
+  if (active && is_on_keel(self) && is_script_asking()) return Py_NewRef(answer.for_scripts);
+  return answer.original.get(self, answer.original.closure);
+}
+
+// `attribute` is a read-only one of torch.Tensor or torch.device.
+void answer_scripts(py::handle attribute, py::object value, std::vector<std::string> libraries) {
+  if (!Py_IS_TYPE(attribute.ptr(), &PyGetSetDescr_Type)) {
+    throw py::type_error("keel: expected a built-in attribute");
+  }
+  library_prefixes = std::move(libraries);
+  PyGetSetDef*& definition = reinterpret_cast<PyGetSetDescrObject*>(attribute.ptr())->d_getset;
+  definition = new PyGetSetDef{
+      .name = definition->name,
+      .get = get_answer,
+      .doc = definition->doc,
+      .closure = new Answer{.original = *definition, .for_scripts = value.release().ptr()}};
+}
+
+}  // namespace
+
+void bind_drop_in(py::module_& module) {
+  module.def("set_drop_in", [](bool on) {
+    stand_in_for_other_devices(on);
+    active = on;
+  });
+  module.def("operators_with_device", operators_with_device);
+  module.def("rename_devices_in", rename_devices_in);
+  module.def("default_to_keel",
+             [](py::handle function) { hook_function(function, call_function<true>); });
+  module.def("answer_scripts", answer_scripts);
+}
+
+}  // namespace keel::aten

@@ -1,0 +1,47 @@
+// The first pass over a window: it replaces maps by dispatches, fusing those that it can.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/fusion/planner.h"
+#include "runtime/submit/stats.h"
+#include "support/lru_cache.h"
+
+namespace keel::runtime {
+
+// Plans are kept by the window's structure, so a steady step only fills in blocks and scalars.
+class Fuser {
+ public:
+  Fuser(gpu::Capabilities device, const Ledger& ledger)
+      : ledger_(ledger), planner_(std::move(device), ledger) {}
+
+  void run(Window& window, Pipelines& pipelines);
+  std::vector<Holding> holdings() const;
+
+ private:
+  using Digest = std::array<uint64_t, 2>;
+  struct DigestHash {
+    size_t operator()(const Digest& digest) const { return digest[0]; }
+  };
+  struct Known {
+    int64_t sightings = 0;
+    std::shared_ptr<const Plan> plan;  // once it has settled
+  };
+
+  Known& look_up(const Window& window);
+  void keep(Plan plan, Known& known);
+
+  const Ledger& ledger_;
+  Planner planner_;
+  std::string structure_;
+  int64_t planned_entries_ = 0;
+  LruCache<Digest, Known, DigestHash> windows_{1024};
+};
+
+// Drops every entry whose only effect is on blocks that the window frees unread.
+void drop_dead_entries(Window& window);
+
+}  // namespace keel::runtime

@@ -1,0 +1,145 @@
+#include "runtime/fusion/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+#include <utility>
+
+#include "support/arithmetic.h"
+
+namespace keel::runtime {
+namespace {
+
+// Numbers keys by their first appearance, with no allocation for each.
+class Numbering {
+ public:
+  struct Slot {
+    uint64_t key = 0;
+    int64_t first_offset = 0;
+    uint32_t number = 0;  // from 1
+  };
+
+  explicit Numbering(size_t most) : slots_(next_power_of_two(2 * static_cast<int64_t>(most + 1))) {}
+
+  Slot& slot_of(uint64_t key) {
+    size_t at = (key * 0x9e3779b97f4a7c15ULL) >> 40U;
+    for (;; ++at) {
+      Slot& slot = slots_[at & (slots_.size() - 1)];
+      if (slot.number == 0 || slot.key == key) return slot;
+    }
+  }
+
+  const Slot& add(uint64_t key, int64_t offset) {
+    Slot& slot = slot_of(key);
+    if (slot.number == 0) slot = {key, offset, ++count_};
+    return slot;
+  }
+
+ private:
+  std::vector<Slot> slots_;
+  uint32_t count_ = 0;
+};
+
+// The widest vector that a map loads.
+constexpr int64_t kAlignment = 32;
+
+template <class... Values>
+void put(std::string& text, Values... values) {
+  const std::array<uint64_t, sizeof...(values)> words{static_cast<uint64_t>(values)...};
+  text.append(reinterpret_cast<const char*>(words.data()), sizeof(words));
+}
+
+void describe(const Map& map, std::string& text) {
+  put(text, reinterpret_cast<uintptr_t>(map.formula), map.compute, map.rank);
+  for (const Map::Value& value : map.values) {
+    text += static_cast<char>(value.access);
+    text += static_cast<char>(value.dtype);
+  }
+  text.append(reinterpret_cast<const char*>(map.layout.data()), map.layout.size() * 4);
+}
+
+void describe(const Dispatch& dispatch, std::string& text) {
+  put(text, dispatch.kernel->hash, dispatch.sweeps_rows, dispatch.crowded);
+  for (const std::optional<Port>& port : {dispatch.input, dispatch.output}) {
+    text += static_cast<char>(port.has_value());
+    if (port) put(text, port->access, port->dtype, port->lanes, port->count);
+  }
+}
+
+}  // namespace
+
+std::vector<Access> PlannedEntry::accesses(const std::vector<Entry>& entries,
+                                           uint32_t start) const {
+  std::vector<Access> all;
+  const Entry& original = entries[source];
+  all.reserve(original.accesses.size() + touches.size());
+  if (const auto* carrier = std::get_if<Dispatch>(&original.work)) {
+    for (size_t i = 0; i < original.accesses.size(); ++i) {
+      const bool replaced = (replaces_input && carrier->input && i == carrier->input->access) ||
+                            (replaces_output && carrier->output && i == carrier->output->access);
+      if (!replaced) all.push_back(original.accesses[i]);
+    }
+  }
+  for (const Touch& touch : touches) {
+    Access& access = all.emplace_back(entries[touch.entry].accesses[touch.access]);
+    access.argument = start + touch.argument;
+    access.use = touch.use;
+    if (access.reads()) access.siblings = 0;
+  }
+  return all;
+}
+
+Entry PlannedEntry::make(const std::vector<Entry>& entries) const {
+  const Entry& original = entries[source];
+  const auto* carrier = std::get_if<Dispatch>(&original.work);
+  Dispatch dispatch = carrier != nullptr ? *carrier : Dispatch{.groups = groups};
+  dispatch.kernel = kernel;
+  const uint32_t start = dispatch.arguments.append(arguments.data(), arguments.size(), 8);
+  for (const Number& number : numbers) {
+    const int64_t bits = get<Map>(entries[number.entry].work).values[number.value].number;
+    std::memcpy(dispatch.arguments.data() + start + number.argument, &bits, number.bytes);
+  }
+  return {.work = std::move(dispatch),
+          .accesses = accesses(entries, start),
+          .seconds = seconds + (carrier != nullptr ? original.seconds : 0),
+          .origin = original.origin};
+}
+
+void describe_structure(const Window& window, std::string& text) {
+  size_t accesses = 0;
+  for (const Entry& entry : window.entries) accesses += entry.accesses.size();
+  Numbering blocks(accesses);
+  std::unordered_map<uint64_t, size_t> families;
+  for (const Entry& entry : window.entries) {
+    put(text, entry.work.index(), entry.accesses.size());
+    if (const auto* map = std::get_if<Map>(&entry.work)) describe(*map, text);
+    if (const auto* dispatch = std::get_if<Dispatch>(&entry.work)) describe(*dispatch, text);
+    for (const Access& access : entry.accesses) {
+      // Offsets are relative, so that another slice of the same data gives the same structure.
+      const Numbering::Slot& block = blocks.add(access.block.key(), access.offset);
+      const size_t family =
+          access.siblings == 0
+              ? 0
+              : families.try_emplace(access.siblings, families.size() + 1).first->second;
+      put(text, block.number, access.offset - block.first_offset, access.offset % kAlignment,
+          access.bytes, access.block.bytes, access.use, family);
+    }
+  }
+  const size_t flags = text.size();
+  text.append(accesses + 1, '\0');
+  for (const memory::Block& block : window.freed) {
+    if (const uint32_t number = blocks.slot_of(block.key()).number) text[flags + number] = 1;
+  }
+}
+
+void apply(const Plan& plan, Window& window) {
+  std::vector<Entry> entries;
+  entries.reserve(plan.entries.size());
+  for (const PlannedEntry& planned : plan.entries) {
+    entries.push_back(planned.kernel ? planned.make(window.entries)
+                                     : std::move(window.entries[planned.source]));
+  }
+  window.entries = std::move(entries);
+}
+
+}  // namespace keel::runtime

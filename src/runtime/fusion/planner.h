@@ -1,0 +1,68 @@
+// Makes the plan for a window: its groups, the results that reach memory, and the kernels.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/fusion/groups.h"
+#include "runtime/fusion/lowering.h"
+#include "runtime/submit/ledger.h"
+#include "runtime/submit/pipelines.h"
+#include "runtime/tape/unread.h"
+#include "support/lru_cache.h"
+
+namespace keel::runtime {
+
+// Fused and unfused kernels give the same bits. So a group runs in parts until it has proved common
+// enough to be worth a kernel, and that kernel has compiled in the background.
+class Planner {
+ public:
+  Planner(gpu::Capabilities device, const Ledger& ledger)
+      : device_(std::move(device)), ledger_(ledger) {}
+
+  // `recurs` says that windows of this very structure keep coming.
+  Plan plan_fused(Window& window, bool recurs, Pipelines& pipelines);
+  Plan plan_unfused(const Window& window);
+
+  Holding holding() const;
+
+ private:
+  struct Generated {
+    std::shared_ptr<const codegen::Kernel> kernel;  // made when first needed
+    int64_t sightings = 0;
+    int64_t last_seen = 0;  // counted in plans
+  };
+  struct Job {
+    const std::vector<Entry>& entries;
+    Pipelines& pipelines;
+    bool recurs;
+    Unread unread;
+    Plan plan;                   // last first: only what follows says what is read
+    std::vector<Entry> outline;  // the accesses of the plan's entries
+  };
+
+  static Stage live_links(const Job& job, const Chain& chain, bool may_store,
+                          std::vector<const Access*>& read);
+  static CarriedStages live_stages(const Job& job, const Group& group, uint32_t carrier);
+  static void add(Job& job, PlannedEntry planned);
+  bool is_heavy(const PlannedEntry& planned) const;
+  bool earns_a_kernel(const Job& job, Generated& generated, int64_t sightings) const;
+  void add_chain(Job& job, const Chain& chain);
+  bool add_fused(Job& job, const Stage& stage);
+  bool add_carried(Job& job, const Group& group);
+  bool add_if_ready(Job& job, PlannedEntry planned) const;
+  PlannedEntry lower_alone(const std::vector<Entry>& entries, uint32_t map);
+  Generated& find_program();
+  Generated& find_generated();
+
+  gpu::Capabilities device_;
+  const Ledger& ledger_;
+  LruCache<std::string, Generated> generated_{4096};
+  codegen::Program program_;
+  codegen::Cargo cargo_;
+  std::string key_;
+  int64_t plans_made_ = 0;
+};
+
+}  // namespace keel::runtime

@@ -1,0 +1,79 @@
+#include "runtime/submit/backend.h"
+
+#include <algorithm>
+#include <iterator>
+#include <unordered_map>
+#include <utility>
+
+namespace keel::runtime {
+namespace {
+
+// For each freed block, how many entries must have run before its place can be reused.
+std::unordered_map<uint64_t, size_t> find_last_uses(const Window& window) {
+  std::unordered_map<uint64_t, size_t> last_uses;
+  last_uses.reserve(window.freed.size());
+  for (const memory::Block& block : window.freed) last_uses[block.key()] = 0;
+  for (size_t i = 0; i < window.entries.size(); ++i) {
+    for (const Access& access : window.entries[i].accesses) {
+      const auto found = last_uses.find(access.block.key());
+      if (found != last_uses.end()) found->second = i + 1;
+    }
+  }
+  return last_uses;
+}
+
+template <class T>
+std::vector<T> cut_off(std::vector<T>& items, size_t kept) {
+  const auto first = items.begin() + static_cast<ptrdiff_t>(kept);
+  std::vector<T> rest(std::make_move_iterator(first), std::make_move_iterator(items.end()));
+  items.erase(first, items.end());
+  return rest;
+}
+
+}  // namespace
+
+Backend::Backend(uint32_t index, Ledger& ledger, std::shared_ptr<gpu::Faults> faults,
+                 codegen::DiskCache& disk, HostCopies contents)
+    : device(index, ledger.settings, std::move(faults)),
+      pipelines(device, disk, ledger.counters),
+      submitter(device, ledger),
+      encoder(device.capabilities(), ledger, pipelines, submitter),
+      placer(device, ledger, encoder, submitter, std::move(contents)) {}
+
+std::optional<Backend::Remainder> Backend::run(Window& window) {
+  const auto last_uses = find_last_uses(window);
+  std::vector<std::pair<size_t, memory::Block>> frees;
+  frees.reserve(window.freed.size());
+  for (const memory::Block& block : window.freed)
+    frees.emplace_back(last_uses.at(block.key()), block);
+  std::ranges::stable_sort(frees, {}, [](const auto& free) { return free.first; });
+  for (size_t i = 0; i < frees.size(); ++i) window.freed[i] = frees[i].second;
+
+  std::exception_ptr refusal;
+  size_t done = 0;
+  size_t freed = 0;
+  for (;; ++done) {
+    for (; freed < frees.size() && frees[freed].first <= done; ++freed) {
+      placer.release(window.freed[freed]);
+    }
+    if (done == window.entries.size()) break;
+    try {
+      encoder.add(window.entries[done], placer.locate(window.entries[done]));
+    } catch (const NoRoom&) {
+      refusal = std::current_exception();
+      break;
+    }
+  }
+  encoder.flush();
+  placer.end_window();
+  if (!refusal) {
+    for (const auto& mark : window.marks) submitter.attach(mark);
+  }
+  submitter.submit();
+  if (!refusal) return std::nullopt;
+  return Remainder{
+      {cut_off(window.entries, done), cut_off(window.freed, freed), cut_off(window.marks, 0)},
+      refusal};
+}
+
+}  // namespace keel::runtime

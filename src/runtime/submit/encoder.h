@@ -1,0 +1,57 @@
+// Turns placed entries into commands, with barriers only where their addresses demand one.
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "runtime/submit/hazards.h"
+#include "runtime/submit/pipelines.h"
+#include "runtime/submit/submitter.h"
+
+namespace keel::runtime {
+
+class Encoder {
+ public:
+  Encoder(const gpu::Capabilities& device, Ledger& ledger, Pipelines& pipelines,
+          Submitter& submitter)
+      : device_(device), ledger_(ledger), pipelines_(pipelines), submitter_(submitter) {}
+
+  // `locations` has one for each of the entry's accesses. The entry must live until flush().
+  void add(const Entry& entry, std::span<const gpu::Location> locations);
+  void add_poison(gpu::Location location, int64_t bytes);
+  // Records all that was added, followed by a barrier.
+  void flush();
+
+ private:
+  struct Step {
+    const Entry* entry;  // null for poison
+    uint32_t level;
+    uint32_t first_location;
+    int64_t poison_bytes = 0;
+    uint64_t merge_key = 0;  // steps of a level that share a non-zero one can be one dispatch
+  };
+  using Steps = std::span<const Step>;
+
+  void order();
+  // The leading steps that become one dispatch, or just the first.
+  Steps take_run(Steps steps) const;
+  codegen::Passing passing_of(Steps run) const;
+  void encode(Steps run);
+  void encode_dispatch(Steps run);
+  void write_arguments(const Step& step, std::byte* target);
+  std::span<const gpu::Location> locations_of(const Step& step) const;
+
+  const gpu::Capabilities& device_;
+  Ledger& ledger_;
+  Pipelines& pipelines_;
+  Submitter& submitter_;
+  Hazards hazards_;
+  std::vector<Step> steps_;
+  std::vector<gpu::Location> locations_;
+  std::vector<AddressRange> ranges_;
+  std::minstd_rand shuffler_;  // never seeded, so that a failure repeats
+};
+
+}  // namespace keel::runtime

@@ -1,0 +1,59 @@
+#include "runtime/submit/hazards.h"
+
+#include <algorithm>
+
+namespace keel::runtime {
+
+Hazards::Spans::iterator Hazards::cover(const AddressRange& range) {
+  auto span = spans_.lower_bound(range.begin);
+  if (span != spans_.end() && span->first == range.begin && span->second.end == range.end) {
+    return span;
+  }
+  const auto split = [&](Spans::iterator whole, uint64_t at) {
+    const auto upper = spans_.emplace_hint(std::next(whole), at, whole->second);
+    whole->second.end = at;
+    return upper;
+  };
+  if (span != spans_.begin() && std::prev(span)->second.end > range.begin) {
+    span = split(std::prev(span), range.begin);
+  }
+  Spans::iterator first;
+  for (uint64_t at = range.begin; at < range.end; at = (span++)->second.end) {
+    if (span == spans_.end() || span->first > at) {
+      const uint64_t end = span == spans_.end() ? range.end : std::min(span->first, range.end);
+      span = spans_.emplace_hint(span, at, Span{.end = end});
+    } else if (span->second.end > range.end) {
+      split(span, range.end);
+    }
+    if (at == range.begin) first = span;
+  }
+  return first;
+}
+
+uint32_t Hazards::add(std::span<const AddressRange> ranges) {
+  const auto for_each_span = [&](auto visit) {
+    for (const AddressRange& range : ranges) {
+      for (auto span = cover(range); span != spans_.end() && span->first < range.end; ++span) {
+        visit(range, span->second, range.siblings != 0 && range.siblings == span->second.siblings);
+      }
+    }
+  };
+  uint32_t after = 0;
+  for_each_span([&](const AddressRange& range, const Span& span, bool sibling) {
+    after = std::max({after, sibling ? span.written_before_siblings : span.written,
+                      range.writes ? span.read : 0});
+  });
+  const uint32_t level = after + 1;
+  for_each_span([&](const AddressRange& range, Span& span, bool sibling) {
+    if (!range.writes) {
+      span.read = std::max(span.read, level);
+      return;
+    }
+    if (!sibling) span.written_before_siblings = span.written;
+    span.siblings = range.siblings;
+    span.written = std::max(span.written, level);
+  });
+  return level;
+}
+
+}  // namespace keel::runtime

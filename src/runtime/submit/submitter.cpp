@@ -1,0 +1,388 @@
+#include "runtime/submit/submitter.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "memory/copy_team.h"
+#include "runtime/tape/cost.h"
+#include "support/log.h"
+#include "support/os/system.h"
+#include "support/overrides.h"
+
+namespace keel::runtime {
+namespace {
+
+constexpr size_t kSlots = 4;
+constexpr int64_t kStagingBytes = 8 * kMiB;
+constexpr int64_t kPieceBytes = 2 * kMiB;
+constexpr int64_t kBounceBytes = 8 * kMiB;
+constexpr size_t kMaxProfile = 1U << 20U;
+constexpr double kWaitSlice = 0.05;
+
+// What report_bad_index() writes. The first record of a batch holds its sequence number instead.
+struct FaultRecord {
+  int64_t faulted;
+  int64_t index;
+  int64_t size;
+  int64_t unused;
+};
+
+std::exception_ptr error_for(const char* op, const FaultRecord& record) {
+  const char* const late =
+      "Keel reports this at the next synchronisation, so the call may be on an earlier line.";
+  // A negative size marks a bad value that is not an index. `op` then says what is wrong.
+  if (record.size < 0) return std::make_exception_ptr(Error("{}. {}", op, late));
+  return std::make_exception_ptr(
+      BadIndex("{}: index {} is out of bounds for a dimension with size {}. {}", op, record.index,
+               record.size, late));
+}
+
+}  // namespace
+
+struct Submitter::Slot {
+  struct Read {
+    int64_t staged_at;
+    int64_t bytes;
+    Download download;
+  };
+  struct Check {
+    const char* op;
+    uint64_t number;
+  };
+  struct Launched {
+    std::shared_ptr<const codegen::Kernel> kernel;
+    std::shared_ptr<gpu::Pipeline> pipeline;
+    uint64_t origin;
+  };
+
+  explicit Slot(const gpu::Device& device)
+      : batch(device.context()),
+        staging(device.context(), kTableBytes + kStagingBytes, gpu::MemoryKind::Staging),
+        table(device.context(), kTableBytes, gpu::MemoryKind::Device),
+        status(device.context(), (kMaxChecks + 1) * sizeof(FaultRecord), gpu::MemoryKind::Shared) {}
+
+  FaultRecord* records() const { return reinterpret_cast<FaultRecord*>(status.data()); }
+  gpu::Location stage(int64_t bytes) {
+    const gpu::Location location{&staging, kTableBytes + staged_bytes};
+    staged_bytes += round_up(bytes, 64);
+    return location;
+  }
+
+  void stage_writes() {
+    memory::CopyTeam::shared().copy(writes);
+    writes.clear();
+    sources.clear();
+  }
+
+  // Neighbouring reads for one reader are copied together.
+  void deliver_reads() {
+    std::vector<memory::Copy> copies;
+    for (auto read = reads.begin(); read != reads.end(); copies.clear()) {
+      HostTarget& target = *read->download.target;
+      const std::scoped_lock lock(target.mutex);
+      for (; read != reads.end() && read->download.target.get() == &target; ++read) {
+        if (target.base == nullptr) continue;
+        copies.push_back(
+            {target.base + read->download.offset, staging.data() + read->staged_at, read->bytes});
+      }
+      memory::CopyTeam::shared().copy(copies);
+    }
+    reads.clear();
+  }
+
+  gpu::Batch batch;
+  gpu::Buffer staging;  // the table's rows, then uploads and downloads
+  gpu::Buffer table;
+  gpu::Buffer status;
+  uint64_t ticket = 0;
+  uint32_t sequence = 0;
+  double seconds = 0;
+  int64_t staged_bytes = 0;
+  int64_t table_bytes = 0;
+  bool empty = true;
+  bool timed = false;  // each dispatch is
+  std::vector<memory::Copy> writes;
+  std::vector<std::shared_ptr<const std::byte>> sources;  // of the writes
+  std::vector<Read> reads;
+  std::vector<Check> checks;
+  std::vector<Launched> launched;
+  std::vector<std::shared_ptr<Mark>> marks;
+};
+
+Submitter::Submitter(const gpu::Device& device, Ledger& ledger)
+    : device_(device),
+      ledger_(ledger),
+      bounce_(device.context(), kBounceBytes, gpu::MemoryKind::Device) {
+  for (size_t i = 0; i < kSlots; ++i) slots_.push_back(std::make_unique<Slot>(device));
+}
+
+Submitter::~Submitter() { device_.wait_until_idle(); }
+
+Submitter::Slot& Submitter::current() { return *slots_[next_]; }
+
+Submitter::Slot& Submitter::oldest() { return *slots_[(next_ + kSlots - in_flight_) % kSlots]; }
+
+void Submitter::open() {
+  if (ledger_.closing) throw Error("keel: the device is being closed");
+  while (in_flight_ == kSlots) retire(kWaitSlice);
+  Slot& slot = current();
+  slot.timed =
+      ledger_.profiling || ledger_.settings.log_level >= static_cast<int>(LogLevel::Kernels);
+  slot.sequence = ++sequence_;
+  slot.seconds = 0;
+  slot.staged_bytes = slot.table_bytes = 0;
+  slot.empty = true;
+  slot.records()[0] = {.faulted = ~int64_t{slot.sequence}};
+  slot.batch.begin(slot.timed ? gpu::Batch::kMaxTimestamps : 2);
+  slot.batch.timestamp();
+  open_ = true;
+}
+
+void Submitter::reserve(const Needs& needs) {
+  if (open_) {
+    const Slot& slot = current();
+    const size_t timestamps = 2 * (slot.launched.size() + 2);
+    if (!slot.empty && (slot.seconds + needs.seconds > budget_seconds() ||
+                        slot.table_bytes + needs.table_bytes > kTableBytes ||
+                        slot.staged_bytes + needs.staging_bytes > kStagingBytes ||
+                        slot.checks.size() + needs.checks > kMaxChecks ||
+                        (slot.timed && timestamps > gpu::Batch::kMaxTimestamps))) {
+      submit();
+    }
+  }
+  if (!open_) open();
+  current().seconds += needs.seconds;
+}
+
+gpu::Batch& Submitter::command() {
+  Slot& slot = current();
+  // Every batch ends with a barrier, so none needs one first.
+  if (barrier_due_ && !slot.empty) {
+    slot.batch.barrier();
+    ++ledger_.counters.barriers;
+  }
+  barrier_due_ = false;
+  slot.empty = false;
+  return slot.batch;
+}
+
+Submitter::Table Submitter::take_table(int64_t bytes) {
+  Slot& slot = current();
+  const Table table{slot.staging.data() + slot.table_bytes,
+                    slot.table.address() + slot.table_bytes};
+  slot.table_bytes += round_up(bytes, 16);
+  return table;
+}
+
+uint64_t Submitter::take_fault_record(const Dispatch& dispatch) {
+  Slot& slot = current();
+  slot.checks.push_back({dispatch.checked_op, dispatch.check_number});
+  slot.records()[slot.checks.size()] = {};
+  return slot.status.address() + (slot.checks.size() * sizeof(FaultRecord));
+}
+
+void Submitter::dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
+                         std::shared_ptr<gpu::Pipeline> pipeline, std::span<const std::byte> push,
+                         uint32_t groups, uint64_t origin) {
+  Slot& slot = current();
+  if (slot.timed) barrier();
+  gpu::Batch& batch = command();
+  if (slot.timed) batch.timestamp();
+  batch.dispatch(*pipeline, push, groups);
+  if (slot.timed) batch.timestamp();
+  slot.launched.push_back({kernel, std::move(pipeline), origin});
+  ++ledger_.counters.dispatches;
+}
+
+void Submitter::write(gpu::Location target, const std::shared_ptr<const std::byte>& source,
+                      int64_t bytes) {
+  if (gpu::Batch::can_write(target, bytes)) {
+    reserve({});
+    command().write(target, std::span(source.get(), bytes));
+    return;
+  }
+  for (int64_t done = 0; done < bytes; done += kPieceBytes) {
+    const int64_t piece = std::min(bytes - done, kPieceBytes);
+    reserve({.staging_bytes = piece});
+    const gpu::Location staged = current().stage(piece);
+    current().writes.push_back({staged.buffer->data() + staged.offset, source.get() + done, piece});
+    current().sources.push_back(source);
+    command().copy(target + done, staged, piece);
+  }
+}
+
+void Submitter::read(gpu::Location source, int64_t bytes, const Download& download) {
+  for (int64_t done = 0; done < bytes; done += kPieceBytes) {
+    const int64_t piece = std::min(bytes - done, kPieceBytes);
+    reserve({.staging_bytes = piece});
+    const gpu::Location staged = current().stage(piece);
+    command().copy(staged, source + done, piece);
+    current().reads.push_back({staged.offset, piece, {download.target, download.offset + done}});
+  }
+}
+
+void Submitter::move(gpu::Location target, gpu::Location source, int64_t bytes) {
+  const auto copy = [&](gpu::Location to, gpu::Location from, int64_t size) {
+    reserve(
+        {.seconds = estimate_seconds(device_.capabilities(), 0, 2.0 * static_cast<double>(size))});
+    barrier();
+    command().copy(to, from, size);
+    barrier();
+  };
+  const int64_t gap = target.buffer == source.buffer ? source.offset - target.offset : bytes;
+  const bool bounces = gap < std::min(bytes, kBounceBytes / 2);
+  const int64_t step = bounces ? kBounceBytes : std::min(gap, 256 * kMiB);
+  for (int64_t done = 0; done < bytes; done += step) {
+    const int64_t piece = std::min(bytes - done, step);
+    if (bounces) copy({&bounce_, 0}, source + done, piece);
+    copy(target + done, bounces ? gpu::Location{&bounce_, 0} : source + done, piece);
+  }
+}
+
+void Submitter::poison(gpu::Location target, int64_t bytes) {
+  reserve({});
+  command().fill(target, bytes, 0xffffffffU);
+}
+
+void Submitter::attach(const std::shared_ptr<Mark>& mark) {
+  if (mark->reached) return;
+  if (open_ || mark->timed) {
+    reserve({});
+    current().marks.push_back(mark);
+  } else if (in_flight_ > 0) {
+    slots_[(next_ + kSlots - 1) % kSlots]->marks.push_back(mark);
+  } else {
+    mark->reached = true;
+  }
+}
+
+void Submitter::submit() {
+  if (!open_) return;
+  Slot& slot = current();
+  // A lost device may signal work that it never ran, so the batch's last act is to sign it.
+  slot.batch.barrier();
+  slot.batch.timestamp();
+  slot.batch.write({&slot.status, 0}, std::as_bytes(std::span(&slot.sequence, 1)));
+  slot.batch.host_barrier();
+  if (slot.table_bytes > 0) {
+    slot.batch.copy_first({&slot.table, 0}, {&slot.staging, 0}, slot.table_bytes);
+  }
+  slot.stage_writes();
+  slot.ticket = slot.batch.submit();
+  open_ = false;
+  next_ = (next_ + 1) % kSlots;
+  ++in_flight_;
+  ++ledger_.counters.submits;
+}
+
+bool Submitter::retire(double seconds) {
+  if (in_flight_ == 0) return false;
+  Slot& slot = oldest();
+  if (!device_.wait(slot.ticket, seconds)) {
+    // Only time spent waiting counts: a stopped process or a sleeping laptop is no stall.
+    waited_seconds_ += seconds;
+    check_deadline(slot);
+    return false;
+  }
+  waited_seconds_ = 0;
+  const auto check_signature = [&] {
+    if (static_cast<uint32_t>(slot.records()[0].faulted) != slot.sequence) {
+      throw DeviceLost("a submission was reported as finished, but its work did not run");
+    }
+  };
+  check_signature();
+  const std::vector<double> times = slot.batch.read_timestamps();
+  slot.deliver_reads();
+  report_bad_index(slot);
+  check_signature();
+  account(slot, times);
+  for (const auto& mark : slot.marks) {
+    if (mark->reached) continue;
+    mark->gpu_seconds = times.back();
+    mark->reached = true;
+  }
+  slot.marks.clear();
+  slot.launched.clear();
+  --in_flight_;
+  return true;
+}
+
+void Submitter::report_bad_index(Slot& slot) {
+  // The batch is in dependency order, but the fault to report is the first on the tape.
+  const Slot::Check* first = nullptr;
+  const uint64_t reported = ledger_.last_reported_check;
+  for (size_t i = 0; i < slot.checks.size(); ++i) {
+    const Slot::Check& check = slot.checks[i];
+    if (slot.records()[i + 1].faulted == 0 || (ledger_.replaying && check.number <= reported))
+      continue;
+    if (first == nullptr || check.number < first->number) first = &check;
+    ledger_.last_reported_check = std::max(ledger_.last_reported_check, check.number);
+  }
+  if (first != nullptr) {
+    const FaultRecord& record = slot.records()[first - slot.checks.data() + 1];
+    ledger_.mailbox.post(Mailbox::Kind::Failed, error_for(first->op, record));
+  }
+  slot.checks.clear();
+}
+
+void Submitter::account(Slot& slot, const std::vector<double>& times) {
+  const double seconds = times.back() - times.front();
+  Counters& counters = ledger_.counters;
+  counters.gpu_busy_ms += seconds * 1e3;
+  counters.longest_submit_ms = std::max(counters.longest_submit_ms, seconds * 1e3);
+  // Slowness rises at once and falls gradually, since overrunning costs more than a short batch.
+  // A driver on the CPU has no watchdog, and its times include compiling and other programs' work.
+  if (!device_.capabilities().software && slot.seconds > budget_seconds() / 50) {
+    ledger_.slowness =
+        std::clamp(std::max(seconds / slot.seconds, ledger_.slowness * 0.9), 0.5, 50.0);
+  }
+  log(LogLevel::Submissions, "submission {}: {} dispatches, {:.3f} ms (estimated {:.3f})",
+      slot.sequence, slot.launched.size(), seconds * 1e3, slot.seconds * 1e3);
+  if (!slot.timed) return;
+  const auto limit = static_cast<size_t>(overridable("profile.kernels", kMaxProfile));
+  for (size_t i = 0; i < slot.launched.size(); ++i) {
+    const KernelTime time{slot.launched[i].kernel->name, times[(2 * i) + 1],
+                          times[(2 * i) + 2] - times[(2 * i) + 1], slot.launched[i].origin};
+    log(LogLevel::Kernels, "  {:9.1f} us  {}", time.seconds * 1e6, time.name);
+    if (!ledger_.profiling || ledger_.profile.size() >= limit) continue;
+    ledger_.profile.push_back(time);
+    if (ledger_.profile.size() == limit) {
+      warn(fmt::format("keel: the profile is full, and keeps only its first {} kernels", limit));
+    }
+  }
+}
+
+void Submitter::check_deadline(const Slot& slot) const {
+  // A software driver compiles as it runs, on cores that it may have to share.
+  const int64_t patience_ms = device_.capabilities().software ? 600'000 : 30'000;
+  const double deadline =
+      (static_cast<double>(overridable("wait.patience_ms", patience_ms)) / 1e3) +
+      (100 * slot.seconds * ledger_.slowness);
+  if (waited_seconds_ < deadline) return;
+  std::set<std::string_view> names;
+  for (const Slot::Launched& launched : slot.launched) {
+    if (names.size() < 8) names.insert(launched.kernel->name);
+  }
+  throw Stalled("the device stalled for {:.1f} s on work estimated at {:.1f} ms (kernels: {})",
+                waited_seconds_, slot.seconds * 1e3, fmt::join(names, "; "));
+}
+
+void Submitter::drain() {
+  submit();
+  while (in_flight_ > 0) retire(kWaitSlice);
+}
+
+void Submitter::confirm() {
+  drain();
+  reserve({});
+  drain();
+}
+
+Holding Submitter::holding() const {
+  const int64_t bytes = (kSlots * (kStagingBytes + (2 * kTableBytes))) + kBounceBytes;
+  return {"staging buffers", bytes, bytes};
+}
+
+}  // namespace keel::runtime

@@ -1,0 +1,105 @@
+// Records commands into a few batches in turn, submits them, and confirms that they ran.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gpu/batch.h"
+#include "runtime/submit/ledger.h"
+#include "runtime/tape/entry.h"
+
+namespace keel::runtime {
+
+// A wait that passed its deadline.
+class Stalled : public DeviceLost {
+  using DeviceLost::DeviceLost;
+};
+
+class Submitter {
+ public:
+  static constexpr int64_t kTableBytes = 256 * kKiB;
+  static constexpr size_t kMaxChecks = 255;
+
+  // What a dispatch will take from its batch.
+  struct Needs {
+    double seconds = 0;
+    int64_t table_bytes = 0;
+    size_t checks = 0;
+    int64_t staging_bytes = 0;
+  };
+  struct Table {
+    std::byte* data;
+    uint64_t address;
+  };
+
+  Submitter(const gpu::Device& device, Ledger& ledger);
+  Submitter(const Submitter&) = delete;
+  Submitter& operator=(const Submitter&) = delete;
+  ~Submitter();
+
+  // The most estimated time that one submission should hold.
+  double budget_seconds() const { return ledger_.submission_seconds / ledger_.slowness; }
+
+  // Makes sure that the open batch has that much room, by submitting it if need be. Call it before
+  // the three that follow.
+  void reserve(const Needs& needs);
+  Table take_table(int64_t bytes);
+  // The address at which the dispatch reports a bad index.
+  uint64_t take_fault_record(const Dispatch& dispatch);
+  void dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
+                std::shared_ptr<gpu::Pipeline> pipeline, std::span<const std::byte> push,
+                uint32_t groups, uint64_t origin);
+
+  void barrier() { barrier_due_ = true; }
+  // `source` is read when the batch is submitted.
+  void write(gpu::Location target, const std::shared_ptr<const std::byte>& source, int64_t bytes);
+  // The bytes arrive when the batch retires.
+  void read(gpu::Location source, int64_t bytes, const Download& download);
+  // Between barriers. The ranges may overlap if the target is the lower.
+  void move(gpu::Location target, gpu::Location source, int64_t bytes);
+  // Every byte becomes 0xff: NaN, or -1.
+  void poison(gpu::Location target, int64_t bytes);
+  // Sets the mark when everything recorded so far has run.
+  void attach(const std::shared_ptr<Mark>& mark);
+
+  void submit();
+  // Retires the oldest batch in flight if it finishes within `seconds`, and says whether it did.
+  bool retire(double seconds);
+  // Submits, and retires everything.
+  void drain();
+  // Proves that the device was still alive after all that has been read back.
+  void confirm();
+  bool is_idle() const { return in_flight_ == 0; }
+  bool has_spare_batch() const { return in_flight_ + 1 < slots_.size(); }
+
+  Holding holding() const;
+
+ private:
+  struct Slot;
+
+  Slot& current();
+  Slot& oldest();
+  // The open batch, after any barrier that is due.
+  gpu::Batch& command();
+  void open();
+  void report_bad_index(Slot& slot);
+  void account(Slot& slot, const std::vector<double>& times);
+  void check_deadline(const Slot& slot) const;
+
+  const gpu::Device& device_;
+  Ledger& ledger_;
+  std::vector<std::unique_ptr<Slot>> slots_;
+  gpu::Buffer bounce_;
+  size_t next_ = 0;  // the slot that is open, or opens next
+  size_t in_flight_ = 0;
+  uint32_t sequence_ = 0;
+  double waited_seconds_ = 0;  // for the oldest batch
+  bool open_ = false;
+  bool barrier_due_ = false;
+};
+
+}  // namespace keel::runtime

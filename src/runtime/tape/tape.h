@@ -1,0 +1,49 @@
+// The window that is being recorded, and the rule for where it ends.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "runtime/tape/entry.h"
+
+namespace keel::runtime {
+
+// Where a window is cut depends on the entries alone, never on timing.
+class Tape {
+ public:
+  // `launch_seconds` is the estimate for an empty kernel.
+  explicit Tape(double launch_seconds)
+      : shortest_(40 * launch_seconds), longest_(1000 * launch_seconds), bound_(shortest_) {}
+
+  // Says whether to call cut_at_bound() now.
+  bool append(Entry entry);
+  void free(const memory::Block& block) { window_.freed.push_back(block); }
+  void add(std::shared_ptr<Mark> mark) { window_.marks.push_back(std::move(mark)); }
+  bool empty() const {
+    return window_.entries.empty() && window_.freed.empty() && window_.marks.empty();
+  }
+  size_t size() const { return window_.entries.size(); }
+
+  // Takes everything. After a wait the device is idle, so windows start short. They grow while it
+  // has work.
+  Window cut(bool before_wait);
+  // Keeps the newest entries back if that parts fewer of those that could fuse.
+  Window cut_at_bound();
+
+  static constexpr size_t kMaxEntries = 4096;
+
+ private:
+  bool is_overfull() const;
+  size_t find_cheapest_cut(size_t due) const;
+
+  Window window_;
+  double seconds_ = 0;
+  int64_t uploaded_ = 0;
+  double shortest_;
+  double longest_;
+  double bound_;
+  size_t fewest_entries_ = 1;
+  std::optional<size_t> due_;  // the window's size when it reached its bound
+};
+
+}  // namespace keel::runtime

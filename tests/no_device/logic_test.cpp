@@ -1,0 +1,211 @@
+// The parts that need no device.
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "codegen/disk_cache.h"
+#include "gpu/faults.h"
+#include "harness.h"
+#include "memory/allowance.h"
+#include "memory/copy_team.h"
+#include "memory/host_copy.h"
+#include "memory/upload_pool.h"
+#include "ops/tuning/tuning.h"
+#include "runtime/fusion/space.h"
+#include "runtime/submit/hazards.h"
+#include "support/log.h"
+#include "support/lru_cache.h"
+
+namespace keel::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(Sizes, ParseAsPeopleTypeThem) {
+  EXPECT_EQ(parse_size("4GiB"), 4 * kGiB);
+  EXPECT_EQ(parse_size(" 4 gb "), 4'000'000'000);
+  EXPECT_EQ(parse_size("512M"), 512 * kMiB);
+  EXPECT_EQ(parse_size("1.5G"), 1536 * kMiB);
+  EXPECT_EQ(parse_size("1000"), 1000);
+  for (const char* bad : {"", "G", "-1G", "0", "4 gigs", "1,5G", "1.2.3", "1e99", "1 2"}) {
+    EXPECT_THROW(parse_size(bad), BadValue) << bad;
+  }
+}
+
+TEST(Settings, NameTheValidValues) {
+  setenv("KEEL_RNG", "gpu", 1);
+  EXPECT_MENTIONS(message_of<BadValue>(Settings::from_environment), "device, cpu");
+  unsetenv("KEEL_RNG");
+  for (const char* bad : {"submit", "submit@", "submit@0", "melt@1", "wait@1x", "@", "wait@+"}) {
+    EXPECT_THROW(gpu::Faults().schedule(bad), BadValue) << bad;
+  }
+}
+
+TEST(LruCache, ForgetsTheLeastRecentlyUsed) {
+  LruCache<int, int> cache(2);
+  cache.insert(1, 10);
+  cache.insert(2, 20);
+  cache.find(1);
+  cache.insert(3, 30);
+  EXPECT_EQ(cache.size(), 2U);
+  EXPECT_EQ(cache.find(2), nullptr);
+  EXPECT_EQ(*cache.find(1), 10);
+}
+
+TEST(Space, RefinesOnlyShapesThatSplitAlike) {
+  EXPECT_EQ(runtime::refine({6, 4}, {2, 12}), (runtime::Extents{2, 3, 4}));
+  EXPECT_FALSE(runtime::refine({6, 4}, {4, 6}));
+  EXPECT_FALSE(runtime::refine({6}, {6, 2}));
+}
+
+TEST(Hazards, GiveTheLevelsThatComparingEveryPairGives) {
+  std::minstd_rand random(1);
+  for (int round = 0; round < 200; ++round) {
+    runtime::Hazards hazards;
+    std::vector<std::pair<runtime::AddressRange, uint32_t>> earlier;
+    for (int step = 0; step < 30; ++step) {
+      std::vector<runtime::AddressRange> ranges(1 + (random() % 3));
+      uint32_t expected = 1;
+      for (runtime::AddressRange& range : ranges) {
+        range.begin = random() % 200;
+        range.end = range.begin + 1 + (random() % 30);
+        range.writes = random() % 3 == 0;
+        for (const auto& [other, level] : earlier) {
+          if ((range.writes || other.writes) && range.begin < other.end &&
+              other.begin < range.end) {
+            expected = std::max(expected, level + 1);
+          }
+        }
+      }
+      ASSERT_EQ(hazards.add(ranges), expected);
+      for (const runtime::AddressRange& range : ranges) earlier.emplace_back(range, expected);
+    }
+  }
+}
+
+TEST(Allowance, KeepsOnlyWhatIsBorrowedAgainAndAgain) {
+  memory::Allowance allowance;
+  const auto borrow_after = [&](uint64_t entries) {
+    for (uint64_t i = 0; i < entries; ++i) allowance.tick();
+    allowance.note_live(1001 * kMiB);
+    allowance.note_reserved(1050 * kMiB);
+    if (allowance.usual_bytes() < 1050 * kMiB) allowance.note_return(1010 * kMiB);
+  };
+  allowance.note_live(1000 * kMiB);
+  allowance.note_reserved(1010 * kMiB);
+  for (int i = 0; i < 5; ++i) borrow_after(memory::Allowance::kEntriesToSettle);
+  EXPECT_EQ(allowance.ceiling(), 1010 * kMiB);
+  for (int i = 0; i < 5; ++i) borrow_after(100);
+  EXPECT_EQ(allowance.ceiling(), 1050 * kMiB);
+}
+
+TEST(CopyTeam, CopiesExactlyTheRangesForTwoCallersAtOnce) {
+  memory::CopyTeam team(3);
+  const auto copy_some = [&](float first) {
+    const Floats source = iota(kMiB + 77, first);
+    const auto bytes = std::as_bytes(std::span(source));
+    for (const int64_t gap : {int64_t{0}, int64_t{1000}, kMiB}) {
+      Floats target(source.size());
+      auto* const to = reinterpret_cast<std::byte*>(target.data());
+      const int64_t rest = 4 * (gap + 1);
+      const std::vector<memory::Copy> copies{{to, bytes.data(), 4 * gap},
+                                             {to + rest, &bytes[rest], std::ssize(bytes) - rest}};
+      team.copy(copies);
+      Floats expected = source;
+      expected[gap] = 0;
+      EXPECT_TRUE(target == expected);
+    }
+  };
+  std::thread other(copy_some, 5);
+  copy_some(9);
+  other.join();
+}
+
+TEST(UploadPool, ReleasesOnlyWhatIsSpare) {
+  memory::UploadPool pool;
+  const std::vector<std::byte> source(2 * memory::UploadPool::kChunkBytes, std::byte{7});
+  const auto kept = pool.copy(source.data(), std::ssize(source)).back();
+  EXPECT_EQ(pool.held_bytes(), std::ssize(source));
+  pool.release_spare();
+  EXPECT_EQ(pool.held_bytes(), kept.bytes);
+  EXPECT_EQ(kept.data.get()[kept.bytes - 1], std::byte{7});
+}
+
+class Folder : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string name = fs::temp_directory_path() / "keel-test-XXXXXX";
+    path = mkdtemp(name.data());
+  }
+  void TearDown() override { fs::remove_all(path); }
+
+  fs::path path;
+};
+
+TEST_F(Folder, TuningBelongsToOneDeviceAndDriver) {
+  const gpu::Capabilities device{.name = "A GPU", .driver = "driver 1"};
+  const ops::Tuning::Values values{{"a.tile", 1281280080080082}, {"b.units", 0}};
+  ops::Tuning first(device, path);
+  first.use(values);
+  first.save();
+  EXPECT_EQ(ops::Tuning(device, path).values(), values);
+  EXPECT_FALSE(ops::Tuning({.name = "A GPU", .driver = "driver 2"}, path).in_use());
+  EXPECT_FALSE(ops::Tuning({.name = "Another", .driver = "driver 1"}, path).in_use());
+
+  ops::Tuning below_a_file(device, first.path());
+  below_a_file.use(values);
+  EXPECT_THROW(below_a_file.save(), Error);
+}
+
+TEST_F(Folder, TuningThatIsDamagedAnywhereIsIgnored) {
+  const gpu::Capabilities device{.name = "A GPU", .driver = "driver 1"};
+  ops::Tuning sound(device, path);
+  sound.use({{"a.tile", 12}, {"b.units", 200}});
+  sound.save();
+  std::ifstream file(sound.path());
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  take_warnings();
+  for (size_t at = 0; at < text.size(); ++at) {
+    std::string flipped = text;
+    flipped[at] ^= 1;
+    for (const std::string& damaged : {flipped, text.substr(0, at), text + text[at]}) {
+      std::ofstream(sound.path()) << damaged;
+      EXPECT_FALSE(ops::Tuning(device, path).in_use()) << damaged;
+      EXPECT_EQ(take_warnings().size(), 1U);
+    }
+  }
+}
+
+TEST_F(Folder, ADamagedCacheEntryIsAMiss) {
+  codegen::DiskCache cache(path, kMiB);
+  cache.store("key", {{1, 2, 3}, {std::byte{4}}});
+  EXPECT_EQ(cache.load("key").value().spirv, (std::vector<uint32_t>{1, 2, 3}));
+  EXPECT_FALSE(cache.load("other"));
+  const fs::path entry = fs::directory_iterator(path / "kernels")->path();
+  for (uintmax_t size = fs::file_size(entry); size-- > 0;) {
+    fs::resize_file(entry, size);
+    EXPECT_FALSE(cache.load("key")) << size;
+  }
+}
+
+TEST_F(Folder, TheCacheStaysWithinItsBound) {
+  codegen::DiskCache cache(path, 10 * kKiB);
+  for (int i = 0; i < 40; ++i) cache.store(std::to_string(i), {std::vector<uint32_t>(256), {}});
+  EXPECT_LE(cache.trim(), 10 * kKiB);
+  EXPECT_GT(cache.trim(), 0);
+}
+
+TEST_F(Folder, ACopyOnDiskHasNoNameAndKeepsItsBytes) {
+  const memory::HostCopy copy(2 * kMiB, path);
+  copy.data()[kMiB] = std::byte{7};
+  copy.page_out();
+  EXPECT_EQ(copy.data()[kMiB], std::byte{7});
+  EXPECT_TRUE(fs::is_empty(path));
+  std::ofstream(path / "file").put('x');
+  EXPECT_THROW(memory::HostCopy(kMiB, path / "file"), OutOfMemory);
+}
+
+}  // namespace
+}  // namespace keel::test
