@@ -132,7 +132,7 @@ test-integrations: setup $(LIBRARIES)/.ready
 	OMP_NUM_THREADS=1 $(LIBRARIES)/bin/python -m pytest -q tests/integrations $(ARGS)
 
 conformance: setup
-	PYTHONPATH=tests/device "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/support.md)
+	PYTHONPATH=tests/device "$(BIN)/python" -m conformance $(or $(ARGS),--support docs/reference/support.md)
 
 # clang-tidy reads the build's precompiled headers, so the build comes first.
 lint: build/release/keel_core_tests

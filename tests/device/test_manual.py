@@ -10,7 +10,7 @@ from manual import PAGES, ROOT
 from torch_keel.tools import cli
 
 # Its examples need other packages, so tests/integrations runs them.
-LIBRARIES = ROOT / "docs/libraries.md"
+LIBRARIES = ROOT / "docs/guide/libraries.md"
 TEXT = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -55,7 +55,7 @@ def test_every_setting_is_documented_and_exists():
     sources = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("python/**/*.py")]
     setting = r"\b(?:USE_KEEL|KEEL_[A-Z_]+)\b"
     read = {name for path in sources for name in re.findall(f'"({setting})"', path.read_text())}
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     assert undocumented(read, page) == []
     assert set(re.findall(setting, page)) - read == set()
 

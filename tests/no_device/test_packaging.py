@@ -67,7 +67,7 @@ def test_every_file_names_the_same_releases():
     (major, oldest), (_, newest) = target_torch["OLDEST"], target_torch["NEWEST"]
     assert tuple(f"{major}.{minor}" for minor in range(oldest, newest + 1)) == _loader._RELEASES
     assert SUPPORTED in (ROOT / "requirements.txt").read_text().split()
-    for page in ("README.md", "docs/install.md"):
+    for page in ("README.md", "docs/guide/install.md"):
         assert f"{major}.{oldest} to {major}.{newest}" in (ROOT / page).read_text()
 
 
