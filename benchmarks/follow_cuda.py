@@ -9,11 +9,11 @@ That run is in float64, or in float32 for the bfloat16 workloads, which would no
 
 import argparse
 import gc
+import importlib
 import math
 import multiprocessing
 import os
 import pickle
-import importlib
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor

@@ -122,7 +122,6 @@ class Stream {
   void record(Entry entry);
 
  private:
-
   std::unique_ptr<State> state_;
 };
 

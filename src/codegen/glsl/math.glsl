@@ -1,5 +1,6 @@
 // Keel's math library. Shaders call these, never GLSL's own functions of the same names, whose
-// error and special values Vulkan leaves open. docs/internals/kernels/math.md has the measured errors.
+// error and special values Vulkan leaves open. docs/internals/kernels/math.md has the measured
+// errors.
 //
 //   m_div m_sqrt m_rsqrt m_max m_min m_copysign
 //   m_exp m_exp2 m_expm1 m_tanh m_sigmoid m_log m_log2 m_log10 m_log1p m_pow m_sin m_cos m_tan
