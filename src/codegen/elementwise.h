@@ -65,7 +65,7 @@ struct Program {
   Kernel generate() const;
 };
 
-// Whether values of that type are held in 64 bits.
-constexpr bool is_wide(DType dtype) { return size_of(dtype) == 8 || dtype == DType::U32; }
+// Whether a number of that type takes 64 bits of the arguments.
+constexpr bool is_wide(DType dtype) { return size_of(dtype) >= 8 || dtype == DType::U32; }
 
 }  // namespace keel::codegen

@@ -89,7 +89,7 @@ void ProgramWriter::node_function(size_t index) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     parameters.push_back(fmt::format("T {:c}", static_cast<char>('a' + i)));
   }
-  const char* expression = is_real(node.compute) ? formula.real : formula.integer;
+  const char* expression = formula.text(node.compute);
   line("#define T {}", value_type(node.compute));
   line("{} {}node{}({}) {{", value_type(node.output), prefix_, index, fmt::join(parameters, ", "));
   if (formula.predicate) {

@@ -118,7 +118,7 @@ void map_in_halves(Stream& stream, const codegen::Formula& formula, DType comput
 
 void Stream::map(const codegen::Formula& formula, DType compute, const View& output,
                  std::span<const Operand> inputs) {
-  if ((is_real(compute) ? formula.real : formula.integer) == nullptr) {
+  if (formula.text(compute) == nullptr) {
     throw Unsupported("no {} kernel for {}", formula.name, name_of(compute));
   }
   if (inputs.size() != formula.arity) {

@@ -12,7 +12,7 @@ void ArgumentScan::check_same_device(const char* op) const {
 }
 
 void ArgumentScan::check_computable() const {
-  if (storage_only_) throw Unsupported("no arithmetic on {}", c10::toString(*storage_only_));
+  if (rare_type_) throw Unsupported("no arithmetic on {}", c10::toString(*rare_type_));
 }
 
 }  // namespace keel::aten

@@ -28,10 +28,10 @@ class ArgumentScan {
     const uint64_t computed = bit(at::kBool) | bit(at::kByte) | bit(at::kChar) | bit(at::kShort) |
                               bit(at::kInt) | bit(at::kLong) | bit(at::kHalf) | bit(at::kBFloat16) |
                               bit(at::kFloat);
-    if ((bit(type) & computed) == 0) storage_only_ = type;
+    if ((bit(type) & computed) == 0) rare_type_ = type;
   }
   void add(const at::Scalar& scalar) {
-    if (scalar.isComplex()) storage_only_ = at::kComplexDouble;
+    if (scalar.isComplex()) rare_type_ = at::kComplexDouble;
   }
   void add(at::TensorList tensors) {
     for (const at::Tensor& tensor : tensors) add(tensor);
@@ -50,7 +50,9 @@ class ArgumentScan {
 
   // Raises as PyTorch does, unless all tensors but 0-dim CPU ones are on one device.
   void check_same_device(const char* op) const;
-  // Throws Unsupported if a type has no arithmetic on the device.
+  // A type among them that only some kernels know, such as float64 or a complex one.
+  const std::optional<at::ScalarType>& rare_type() const { return rare_type_; }
+  // Throws Unsupported if there is one.
   void check_computable() const;
 
  private:
@@ -64,7 +66,7 @@ class ArgumentScan {
 
   std::optional<at::Device> device_;
   std::optional<at::Device> stranger_;
-  std::optional<at::ScalarType> storage_only_;
+  std::optional<at::ScalarType> rare_type_;
 };
 
 }  // namespace keel::aten

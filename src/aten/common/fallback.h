@@ -13,6 +13,7 @@ void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack);
 
 // Why this thread's next fallback happens, for its warning.
 void set_fallback_reason(const char* reason);
+void set_fallback_reason(c10::ScalarType without_kernel);
 
 int64_t cpu_fallback_count();
 

@@ -38,8 +38,8 @@ class Operator final {
     const c10::OptionalDeviceGuard guard(scan.device());
     if (has_warnings()) emit_warnings();
     try {
-      if (!accepts_.any_dtype) scan.check_computable();
-      return kernel_(args...);
+      if (accepts_.any_dtype || !scan.rare_type()) return kernel_(args...);
+      set_fallback_reason(*scan.rare_type());
     } catch (const Unsupported& reason) {
       set_fallback_reason(reason.what());
     } catch (const Error&) {

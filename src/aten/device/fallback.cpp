@@ -279,6 +279,10 @@ void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 void set_fallback_reason(const char* reason) { next_reason = reason; }
 
+void set_fallback_reason(c10::ScalarType without_kernel) {
+  next_reason = std::string("no arithmetic on ") + c10::toString(without_kernel);
+}
+
 int64_t cpu_fallback_count() { return fallback_count; }
 
 }  // namespace keel::aten
