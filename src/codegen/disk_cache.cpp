@@ -1,13 +1,14 @@
 #include "codegen/disk_cache.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+
+#include "support/os/replace_file.h"
 
 namespace keel::codegen {
 namespace {
@@ -28,11 +29,6 @@ uint64_t checksum_of(const Binary& binary) {
 template <class T>
 void read_into(std::ifstream& file, T* items, size_t count) {
   file.read(reinterpret_cast<char*>(items), static_cast<std::streamsize>(count * sizeof(T)));
-}
-
-template <class T>
-void write_from(std::ofstream& file, const T* items, size_t count) {
-  file.write(reinterpret_cast<const char*>(items), static_cast<std::streamsize>(count * sizeof(T)));
 }
 
 }  // namespace
@@ -68,21 +64,10 @@ std::optional<Binary> DiskCache::load(const std::string& key) const {
 void DiskCache::store(const std::string& key, const Binary& binary) {
   if (folder_.empty()) return;
   constexpr int64_t kStoresPerTrim = 256;
-  const int64_t serial = stored_++;
-  std::error_code ignored;
-  fs::create_directories(folder_, ignored);
-  if (serial % kStoresPerTrim == 0) trim();
-
-  const std::string path = path_of(key);
-  const std::string draft = fmt::format("{}.{}.{}.kernel", path, getpid(), serial);
-  std::ofstream file(draft, std::ios::binary);
+  if (stored_++ % kStoresPerTrim == 0) trim();
   const Header header{checksum_of(binary), binary.spirv.size()};
-  write_from(file, &header, 1);
-  write_from(file, binary.spirv.data(), binary.spirv.size());
-  write_from(file, binary.driver_data.data(), binary.driver_data.size());
-  file.close();
-  if (file) fs::rename(draft, path, ignored);
-  fs::remove(draft, ignored);
+  replace_file(path_of(key), {std::as_bytes(std::span(&header, 1)),
+                              std::as_bytes(std::span(binary.spirv)), binary.driver_data});
 }
 
 int64_t DiskCache::trim() const {

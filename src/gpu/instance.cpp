@@ -1,14 +1,13 @@
 #include "gpu/instance.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <utility>
 
 #include "support/errors.h"
+#include "support/os/environment.h"
+#include "support/os/library.h"
 
 namespace keel::gpu {
 namespace {
@@ -22,25 +21,22 @@ constexpr const char* kRemedy =
 // folder is on the search path, which nothing sees to when the environment is not activated.
 // It goes first, since the system's layers may be too old for that loader's drivers.
 void search_beside(void* loader_symbol) {
-  Dl_info info{};
-  if (dladdr(loader_symbol, &info) == 0) return;
-  std::error_code ignored;
-  const auto library = std::filesystem::weakly_canonical(info.dli_fname, ignored);
+  const std::filesystem::path library = library_of(loader_symbol);
+  if (library.empty()) return;
   const std::string share = library.parent_path().parent_path() / "share";
-  const char* current = std::getenv("XDG_DATA_DIRS");
-  const std::string path =
-      current != nullptr && *current != 0 ? current : "/usr/local/share:/usr/share";
+  std::string path = environment_variable("XDG_DATA_DIRS").value_or("");
+  if (path.empty()) path = "/usr/local/share:/usr/share";
+  std::error_code ignored;
   if (std::filesystem::exists(share + "/vulkan", ignored) &&
       (":" + path + ":").find(":" + share + ":") == std::string::npos) {
-    setenv("XDG_DATA_DIRS", (share + ":" + path).c_str(), 1);
+    set_environment_variable("XDG_DATA_DIRS", share + ":" + path);
   }
 }
 
 PFN_vkGetInstanceProcAddr open_loader() {
   for (const char* name : {"libvulkan.so.1", "libvulkan.1.dylib", "libMoltenVK.dylib",
                            "/opt/homebrew/lib/libvulkan.1.dylib"}) {
-    void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    void* symbol = library == nullptr ? nullptr : dlsym(library, "vkGetInstanceProcAddr");
+    void* symbol = load_symbol(name, "vkGetInstanceProcAddr");
     if (symbol == nullptr) continue;
     search_beside(symbol);
     return reinterpret_cast<PFN_vkGetInstanceProcAddr>(symbol);

@@ -1,16 +1,14 @@
 #include "runtime/devices.h"
 
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 
 #include "gpu/device.h"
 #include "runtime/worker.h"
 #include "support/log.h"
+#include "support/os/process.h"
 #include "support/settings.h"
 
 namespace keel::runtime {
@@ -24,18 +22,10 @@ std::mutex opening;
 std::atomic<bool> forked = false;
 std::atomic<bool> closed = false;
 
-// A driver's exit handlers may wait for its threads, which a forked child does not have. Handlers
-// run last first, so this one ends the child before they do.
+// A driver's exit handlers may wait for its threads, which a forked child does not have.
 void enter_forked_child() {
   forked = true;
-#ifdef __GLIBC__
-  on_exit(
-      [](int status, void* /*unused*/) {
-        std::fflush(nullptr);
-        std::_Exit(status);
-      },
-      nullptr);
-#endif
+  skip_earlier_exit_handlers();
 }
 
 struct Survey {
@@ -47,7 +37,7 @@ const Survey& survey() {
   static const Survey* const kSurvey = [] {
     auto found = std::make_unique<Survey>();
     const Settings& chosen = settings();
-    pthread_atfork(nullptr, nullptr, enter_forked_child);
+    on_fork({.in_child = enter_forked_child});
     try {
       found->devices = gpu::list_devices(chosen);
       if (found->devices.size() > kMaxDevices) found->devices.resize(kMaxDevices);

@@ -6,19 +6,17 @@
 #include <array>
 #include <cctype>
 #include <cmath>
-#include <cstdlib>
 #include <initializer_list>
 
 #include "support/arithmetic.h"
 #include "support/errors.h"
+#include "support/os/environment.h"
+#include "support/os/folders.h"
 
 namespace keel {
 namespace {
 
-std::string text_of(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+std::string text_of(const char* name) { return environment_variable(name).value_or(""); }
 
 // The position of the variable's value among `valid`; the first is the default.
 int choice(const char* name, std::initializer_list<std::string_view> valid) {
@@ -30,12 +28,6 @@ int choice(const char* name, std::initializer_list<std::string_view> valid) {
                    fmt::join(valid, ", "));
   }
   return static_cast<int>(found - valid.begin());
-}
-
-std::string default_cache_dir() {
-  if (const std::string root = text_of("XDG_CACHE_HOME"); !root.empty()) return root + "/keel";
-  if (const std::string home = text_of("HOME"); !home.empty()) return home + "/.cache/keel";
-  return "";
 }
 
 // The bytes in one `unit`, or 0 if it is none. As for dd and sort, "G" and "GiB" are powers of
@@ -65,7 +57,7 @@ Settings Settings::from_environment() {
   read.validate = choice("KEEL_VALIDATE", {"0", "1"}) == 1;
   read.fault = text_of("KEEL_FAULT");
   read.cache_dir = text_of("KEEL_CACHE_DIR");
-  if (read.cache_dir.empty()) read.cache_dir = default_cache_dir();
+  if (read.cache_dir.empty()) read.cache_dir = user_cache_folder();
   if (const std::string limit = text_of("KEEL_MEMORY_LIMIT"); !limit.empty()) {
     try {
       read.memory_limit = parse_size(limit);

@@ -2,11 +2,12 @@
 
 #include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
-#include <pthread.h>
 
 #include <iterator>
 #include <map>
 #include <mutex>
+
+#include "support/os/process.h"
 
 namespace keel::aten {
 namespace {
@@ -64,7 +65,7 @@ class PinnedAllocator final : public at::HostAllocator {
   // A DataLoader forks its workers while another loader's pinning thread may hold the lock.
   PinnedAllocator() {
     const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+    on_fork({.before = [] { instance().mutex_.lock(); }, .in_parent = unlock, .in_child = unlock});
   }
 
   void release(void* data) {

@@ -1,6 +1,5 @@
 #include "ops/tuning/tuning.h"
 
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 
 #include "support/errors.h"
 #include "support/log.h"
+#include "support/os/replace_file.h"
 #include "support/settings.h"
 
 namespace keel::ops {
@@ -135,14 +135,8 @@ void Tuning::save() const {
     if (error) throw Error("keel: cannot remove {}: {}", path_, error.message());
     return;
   }
-  fs::create_directories(fs::path(path_).parent_path(), error);
-  const std::string draft = fmt::format("{}.{}", path_, getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << file_text(heading_, values_);
-  file.close();
-  if (file) fs::rename(draft, path_, error);
-  if (!file || error) {
-    fs::remove(draft, error);
+  const std::string text = file_text(heading_, values_);
+  if (!replace_file(path_, {std::as_bytes(std::span(text))})) {
     throw Error("keel: cannot write {}: set KEEL_CACHE_DIR to a folder that can be written", path_);
   }
 }
