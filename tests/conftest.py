@@ -1,6 +1,11 @@
+from pathlib import Path
+
 import pytest
 import torch
 import torch_keel  # noqa: F401
+
+# The folders whose tests compute on a device in pytest's own process.
+DEVICE_TIERS = [Path(__file__).with_name(tier) for tier in ("device", "integrations")]
 
 
 def pytest_collection_modifyitems(config, items):
@@ -15,6 +20,9 @@ def pytest_collection_modifyitems(config, items):
 def on_the_device(request):
     """Seed every test, and fail one that passed only because the CPU did the work."""
     torch.manual_seed(0)
+    if not any(map(request.path.is_relative_to, DEVICE_TIERS)):
+        yield
+        return
     before = torch.keel.stats()["cpu_fallbacks"]
     yield
     torch.keel.synchronize()

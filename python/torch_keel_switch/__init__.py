@@ -2,17 +2,21 @@
 
 import os
 
-VARIABLE = "USE_KEEL"
+_ON, _OFF = ("1", "true", "on", "yes"), ("0", "false", "off", "no")
 
 
 def is_on() -> bool:
-    value = os.environ.get(VARIABLE, "")
-    if value not in ("", "0", "1"):
-        raise ValueError(f"keel: {VARIABLE} is {value!r}, but the valid values are 0 and 1")
-    return value == "1"
+    value = os.environ.get("USE_KEEL", "")
+    word = value.strip().lower()
+    if word and word not in _ON + _OFF:
+        valid = ", ".join(_ON + _OFF)
+        raise ValueError(f"keel: USE_KEEL={value!r} is not valid. Use one of: {valid}.")
+    return word in _ON
 
 
 def autoload() -> None:
-    """The `torch.backends` entry point. Keel reads the switch again at the end of its import."""
+    """The `torch.backends` entry point."""
     if is_on():
-        import torch_keel  # noqa: F401
+        from torch_keel import dropin
+
+        dropin.enable()

@@ -9,7 +9,8 @@ import pytest
 import torch
 from torch_keel._hooks import libraries
 from torch_keel._hooks.imports import when_imported
-from torch_keel._hooks.libraries.patching import around, keel_device
+from torch_keel._hooks.libraries.devices import keel_device
+from torch_keel._hooks.patches import Patches
 
 
 @pytest.fixture
@@ -75,8 +76,28 @@ def test_a_missing_module_is_still_missing():
 def test_a_wrapper_reaches_names_that_were_imported_before(write_module):
     library = importlib.import_module(write_module("def double(x): return 2 * x"))
     user = importlib.import_module(write_module(f"from {library.__name__} import double", "_user"))
-    around(library, "double")(lambda original, x: original(x) + 1)
+    patches = Patches()
+    patches.around(library, "double")(lambda original, x: original(x) + 1)
     assert library.double(3) == user.double(3) == 7
+    patches.undo()
+    assert library.double(3) == user.double(3) == 6
+
+
+def test_undoing_leaves_no_trace():
+    class Base:
+        inherited = 1
+
+    class Derived(Base):
+        own = 2
+
+    patches, table, before = Patches(), {"old": 1}, dict(vars(Derived))
+    for value in (3, 4):
+        patches.set(Derived, inherited=value, own=value, new=value)
+        patches.set_item(table, "old", value)
+        patches.set_item(table, "new", value)
+    assert patches and (Base.inherited, Derived.inherited, table["old"]) == (1, 4, 4)
+    patches.undo()
+    assert not patches and (vars(Derived), table) == (before, {"old": 1})
 
 
 @pytest.mark.parametrize("hook", ["lightning.adapt_trainer", "transformers.adapt_trainer"])

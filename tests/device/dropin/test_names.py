@@ -119,7 +119,14 @@ def test_packages_of_cuda_kernels_look_absent(tmp_path, monkeypatch):
         assert importlib.util.find_spec(name)
         dropin.enable()
         assert importlib.util.find_spec(name) is None
-        with pytest.raises(ModuleNotFoundError):
+        for statement in ("import {}", "from {}.ops import f", "importlib.import_module('{}')"):
+            with pytest.raises(
+                ModuleNotFoundError, match=f"Keel hid it.*del sys.*{name}"
+            ) as refusal:
+                exec(statement.format(name))
+            assert refusal.value.name == name
+        del sys.modules[name]
+        with pytest.raises(SystemExit, match="imported"):
             importlib.import_module(name)
         dropin.disable()
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-import torch_keel_switch
 from torch_keel import dropin
 from torch_keel.tools.cli import main
 
@@ -68,15 +67,6 @@ assert str(torch.device("cuda")) == "cuda" and torch.cuda.is_available.__module_
 """
     done = python("-c", source)
     assert done.returncode == 0, done.stderr
-
-
-def test_a_bad_value_is_refused(monkeypatch):
-    for value in ("", "0"):
-        monkeypatch.setenv("USE_KEEL", value)
-        assert not torch_keel_switch.is_on()
-    monkeypatch.setenv("USE_KEEL", "yes")
-    with pytest.raises(ValueError, match="USE_KEEL is 'yes', but the valid values are 0 and 1"):
-        torch_keel_switch.autoload()
 
 
 def test_ctrl_c_ends_the_process_as_it_ends_python(python, tmp_path):

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 
 from torch_keel import api
-from torch_keel._hooks.libraries.patching import Function, around
+from torch_keel._hooks.patches import Function, permanent
 
 
 def adapt_state(state: ModuleType) -> None:
     # Of its closed list of kinds, this one is DistributedDataParallel with no vendor's calls.
     over_gloo = state.DistributedType.MULTI_CPU
 
-    @around(state.PartialState, "_prepare_backend")
+    @permanent.around(state.PartialState, "_prepare_backend")
     def _(
         original: Function,
         self: Any,

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
-from torch_keel._hooks.libraries.patching import Function, around, keel_device
+from torch_keel._hooks.libraries.devices import keel_device
+from torch_keel._hooks.patches import Function, permanent
 
 
 def adapt(kernels: ModuleType) -> None:
-    @around(kernels, "kernelize")
+    @permanent.around(kernels, "kernelize")
     def _(original: Function, model: torch.nn.Module, *, device: Any = None, **options: Any) -> Any:
         if not keel_device(device or next((p.device for p in model.parameters()), None)):
             return original(model, device=device, **options)

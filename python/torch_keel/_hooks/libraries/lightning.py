@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from torch_keel import api
-from torch_keel._hooks.libraries.patching import Function, around, keel_device
+from torch_keel._hooks.libraries.devices import keel_device
+from torch_keel._hooks.patches import Function, permanent
 from torch_keel.api.devices import index_of
 
 
@@ -75,10 +76,10 @@ def _adapt(module: ModuleType, connector: type, registry: Any, flag: str, plugin
     accelerator = type(module.Accelerator)(
         "KeelAccelerator", (_Accelerator, module.Accelerator), {"__module__": module.__name__}
     )
-    vars(module)["KeelAccelerator"] = accelerator
+    permanent.set(module, KeelAccelerator=accelerator)
     registry.register("keel", accelerator, description="KeelAccelerator", override=True)
 
-    @around(connector, "_check_config_and_set_final_flags")
+    @permanent.around(connector, "_check_config_and_set_final_flags")
     def choose_accelerator(
         original: Function, self: Any, strategy: Any, accelerator: Any, **options: Any
     ) -> None:
@@ -89,14 +90,14 @@ def _adapt(module: ModuleType, connector: type, registry: Any, flag: str, plugin
             accelerator = "keel"
         original(self, strategy=strategy, accelerator=accelerator, **options)
 
-    @around(connector, "_choose_strategy")
+    @permanent.around(connector, "_choose_strategy")
     def choose_strategy(original: Function, self: Any) -> Any:
         strategy = original(self)
         if isinstance(self.accelerator, _Accelerator) and not isinstance(strategy, str):
             return module.SingleDeviceStrategy(device=self._parallel_devices[0])
         return strategy
 
-    @around(connector, "_check_and_init_precision")
+    @permanent.around(connector, "_check_and_init_precision")
     def choose_precision(original: Function, self: Any) -> Any:
         precision = getattr(self, flag)
         is_mixed = precision in ("16-mixed", "bf16-mixed") and getattr(self, plugin) is None
@@ -118,7 +119,7 @@ def adapt_fabric(module: ModuleType) -> None:
 def adapt_banner(setup: ModuleType) -> None:
     """The Trainer would announce that no GPU is used."""
 
-    @around(setup, "_log_device_info")
+    @permanent.around(setup, "_log_device_info")
     def _(original: Function, trainer: Any) -> None:
         if isinstance(trainer.accelerator, _Accelerator):
             setup.rank_zero_info("GPU available: True (keel), used: True")

@@ -3,7 +3,8 @@
 from types import ModuleType
 from typing import Any
 
-from torch_keel._hooks.libraries.patching import keel_device, replace
+from torch_keel._hooks.libraries.devices import keel_device
+from torch_keel._hooks.patches import permanent
 from torch_keel.api.devices import index_of
 
 
@@ -23,4 +24,4 @@ def adapt(safetensors: ModuleType) -> None:
             return isinstance(instance, original)
 
     attributes = {"__doc__": original.__doc__, "__module__": safetensors.__name__}
-    replace(safetensors, "safe_open", StandIn("safe_open", (), attributes))
+    permanent.replace(safetensors, "safe_open", StandIn("safe_open", (), attributes))

@@ -7,18 +7,19 @@ from typing import Any
 import torch
 
 from torch_keel import api
-from torch_keel._hooks.libraries.patching import Function, around, keel_device, true_on_keel
+from torch_keel._hooks.libraries.devices import keel_device, true_on_keel
+from torch_keel._hooks.patches import Function, permanent
 
 # Stands for a member of DeviceSupport, an enumeration that cannot be extended.
 _SUPPORT = SimpleNamespace(device_type="keel", device_name="GPU", communication_backend="gloo")
 
 
 def adapt_devices(devices: ModuleType) -> None:
-    @around(devices, "get_device_support")
+    @permanent.around(devices, "get_device_support")
     def support(original: Function) -> Any:
         return _SUPPORT if api.is_available() else original()
 
-    @around(devices, "get_device")
+    @permanent.around(devices, "get_device")
     def choose(original: Function, device: str | torch.device | None = None) -> Any:
         target = keel_device("keel" if device is None and api.is_available() else device)
         if target is None:
@@ -35,4 +36,4 @@ def adapt_precision(precision: ModuleType) -> None:
 
 def adapt_attention(import_guard: ModuleType) -> None:
     """Packed samples then use a mask with ordinary attention, as flex attention needs Triton."""
-    vars(import_guard)["_SUPPORTS_FLEX_ATTENTION"] = False
+    permanent.set(import_guard, _SUPPORTS_FLEX_ATTENTION=False)

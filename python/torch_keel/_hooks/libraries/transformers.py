@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from torch_keel import api
-from torch_keel._hooks.libraries.patching import Function, around, keel_device, true_on_keel
+from torch_keel._hooks.libraries.devices import keel_device, true_on_keel
+from torch_keel._hooks.patches import Function, permanent
 from torch_keel.api.devices import index_of
 
 
@@ -25,7 +26,7 @@ def adapt_arguments(training_args: ModuleType) -> None:
         return device
 
     replacement = type(cached)(_setup_devices)
-    training_args.TrainingArguments._setup_devices = replacement
+    permanent.set(training_args.TrainingArguments, _setup_devices=replacement)
     if hasattr(replacement, "__set_name__"):
         replacement.__set_name__(training_args.TrainingArguments, "_setup_devices")
     true_on_keel(training_args, "is_torch_bf16_gpu_available")
@@ -37,13 +38,13 @@ def _rng_file(trainer: Any, checkpoint: str) -> Path:
 
 
 def adapt_trainer(trainer: ModuleType) -> None:
-    @around(trainer.Trainer, "_save_rng_state")
+    @permanent.around(trainer.Trainer, "_save_rng_state")
     def save(original: Function, self: Any, output_dir: str) -> None:
         original(self, output_dir)
         if device := keel_device(self.args.device):
             torch.save(api.get_rng_state(device), _rng_file(self, output_dir))
 
-    @around(trainer.Trainer, "_load_rng_state")
+    @permanent.around(trainer.Trainer, "_load_rng_state")
     def load(original: Function, self: Any, checkpoint: str | None) -> None:
         original(self, checkpoint)
         device = keel_device(self.args.device)

@@ -1,16 +1,16 @@
 """Gives Keel tensors to the Gloo back end of every process group."""
 
-import functools
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from torch_keel import _C, dropin
+from torch_keel import _C
+from torch_keel._hooks.patches import Function, drop_in, permanent
 
 
 def _nccl_works() -> bool:
-    return not dropin.is_active() and dist.is_nccl_available() and torch.cuda.is_available()
+    return not drop_in and dist.is_nccl_available() and torch.cuda.is_available()
 
 
 def _backend_for_keel(asked: str) -> str:
@@ -21,25 +21,31 @@ def _backend_for_keel(asked: str) -> str:
     return "cpu:gloo,cuda:nccl,keel:gloo" if "nccl" in names and _nccl_works() else "gloo"
 
 
-def use_gloo() -> None:
+def install() -> None:
     if not dist.is_available():
         return
-    dist.Backend.backend_capability["gloo"].append("keel")
-    dist.Backend.default_device_backend_map["keel"] = "gloo"
-    c10d: Any = dist.distributed_c10d
-    new_group, default_timeout = c10d._new_process_group_helper, c10d._get_default_timeout
+    takers = dist.Backend.backend_capability
+    permanent.set_item(takers, "gloo", [*takers["gloo"], "keel"])
+    permanent.set_item(dist.Backend.default_device_backend_map, "keel", "gloo")
 
-    @functools.wraps(new_group)
-    def new_group_for_keel(
-        size: int, rank: int, ranks: list[int], backend: str, *args: Any, **kwargs: Any
+    @permanent.around(dist.distributed_c10d, "_new_process_group_helper")
+    def new_group(
+        original: Function,
+        size: int,
+        rank: int,
+        ranks: Any,
+        backend: str,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         _C.stage_collectives()
         backend = _backend_for_keel(backend)
         if "gloo" in backend and getattr(kwargs.get("device_id"), "type", None) == "keel":
             # PyTorch makes the subgroups of a group that is bound to a device by a call to NCCL.
             kwargs["device_id"] = None
-        return new_group(size, rank, ranks, backend, *args, **kwargs)
+        return original(size, rank, ranks, backend, *args, **kwargs)
 
-    c10d._new_process_group_helper = new_group_for_keel
-    # A build without NCCL warns when it is asked for NCCL's timeout.
-    c10d._get_default_timeout = lambda backend: default_timeout(_backend_for_keel(backend))
+    @permanent.around(dist.distributed_c10d, "_get_default_timeout")
+    def default_timeout(original: Function, backend: str) -> Any:
+        """A build without NCCL warns when it is asked for NCCL's timeout."""
+        return original(_backend_for_keel(backend))

@@ -3,13 +3,11 @@
 import torch
 from torch import _tensor_str
 
+from torch_keel._hooks.patches import Function, permanent
 
-class _HostFormatter(_tensor_str._Formatter):
-    def __init__(self, tensor: torch.Tensor) -> None:
+
+def install() -> None:
+    @permanent.around(_tensor_str._Formatter, "__init__")
+    def format_on_the_host(original: Function, self: object, tensor: torch.Tensor) -> None:
         # A large tensor arrives already cut down to the elements that are shown.
-        shown = tensor.cpu() if tensor.device.type == "keel" else tensor
-        super().__init__(shown)  # type: ignore[no-untyped-call]
-
-
-def format_on_the_host() -> None:
-    _tensor_str._Formatter = _HostFormatter  # type: ignore[misc]
+        original(self, tensor.cpu() if tensor.device.type == "keel" else tensor)

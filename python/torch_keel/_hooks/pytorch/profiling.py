@@ -10,7 +10,7 @@ import gzip
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,8 @@ from torch._C._profiler import ProfilerActivity
 from torch.autograd.profiler import profile
 from torch.autograd.profiler_util import FunctionEvent
 
-from torch_keel import _C, dropin
+from torch_keel import _C
+from torch_keel._hooks.patches import Function, drop_in, permanent
 
 # Where a launch event has its number in a Chrome trace.
 _NUMBER = "Sequence number"
@@ -167,25 +168,22 @@ def _trace_events(timing: _Timing, trace: dict[str, Any]) -> Iterator[dict[str, 
         yield from (event, _flow(event, "f"))
 
 
-def _extend(name: str, extension: Callable[..., Any]) -> None:
+def _extend(name: str, extension: Function) -> None:
     """Route a method of PyTorch's profiler through `extension`, when it is timing Keel."""
-    original = getattr(profile, name)
 
-    @functools.wraps(original)
-    def method(self: Any, *arguments: Any, **options: Any) -> Any:
+    @permanent.around(profile, name)
+    def method(original: Function, self: Any, *arguments: Any, **options: Any) -> Any:
         if "_keel" not in vars(self):
             return original(self, *arguments, **options)
         return extension(self, functools.partial(original, self), *arguments, **options)
 
-    setattr(profile, name, method)
 
-
-def _start(profiler: Any, original: Callable[..., Any]) -> None:
+def _start(profiler: Any, original: Function) -> None:
     profiler._keel.start()
     original()
 
 
-def _stop(profiler: Any, original: Callable[..., Any], *exception: Any) -> Any:
+def _stop(profiler: Any, original: Function, *exception: Any) -> Any:
     try:
         profiler._keel.stop()
     finally:
@@ -193,9 +191,7 @@ def _stop(profiler: Any, original: Callable[..., Any], *exception: Any) -> Any:
     return handled
 
 
-def _toggle(
-    profiler: Any, original: Callable[..., Any], on: bool, activities: Iterable[Any]
-) -> None:
+def _toggle(profiler: Any, original: Function, on: bool, activities: Iterable[Any]) -> None:
     chosen = set(activities)
     if chosen & _GPU_ACTIVITIES:
         profiler._keel.paused |= not on
@@ -204,15 +200,11 @@ def _toggle(
         original(on, chosen - _GPU_ACTIVITIES)
 
 
-def _parse(
-    profiler: Any, original: Callable[..., Any], result: Any, *rest: Any, **options: Any
-) -> Any:
+def _parse(profiler: Any, original: Function, result: Any, *rest: Any, **options: Any) -> Any:
     return _with_kernels(profiler, original(result, *rest, **options), result.trace_start_ns())
 
 
-def _export(
-    profiler: Any, original: Callable[..., Any], path: Any, *rest: Any, **options: Any
-) -> None:
+def _export(profiler: Any, original: Function, path: Any, *rest: Any, **options: Any) -> None:
     original(path, *rest, **options)
     if not os.path.exists(path):  # Kineto only logs that it could not write there
         return
@@ -228,14 +220,12 @@ def _export(
 
 
 def _means_keel(device: str | None) -> bool:
-    return device == "keel" or (device == "cuda" and dropin.is_active())
+    return device == "keel" or (device == "cuda" and bool(drop_in))
 
 
 def install() -> None:
-    initialise: Callable[..., None] = profile.__init__
-
-    @functools.wraps(initialise)
-    def choose_devices(self: Any, *arguments: Any, **options: Any) -> None:
+    @permanent.around(profile, "__init__")
+    def choose_devices(initialise: Function, self: Any, *arguments: Any, **options: Any) -> Any:
         device = "cuda" if options.get("use_cuda") else options.get("use_device")
         if not _means_keel(device):
             return initialise(self, *arguments, **options)
@@ -248,9 +238,7 @@ def install() -> None:
         """The CPU and Keel, which is this process's accelerator."""
         return {ProfilerActivity.CPU, ProfilerActivity.PrivateUse1}
 
-    profile.__init__ = choose_devices  # type: ignore[method-assign]
-    torch.profiler.supported_activities = supported_activities
-    torch.profiler.profiler.supported_activities = supported_activities
+    permanent.replace(torch.profiler.profiler, "supported_activities", supported_activities)
     _extend("_start_trace", _start)
     _extend("__exit__", _stop)
     _extend("toggle_collection_dynamic", _toggle)

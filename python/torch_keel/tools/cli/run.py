@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torch_keel_switch import VARIABLE
-
 from torch_keel import dropin
 from torch_keel.tools.cli.script import Script
 from torch_keel.tools.leaks.report import tracker
 from torch_keel.tools.monitor.watcher import Watcher
+
+_SWITCH = "USE_KEEL"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,16 +43,16 @@ def _check_paths(script: Script, report: Path | None) -> None:
 @contextmanager
 def _drop_in(*, for_good: bool) -> Iterator[None]:
     """A script's threads and exit handlers outlive its last line, and need the drop-in too."""
-    was_active, value = dropin.is_active(), os.environ.get(VARIABLE)
+    was_active, value = dropin.is_active(), os.environ.get(_SWITCH)
     dropin.enable()
-    os.environ[VARIABLE] = "1"  # for child processes
+    os.environ[_SWITCH] = "1"  # for child processes
     try:
         yield
     finally:
         if not for_good and not was_active:
             dropin.disable()
-            os.environ.pop(VARIABLE, None)
-            os.environ.update({} if value is None else {VARIABLE: value})
+            os.environ.pop(_SWITCH, None)
+            os.environ.update({} if value is None else {_SWITCH: value})
 
 
 def _run_watched(script: Script, options: argparse.Namespace, report: Path | None) -> int:

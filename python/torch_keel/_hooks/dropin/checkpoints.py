@@ -1,6 +1,5 @@
 """Opens what was saved on CUDA or MPS: tensors, and the states of generators."""
 
-import functools
 import struct
 from collections.abc import Iterable
 from typing import Any
@@ -9,9 +8,9 @@ import torch
 from torch import serialization
 
 from torch_keel import _C, api
+from torch_keel._hooks.dropin.names import renamed
+from torch_keel._hooks.patches import Function, drop_in
 from torch_keel.api.devices import DeviceLike, index_of
-from torch_keel.dropin.names import renamed
-from torch_keel.dropin.patches import Patches
 
 # Where the seed and the Philox offset lie in a state of each size: CUDA's, its older form, and
 # MPS's. Keel's own states have other sizes.
@@ -34,24 +33,15 @@ def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
         set_rng_state(state, index)
 
 
-def install(patches: Patches) -> None:
-    restore: Any = serialization.default_restore_location
-    choose: Any = serialization._get_restore_location
+def install() -> None:
+    @drop_in.around(serialization, "default_restore_location")
+    def restore_on_keel(original: Function, storage: Any, location: Any) -> Any:
+        return original(storage, renamed(location) if isinstance(location, str) else location)
 
-    @functools.wraps(restore)
-    def restore_on_keel(storage: Any, location: Any) -> Any:
-        return restore(storage, renamed(location) if isinstance(location, str) else location)
-
-    @functools.wraps(choose)
-    def choose_on_keel(map_location: Any) -> Any:
-        # In {"cuda:0": "cuda:1"}, the key must also match what this script saved on Keel.
+    @drop_in.around(serialization, "_get_restore_location")
+    def choose_on_keel(original: Function, map_location: Any) -> Any:
+        # In {"cuda:0": "cuda:1"}, the key must also match what was saved as Keel's.
         if isinstance(map_location, dict):
             keys = [key for key in map_location if isinstance(key, str)]
             map_location = {renamed(key): map_location[key] for key in keys} | map_location
-        return choose(map_location)
-
-    patches.set(
-        serialization,
-        default_restore_location=restore_on_keel,
-        _get_restore_location=choose_on_keel,
-    )
+        return original(map_location)

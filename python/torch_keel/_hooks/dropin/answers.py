@@ -15,9 +15,9 @@ from typing import Any
 import torch
 
 from torch_keel import _C
+from torch_keel._hooks.dropin.names import ALIASES
 from torch_keel._hooks.imports import when_imported
-from torch_keel.dropin.names import ALIASES
-from torch_keel.dropin.patches import Patches
+from torch_keel._hooks.patches import Function, drop_in, permanent
 from torch_keel.tools.leaks.sites import LIBRARY_PREFIXES
 
 _NAMES = ("keel", *ALIASES)
@@ -60,11 +60,10 @@ def _library_prefixes() -> tuple[str, ...]:
     return *LIBRARY_PREFIXES, *(f"{folder}{os.sep}" for folder in folders)
 
 
-def _answer_in_compiled_code(patches: Patches, dynamo: ModuleType) -> None:
+def _answer_in_compiled_code(dynamo: ModuleType) -> None:
     """Dynamo reads attributes on a script's behalf, and must take the branches that it would."""
     variables, translator = dynamo.variables, dynamo.symbolic_convert.InstructionTranslatorBase
     dynamo.utils.common_constant_types.add(DeviceType)
-    load_attribute = translator._load_attr
 
     def is_on_keel(variable: Any, owner: type) -> bool:
         if owner is torch.Tensor:
@@ -73,21 +72,20 @@ def _answer_in_compiled_code(patches: Patches, dynamo: ModuleType) -> None:
             device = variable.as_python_constant() if variable.is_python_constant() else None
         return isinstance(device, torch.device) and device.type == "keel"
 
-    def load_for_scripts(self: Any, name: str) -> None:
-        if patches and name in _ANSWERS:
+    @permanent.around(translator, "_load_attr")
+    def load_for_scripts(original: Function, self: Any, name: str) -> None:
+        if drop_in and name in _ANSWERS:
             owner, answer = _ANSWERS[name]
             is_library = str(self.f_globals.get("__file__")).startswith(_library_prefixes())
             if not is_library and is_on_keel(self.stack[-1].realize(), owner):
                 self.stack[-1] = variables.ConstantVariable.create(answer)
                 return
-        load_attribute(self, name)
-
-    translator._load_attr = load_for_scripts
+        original(self, name)
 
 
 @functools.cache
-def install(patches: Patches) -> None:
-    """These hooks stay, and answer only while `patches` are in place."""
+def install() -> None:
+    """These hooks stay, and answer only while the drop-in is on."""
     for name, (owner, answer) in _ANSWERS.items():
         _C.answer_scripts(getattr(owner, name), answer, list(_library_prefixes()))
-    when_imported("torch._dynamo", functools.partial(_answer_in_compiled_code, patches))
+    when_imported("torch._dynamo", _answer_in_compiled_code)

@@ -8,7 +8,7 @@ import torch
 from torch.amp import autocast_mode
 
 from torch_keel import _C
-from torch_keel.dropin.patches import Patches
+from torch_keel._hooks.patches import Function, drop_in
 
 ALIASES = ("cuda", "mps")
 
@@ -51,26 +51,22 @@ def _cuda(
     return self.to(target, non_blocking=non_blocking, memory_format=memory_format)
 
 
-def _rename_in_amp(patches: Patches) -> None:
+def _rename_in_amp() -> None:
     """These two compare the name that they were given with a tensor's `device.type`."""
-    cast, init = autocast_mode._cast, torch.amp.GradScaler.__init__
 
-    @functools.wraps(cast)
-    def cast_on_keel(value: object, device_type: str, dtype: torch.dtype) -> object:
-        return cast(value, renamed(device_type), dtype)
+    @drop_in.around(autocast_mode, "_cast")
+    def cast(original: Function, value: object, device_type: str, dtype: torch.dtype) -> object:
+        return original(value, renamed(device_type), dtype)
 
-    @functools.wraps(init)
-    def init_on_keel(self: torch.amp.GradScaler, *args: Any, **kwargs: Any) -> None:
-        init(self, *args, **kwargs)
+    @drop_in.around(torch.amp.GradScaler, "__init__")
+    def initialise(original: Function, self: Any, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
         if isinstance(self._device, str):
             self._device = renamed(self._device)
 
-    patches.set(autocast_mode, _cast=cast_on_keel)
-    patches.set(torch.amp.GradScaler, __init__=init_on_keel)
 
-
-def install(patches: Patches) -> None:
+def install() -> None:
     _hook_built_ins()
-    patches.set(torch.Tensor, cuda=_cuda)
-    patches.set(torch, get_autocast_gpu_dtype=lambda: torch.get_autocast_dtype("keel"))
-    _rename_in_amp(patches)
+    drop_in.set(torch.Tensor, cuda=_cuda)
+    drop_in.set(torch, get_autocast_gpu_dtype=lambda: torch.get_autocast_dtype("keel"))
+    _rename_in_amp()

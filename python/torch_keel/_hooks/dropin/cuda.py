@@ -1,16 +1,19 @@
 """`torch.cuda`, answered by Keel."""
 
 import dataclasses
+import functools
+import inspect
 import uuid
 import warnings
+from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
 
 from torch_keel import _C, api
+from torch_keel._hooks.dropin import checkpoints
+from torch_keel._hooks.patches import drop_in, returning
 from torch_keel.api.devices import DeviceLike, index_of
-from torch_keel.dropin import checkpoints
-from torch_keel.dropin.patches import Patches, returning
 
 # Scripts read 8.0 as "has bfloat16 and fused attention", and more as "has float8".
 CAPABILITY = (8, 0)
@@ -92,6 +95,25 @@ def make_graphed_callables(callables: object, *args: object, **kwargs: object) -
     return callables
 
 
+def _distinct(value: object) -> object:
+    """Dynamo has a rule for each of PyTorch's names, and refuses one function under two rules."""
+    if not inspect.isroutine(value):
+        return value
+
+    @functools.wraps(value)
+    def forward(*args: object, **kwargs: object) -> object:
+        return value(*args, **kwargs)
+
+    return forward
+
+
+def answer_for(module: ModuleType, /, **answers: object) -> None:
+    """Set those of the names that `module` has."""
+    drop_in.set(
+        module, **{name: _distinct(answers[name]) for name in answers.keys() & vars(module)}
+    )
+
+
 def _replacements() -> dict[str, object]:
     shared = {name: getattr(api, name) for name in api.__all__}
     return shared | {
@@ -124,11 +146,11 @@ def _replacements() -> dict[str, object]:
     }
 
 
-def install(patches: Patches) -> None:
+def install() -> None:
     cuda, replacements = torch.cuda, _replacements()
     for module in (cuda, cuda.graphs, cuda.memory, cuda.random, cuda.streams):
-        patches.replace(module, **replacements)
-    patches.set(cuda.nvtx, **{name: returning(0) for name in _NVTX_CALLS})
-    patches.set(cuda.profiler, start=returning(None), stop=returning(None))
+        answer_for(module, **replacements)
+    drop_in.set(cuda.nvtx, **{name: returning(0) for name in _NVTX_CALLS})
+    drop_in.set(cuda.profiler, start=returning(None), stop=returning(None))
     if torch.distributed.is_available():
-        patches.set(torch.distributed, is_nccl_available=returning(True))
+        drop_in.set(torch.distributed, is_nccl_available=returning(True))

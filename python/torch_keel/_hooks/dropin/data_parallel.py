@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torch_keel.dropin.patches import Patches, returning
+from torch_keel._hooks.patches import drop_in, returning
 
 
 def _device(index: int | None) -> torch.device:
@@ -33,7 +33,7 @@ def _broadcast_coalesced(
     return [[tensor.to(_device(index)) for tensor in tensors] for index in devices]
 
 
-def install(patches: Patches) -> None:
-    patches.set(torch._C, _scatter=_scatter, _gather=_gather)
-    patches.set(torch._C, _broadcast=_broadcast, _broadcast_coalesced=_broadcast_coalesced)
-    patches.set(torch.cuda.nccl, is_available=returning(False))
+def install() -> None:
+    drop_in.set(torch._C, _scatter=_scatter, _gather=_gather)
+    drop_in.set(torch._C, _broadcast=_broadcast, _broadcast_coalesced=_broadcast_coalesced)
+    drop_in.set(torch.cuda.nccl, is_available=returning(False))

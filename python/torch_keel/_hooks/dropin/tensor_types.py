@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from torch_keel.dropin.names import renamed
-from torch_keel.dropin.patches import Patches
+from torch_keel._hooks.dropin.names import renamed
+from torch_keel._hooks.patches import drop_in
 
 _KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 
@@ -41,7 +41,7 @@ def _on_keel(kind: object) -> _TensorType | None:
     return kind if isinstance(kind, _TensorType) else None
 
 
-def install(patches: Patches) -> None:
+def install() -> None:
     set_on_cpu = torch.set_default_tensor_type
     chose_keel = False
 
@@ -56,5 +56,5 @@ def install(patches: Patches) -> None:
                 torch.set_default_device(None)
         chose_keel = chosen is not None
 
-    patches.set(torch.cuda, **_TYPES)
-    patches.set(torch, set_default_tensor_type=set_default_tensor_type)
+    drop_in.set(torch.cuda, **_TYPES)
+    drop_in.set(torch, set_default_tensor_type=set_default_tensor_type)

@@ -3,8 +3,8 @@
 import torch
 
 from torch_keel import _C, api
-from torch_keel.dropin import checkpoints, cuda
-from torch_keel.dropin.patches import Patches, returning
+from torch_keel._hooks.dropin import checkpoints, cuda
+from torch_keel._hooks.patches import drop_in, returning
 
 
 def set_per_process_memory_fraction(fraction: float) -> None:
@@ -18,7 +18,7 @@ def set_per_process_memory_fraction(fraction: float) -> None:
         api.set_memory_limit(int(fraction * api.get_memory_limit()))
 
 
-def install(patches: Patches) -> None:
+def install() -> None:
     shared = {name: getattr(api, name) for name in api.__all__}
     own = {
         "Event": cuda.Event,
@@ -26,9 +26,9 @@ def install(patches: Patches) -> None:
         "set_per_process_memory_fraction": set_per_process_memory_fraction,
         "set_rng_state": checkpoints.set_rng_state,
     }
-    patches.replace(torch.mps, **shared | own)
-    patches.set(torch.mps.profiler, start=returning(None), stop=returning(None))
-    patches.replace(
+    cuda.answer_for(torch.mps, **shared | own)
+    drop_in.set(torch.mps.profiler, start=returning(None), stop=returning(None))
+    cuda.answer_for(
         torch.backends.mps,
         is_available=api.is_available,
         is_built=returning(True),
