@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "gpu/capabilities.h"
-#include "runtime/capture/recorder.h"
 #include "runtime/stream_state.h"
 #include "runtime/submit/stats.h"
 #include "runtime/tape/origins.h"
@@ -27,7 +26,7 @@ constexpr int64_t kSpillFactor = 16;
 
 void Stream::State::refuse(int64_t bytes, const std::string& cause) {
   ++out_of_memory_errors;
-  if (Recorder* recorder = Recorder::active()) recorder->ran_out_of_memory();
+  if (Listener* listener = Listener::current()) listener->ran_out_of_memory();
   std::vector<std::string> largest;
   for (const int64_t size : blocks.largest(5)) largest.push_back(format_size(size));
   throw OutOfMemory(
@@ -68,13 +67,13 @@ memory::Pointer Stream::allocate(int64_t bytes) {
     state.refuse(bytes, fmt::format("the limit is {}", format_size(state.limit)));
   }
   const memory::Pointer pointer(state.index, state.blocks.create(bytes).id);
-  if (Recorder* recorder = Recorder::active()) recorder->allocated(*this, pointer, bytes);
+  if (Listener* listener = Listener::current()) listener->allocated(*this, pointer, bytes);
   return pointer;
 }
 
 void Stream::release(memory::Pointer pointer) noexcept {
   if (pointer.is_null()) return;
-  Recorder::released(pointer);
+  if (Listener* listener = Listener::current()) listener->released(pointer);
   const std::scoped_lock lock(state_->mutex);
   if (const auto block = state_->blocks.destroy(pointer.block())) state_->tape.free(*block);
 }
@@ -109,7 +108,7 @@ Access Stream::access(memory::Pointer pointer, int64_t bytes, Use use) {
 
 void Stream::record(Entry entry) {
   entry.origin = next_origin();
-  if (Recorder* recorder = Recorder::active()) recorder->add(*this, entry);
+  if (Listener* listener = Listener::current()) listener->recorded(*this, entry);
   State& state = *state_;
   {
     const std::scoped_lock lock(state.mutex);
@@ -124,7 +123,7 @@ void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
   for (int64_t done = 0; done < bytes;) {
     const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
     for (auto& piece : state_->worker.uploads().copy(first + done, most)) {
-      if (Recorder* recorder = Recorder::active()) recorder->will_upload(first + done);
+      if (Listener* listener = Listener::current()) listener->will_upload(first + done);
       record({.work = Upload{std::move(piece.data)},
               .accesses = {access(target + done, piece.bytes, Use::Write)},
               .seconds = estimate_seconds(capabilities(), 0, 0) +
@@ -136,7 +135,7 @@ void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
 
 void Stream::download(void* target, memory::Pointer source, int64_t bytes) {
   if (bytes == 0) return;
-  Recorder::refuse_active("it reads a tensor's values on the host");
+  leave_the_tape("it reads a tensor's values on the host");
   const auto shared = std::make_shared<HostTarget>();
   shared->base = static_cast<std::byte*>(target);
   // However this ends, nothing may write to `target` afterwards.
@@ -155,7 +154,7 @@ void Stream::download(void* target, memory::Pointer source, int64_t bytes) {
 }
 
 std::shared_ptr<const Mark> Stream::mark() {
-  Recorder::refuse_active("it records an event");
+  leave_the_tape("it records an event");
   std::shared_ptr<const Mark> mark = state_->cut_at_mark(true);
   state_->worker.throttle();
   return mark;
@@ -179,7 +178,7 @@ void Stream::wait(const Mark& mark) {
 }
 
 void Stream::synchronize() {
-  Recorder::refuse_active("it waits for the device");
+  leave_the_tape("it waits for the device");
   state_->worker.wait(*state_->cut_at_mark(false));
 }
 

@@ -21,6 +21,7 @@
 
 // Declared only, since nearly every file includes this one and few need them.
 namespace keel {
+struct Holding;
 struct Settings;
 namespace gpu {
 struct Capabilities;
@@ -32,13 +33,12 @@ namespace keel::runtime {
 struct Access;
 struct Counters;
 struct Entry;
-struct Holding;
 struct KernelTime;
 struct MemoryStats;
 enum class Use : uint8_t;
 
 // Every method may be called from any thread. Recording returns at once unless too much work is
-// queued. Waits that leave nothing half done call the interrupt check.
+// queued. See interrupts.h for how waits end early.
 class Stream {
  public:
   // `index` counts the devices of gpu::list_devices(). `max_blocks` shrinks the id space in tests.
@@ -79,14 +79,18 @@ class Stream {
   void download(void* target, memory::Pointer source, int64_t bytes);
   // The bytes are there after the next wait, or else that wait throws.
   void start_download(std::shared_ptr<void> target, memory::Pointer source, int64_t bytes);
+  // Waits for the downloads into that range that were started, if there are any.
+  void finish_downloads(const void* target, int64_t bytes);
+  // After the device is lost for good: the bytes as they were at the last snapshot.
+  void salvage(void* target, memory::Pointer source, int64_t bytes);
 
   std::shared_ptr<const Mark> mark();
   bool reached(const Mark& mark);
   void wait(const Mark& mark);
-  // Also throws the first failure that nobody has seen.
+  // This and wait() also throw the first failure that nobody has seen.
   void synchronize();
-  // Throws that failure too, but waits only if an entry that can fail is still to run.
-  void raise_unseen_failure();
+  // Waits until no more work is queued than should be.
+  void catch_up();
 
   // These first submit what is recorded, so that they do not depend on timing.
   Counters counters();

@@ -8,7 +8,7 @@
 
 #include "gpu/capabilities.h"
 #include "memory/block_table.h"
-#include "runtime/capture/recorder.h"
+#include "runtime/listener.h"
 #include "runtime/stream.h"
 #include "runtime/tape/cost.h"
 #include "runtime/tape/tape.h"
@@ -22,6 +22,10 @@ using KernelPointer = std::shared_ptr<const codegen::Kernel>;
 struct VariantHash {
   size_t operator()(const codegen::Variant& variant) const { return variant.hash(); }
 };
+
+inline void leave_the_tape(const char* what) {
+  if (Listener* listener = Listener::current()) listener->left_the_tape(what);
+}
 
 struct Stream::State {
   State(uint32_t device, const Settings& settings, uint32_t max_blocks)
@@ -41,7 +45,7 @@ struct Stream::State {
   }
 
   void with_executor(const std::function<void(Executor&, Ledger&)>& use) {
-    Recorder::refuse_active("it reads or changes the device's state");
+    leave_the_tape("it reads or changes the device's state");
     {
       const std::scoped_lock lock(mutex);
       if (!tape.empty()) worker.enqueue(tape.cut(true), true);

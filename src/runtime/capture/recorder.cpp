@@ -14,8 +14,6 @@ namespace {
 
 constexpr int64_t kMaxHostBytes = 64 * kMiB;
 
-thread_local Recorder* current = nullptr;
-
 const void* start_of_block(memory::Pointer pointer) {
   return memory::Pointer(pointer.device(), pointer.block()).raw();
 }
@@ -37,22 +35,23 @@ Recorder::Recorder(std::vector<Input> inputs, std::vector<const void*> generator
       generators_(std::move(generators)),
       whereabouts_(std::move(whereabouts)),
       has_drawn_(generators_.size()) {
-  if (current != nullptr) throw Error("keel: this thread is already being recorded");
+  if (current() != nullptr) throw Error("keel: this thread is already being recorded");
   recording_.inputs_ = inputs_.size();
   recording_.slots_.resize(inputs_.size());
   for (uint32_t slot = 0; slot < inputs_.size(); ++slot) {
     if (inputs_[slot].on_host) continue;
     live_[start_of_block(memory::Pointer::from_raw(inputs_[slot].start))] = {.slot = slot};
   }
-  current = this;
+  of_this_thread() = this;
 }
 
 Recorder::~Recorder() {
-  if (current == this) current = nullptr;
+  if (current() == this) of_this_thread() = nullptr;
 }
 
 Recorder* Recorder::active() {
-  return current != nullptr && current->in_segment_ && !current->refusal_ ? current : nullptr;
+  auto* const recorder = dynamic_cast<Recorder*>(current());
+  return recorder != nullptr && recorder->is_active() ? recorder : nullptr;
 }
 
 void Recorder::refuse_active(const char* reason) {
@@ -64,16 +63,15 @@ void Recorder::refuse(const std::string& reason) {
 }
 
 // The stream's lock is held, so this must not ask for the whereabouts.
-void Recorder::ran_out_of_memory() { refuse("it ran out of memory"); }
+void Recorder::ran_out_of_memory() {
+  if (is_active()) refuse("it ran out of memory");
+}
 
 void Recorder::allocated(Stream& stream, memory::Pointer block, int64_t bytes) {
+  if (!is_active()) return;
   if (recording_.stream_ == nullptr) recording_.stream_ = &stream;
   if (recording_.stream_ != &stream) refuse("it uses two Keel devices");
   live_[block.raw()] = {.bytes = bytes};
-}
-
-void Recorder::released(memory::Pointer block) noexcept {
-  if (current != nullptr) current->live_.erase(block.raw());
 }
 
 void Recorder::begin_segment(std::vector<Philox> generators) {
@@ -107,7 +105,8 @@ std::optional<Recorder::Place> Recorder::keep(memory::Pointer start, int64_t byt
   return place;
 }
 
-void Recorder::add(Stream& stream, const Entry& entry) {
+void Recorder::recorded(Stream& stream, const Entry& entry) {
+  if (!is_active()) return;
   if (recording_.stream_ == nullptr) recording_.stream_ = &stream;
   if (recording_.stream_ != &stream) return refuse("it uses two Keel devices");
   Recording::Step step{.entry = {entry.work, entry.accesses, entry.seconds}};

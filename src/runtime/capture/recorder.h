@@ -9,10 +9,11 @@
 #include <vector>
 
 #include "runtime/capture/recording.h"
+#include "runtime/listener.h"
 
 namespace keel::runtime {
 
-class Recorder {
+class Recorder final : public Listener {
  public:
   // A range of one block, or of the host's memory, that a replay may find somewhere else.
   struct Input {
@@ -43,13 +44,13 @@ class Recorder {
   static Recorder* active();
   static void refuse_active(const char* reason);
 
-  // The stream's notices.
-  void allocated(Stream& stream, memory::Pointer block, int64_t bytes);
-  static void released(memory::Pointer block) noexcept;
-  void ran_out_of_memory();
-  void will_upload(const std::byte* source) { upload_source_ = source; }
+  void allocated(Stream& stream, memory::Pointer block, int64_t bytes) override;
+  void ran_out_of_memory() override;
+  void released(memory::Pointer block) noexcept override { live_.erase(block.raw()); }
+  void will_upload(const std::byte* source) override { upload_source_ = source; }
+  void recorded(Stream& stream, const Entry& entry) override;
+  void left_the_tape(const char* what) override { refuse_active(what); }
   void will_draw(const void* generator) { drawn_from_ = generator; }
-  void add(Stream& stream, const Entry& entry);
 
   // What happens between segments is not recorded.
   void begin_segment(std::vector<Philox> generators);
@@ -78,6 +79,7 @@ class Recorder {
     std::optional<uint32_t> slot;
   };
 
+  bool is_active() const { return in_segment_ && !refusal_; }
   std::optional<Place> locate(memory::Pointer start, int64_t bytes);
   void describe_draw(Recording::Step& step, Dispatch& dispatch);
   void describe_upload(Recording::Step& step, Upload& upload);

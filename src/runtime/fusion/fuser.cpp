@@ -27,7 +27,7 @@ bool is_dead(const Entry& entry, const Unread& unread) {
 
 }  // namespace
 
-void Fuser::run(Window& window, Pipelines& pipelines) {
+void Fuser::run(Window& window, codegen::Pipelines& pipelines) {
   if (std::ranges::none_of(window.entries, &Entry::is_map)) return;
   Known& known = look_up(window);
   ++known.sightings;

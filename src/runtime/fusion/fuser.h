@@ -18,7 +18,7 @@ class Fuser {
   Fuser(gpu::Capabilities device, const Ledger& ledger)
       : ledger_(ledger), planner_(std::move(device), ledger) {}
 
-  void run(Window& window, Pipelines& pipelines);
+  void run(Window& window, codegen::Pipelines& pipelines);
   std::vector<Holding> holdings() const;
 
  private:

@@ -55,7 +55,7 @@ Plan Planner::plan_unfused(const Window& window) {
   return plan;
 }
 
-Plan Planner::plan_fused(Window& window, bool recurs, Pipelines& pipelines) {
+Plan Planner::plan_fused(Window& window, bool recurs, codegen::Pipelines& pipelines) {
   ++plans_made_;
   const std::vector<Group> groups = find_groups(window.entries);
   Job job{window.entries, pipelines, recurs, Unread(window)};
@@ -165,7 +165,9 @@ bool Planner::add_if_ready(Job& job, PlannedEntry planned) const {
   if (bytes > ledger_.limit_bytes) return false;
   const Dispatch& dispatch = get<Dispatch>(entry.work);
   if (!planned.kernel ||
-      (!job.pipelines.prepare(dispatch, job.pipelines.passing_of(dispatch)) && !at_once())) {
+      (!job.pipelines.prepare(job.pipelines.alone(dispatch.kernel, dispatch.arguments.size()),
+                              codegen::Urgency::Speculative) &&
+       !at_once())) {
     job.plan.settled = false;
     return false;
   }

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "codegen/pipelines.h"
 #include "runtime/fusion/groups.h"
 #include "runtime/fusion/lowering.h"
 #include "runtime/submit/ledger.h"
-#include "runtime/submit/pipelines.h"
 #include "runtime/tape/unread.h"
 #include "support/lru_cache.h"
 
@@ -22,7 +22,7 @@ class Planner {
       : device_(std::move(device)), ledger_(ledger) {}
 
   // `recurs` says that windows of this very structure keep coming.
-  Plan plan_fused(Window& window, bool recurs, Pipelines& pipelines);
+  Plan plan_fused(Window& window, bool recurs, codegen::Pipelines& pipelines);
   Plan plan_unfused(const Window& window);
 
   Holding holding() const;
@@ -35,7 +35,7 @@ class Planner {
   };
   struct Job {
     const std::vector<Entry>& entries;
-    Pipelines& pipelines;
+    codegen::Pipelines& pipelines;
     bool recurs;
     Unread unread;
     Plan plan;                   // last first: only what follows says what is read

@@ -35,7 +35,7 @@ std::vector<T> cut_off(std::vector<T>& items, size_t kept) {
 Backend::Backend(uint32_t index, Ledger& ledger, std::shared_ptr<gpu::Faults> faults,
                  codegen::DiskCache& disk, HostCopies contents)
     : device(index, ledger.settings, std::move(faults)),
-      pipelines(device, disk, ledger.counters),
+      pipelines(device, disk, ledger.counters.kernels_compiled),
       submitter(device, ledger),
       encoder(device.capabilities(), ledger, pipelines, submitter),
       placer(device, ledger, encoder, submitter, std::move(contents)) {}

@@ -24,7 +24,7 @@ class Backend {
   std::optional<Remainder> run(Window& window);
 
   gpu::Device device;
-  Pipelines pipelines;
+  codegen::Pipelines pipelines;
   Submitter submitter;
   Encoder encoder;
   Placer placer;

@@ -12,6 +12,7 @@ namespace keel::runtime {
 namespace {
 
 using codegen::Passing;
+using codegen::PushHeader;
 
 // A table costs a second pipeline and a copy, which fewer dispatches than this do not repay.
 constexpr size_t kFewestMerged = 4;
@@ -74,8 +75,10 @@ Encoder::Steps Encoder::take_run(Steps steps) const {
   return steps.first(count < kFewestMerged ? 1 : count);
 }
 
-Passing Encoder::passing_of(Steps run) const {
-  return run.size() > 1 ? Passing::Table : pipelines_.passing_of(*dispatch_of(run[0].entry));
+codegen::Pipelines::Request Encoder::request_of(Steps run) const {
+  const Dispatch& first = *dispatch_of(run[0].entry);
+  if (run.size() > 1) return {first.kernel, first.arguments.size(), Passing::Table};
+  return pipelines_.alone(first.kernel, first.arguments.size());
 }
 
 std::span<const gpu::Location> Encoder::locations_of(const Step& step) const {
@@ -90,8 +93,8 @@ void Encoder::flush() {
   for (Steps rest = steps_; !rest.empty(); rest = rest.subspan(runs.back().size())) {
     runs.push_back(take_run(rest));
     // Every missing pipeline starts compiling before the first is waited for.
-    if (const Dispatch* dispatch = dispatch_of(rest[0].entry)) {
-      pipelines_.prepare(*dispatch, passing_of(runs.back()));
+    if (dispatch_of(rest[0].entry) != nullptr) {
+      pipelines_.prepare(request_of(runs.back()), codegen::Urgency::Needed);
     }
   }
   for (size_t i = 0; i < runs.size(); ++i) {
@@ -144,10 +147,11 @@ void Encoder::write_arguments(const Step& step, std::byte* target) {
 
 void Encoder::encode_dispatch(Steps run) {
   const Dispatch& first = *dispatch_of(run[0].entry);
-  const Passing passing = passing_of(run);
+  const codegen::Pipelines::Request request = request_of(run);
+  const Passing passing = request.passing;
   std::shared_ptr<gpu::Pipeline> pipeline;
   try {
-    pipeline = pipelines_.get(first, passing);
+    pipeline = pipelines_.get(request);
   } catch (const DeviceLost&) {
     throw;
   } catch (const OutOfMemory&) {

@@ -6,15 +6,15 @@
 #include <span>
 #include <vector>
 
+#include "codegen/pipelines.h"
 #include "runtime/submit/hazards.h"
-#include "runtime/submit/pipelines.h"
 #include "runtime/submit/submitter.h"
 
 namespace keel::runtime {
 
 class Encoder {
  public:
-  Encoder(const gpu::Capabilities& device, Ledger& ledger, Pipelines& pipelines,
+  Encoder(const gpu::Capabilities& device, Ledger& ledger, codegen::Pipelines& pipelines,
           Submitter& submitter)
       : device_(device), ledger_(ledger), pipelines_(pipelines), submitter_(submitter) {}
 
@@ -37,7 +37,7 @@ class Encoder {
   void order();
   // The leading steps that become one dispatch, or just the first.
   Steps take_run(Steps steps) const;
-  codegen::Passing passing_of(Steps run) const;
+  codegen::Pipelines::Request request_of(Steps run) const;
   void encode(Steps run);
   void encode_dispatch(Steps run);
   void write_arguments(const Step& step, std::byte* target);
@@ -45,7 +45,7 @@ class Encoder {
 
   const gpu::Capabilities& device_;
   Ledger& ledger_;
-  Pipelines& pipelines_;
+  codegen::Pipelines& pipelines_;
   Submitter& submitter_;
   Hazards hazards_;
   std::vector<Step> steps_;

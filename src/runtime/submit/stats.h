@@ -5,6 +5,7 @@
 #include <string>
 
 #include "memory/gauge.h"
+#include "support/holding.h"
 
 namespace keel::runtime {
 
@@ -32,14 +33,6 @@ struct MemoryStats {
   Gauge slabs;
   int64_t limit_bytes = 0;
   int64_t out_of_memory_errors = 0;
-};
-
-// A cache or queue, and its bound.
-struct Holding {
-  std::string name;
-  int64_t used = 0;
-  int64_t bound = 0;
-  bool in_bytes = true;  // otherwise a count
 };
 
 struct KernelTime {

@@ -87,7 +87,7 @@ TEST(Tape, BoundsWhatIsQueued) {
   Stream stream(0, plain());
   const Scratch x = put(stream, {0});
   for (int i = 0; i < 20'000; ++i) increment(stream, x.view()).dispatch(1);
-  for (const runtime::Holding& holding : stream.holdings()) {
+  for (const Holding& holding : stream.holdings()) {
     EXPECT_LE(holding.used, holding.bound) << holding.name;
   }
   EXPECT_EQ(get(stream, x), Floats{20'000});

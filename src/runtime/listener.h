@@ -1,0 +1,43 @@
+// Hears what one thread asks of the streams, while that work runs as usual.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "memory/pointer.h"
+
+namespace keel::runtime {
+
+class Stream;
+struct Entry;
+
+class Listener {
+ public:
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+
+  // This thread's, or null.
+  static Listener* current() { return of_this_thread(); }
+
+  // The stream's lock is held during these two.
+  virtual void allocated(Stream& stream, memory::Pointer block, int64_t bytes) = 0;
+  virtual void ran_out_of_memory() = 0;
+
+  virtual void released(memory::Pointer block) noexcept = 0;
+  // The next entry uploads bytes from there.
+  virtual void will_upload(const std::byte* source) = 0;
+  virtual void recorded(Stream& stream, const Entry& entry) = 0;
+  // The thread does something that no entry stands for, such as "it waits for the device".
+  virtual void left_the_tape(const char* what) = 0;
+
+ protected:
+  Listener() = default;
+  ~Listener() = default;
+
+  static Listener*& of_this_thread() {
+    thread_local Listener* listener = nullptr;
+    return listener;
+  }
+};
+
+}  // namespace keel::runtime
