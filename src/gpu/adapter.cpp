@@ -62,6 +62,7 @@ void Adapter::read_features(const Instance& instance) {
   chain(features_, v11_);
   chain(features_, v12_);
   if (properties.apiVersion >= VK_API_VERSION_1_3) chain(features_, v13_);
+  if (enable(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME)) chain(features_, statistics_);
 #ifdef KEEL_MATRIX_CORES
   if (enable(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) chain(features_, matrix_);
   if (enable(VK_NV_COOPERATIVE_MATRIX_2_EXTENSION_NAME)) chain(features_, matrix2_);
@@ -101,11 +102,14 @@ void Adapter::read_properties(const Instance& instance) {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
   VkPhysicalDeviceShaderCoreProperties2AMD cores{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
+  VkPhysicalDeviceShaderCorePropertiesAMD core{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
   chain(all, v11);
   chain(all, v12);
   if (properties.apiVersion >= VK_API_VERSION_1_3) chain(all, v13);
   if (has_extension(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) chain(all, multiprocessors);
   if (has_extension(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) chain(all, cores);
+  if (has_extension(VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) chain(all, core);
   instance.vkGetPhysicalDeviceProperties2(handle, &all);
 
   Capabilities& can = capabilities;
@@ -126,6 +130,8 @@ void Adapter::read_properties(const Instance& instance) {
       std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
   can.max_groups = limits.maxComputeWorkGroupCount[0];
   can.compute_units = std::max(multiprocessors.shaderSMCount, cores.activeComputeUnitCount);
+  can.reports_spills = statistics_.pipelineExecutableInfo;
+  registers_per_lane = core.vgprsPerSimd;
 
   constexpr VkSubgroupFeatureFlags kOperations =
       VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT |
@@ -133,6 +139,8 @@ void Adapter::read_properties(const Instance& instance) {
       VK_SUBGROUP_FEATURE_VOTE_BIT;
   pins_subgroup_size = v13_.subgroupSizeControl && v13_.computeFullSubgroups &&
                        (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+  narrowest_subgroup = v13.minSubgroupSize;
+  most_subgroups = v13.maxComputeWorkgroupSubgroups;
   const bool one_size =
       v13.minSubgroupSize == v11.subgroupSize && v13.maxSubgroupSize == v11.subgroupSize;
   can.subgroup_size = v11.subgroupSize;

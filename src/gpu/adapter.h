@@ -31,6 +31,9 @@ class Adapter {
   uint32_t queue_family = 0;
   bool timestamps = false;
   bool pins_subgroup_size = false;
+  uint32_t narrowest_subgroup = 0;  // that can be pinned
+  uint32_t most_subgroups = 0;      // in a workgroup, when their size is pinned
+  uint32_t registers_per_lane = 0;  // which all the subgroups on one SIMD share; only AMD says
 
  private:
   bool enable(const char* extension);
@@ -44,6 +47,8 @@ class Adapter {
   VkPhysicalDeviceVulkan11Features v11_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
   VkPhysicalDeviceVulkan12Features v12_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceVulkan13Features v13_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+  VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics_{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR};
 #ifdef KEEL_MATRIX_CORES
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix_{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};

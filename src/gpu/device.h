@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -60,6 +61,12 @@ struct Location {
   Location operator+(int64_t bytes) const { return {buffer, offset + bytes}; }
 };
 
+// What the driver says of a kernel that it has compiled.
+struct KernelStatistics {
+  int64_t registers = 0;      // in the driver's own unit, or 0 if it does not say
+  int64_t spilled_bytes = 0;  // of slow memory, for what did not fit in them
+};
+
 class Pipeline {
  public:
   // `driver_data` is what an earlier pipeline left there, or empty. Any thread may make one.
@@ -68,6 +75,9 @@ class Pipeline {
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
+
+  // Empty unless the device `reports_spills`.
+  std::optional<KernelStatistics> statistics() const;
 
  private:
   friend class Batch;

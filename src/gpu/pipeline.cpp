@@ -2,6 +2,7 @@
 
 #include "gpu/context.h"
 #include "gpu/device.h"
+#include "gpu/quirks.h"
 #include "support/errors.h"
 
 namespace keel::gpu {
@@ -36,6 +37,9 @@ Pipeline::Pipeline(std::shared_ptr<Context> context, std::span<const uint32_t> s
                 .module = module,
                 .pName = "main"},
       .layout = vk.layout};
+  if (vk.adapter->capabilities.reports_spills) {
+    info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
+  }
   if (full_subgroups && vk.adapter->pins_subgroup_size) {
     info.stage.pNext = &width;
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
@@ -65,6 +69,18 @@ Pipeline::Pipeline(std::shared_ptr<Context> context, std::span<const uint32_t> s
 
 Pipeline::~Pipeline() {
   context_->vkDestroyPipeline(context_->device, static_cast<VkPipeline>(pipeline_), nullptr);
+}
+
+std::optional<KernelStatistics> Pipeline::statistics() const {
+  const Context& vk = *context_;
+  if (!vk.adapter->capabilities.reports_spills) return std::nullopt;
+  const VkPipelineExecutableInfoKHR kernel{.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR,
+                                           .pipeline = static_cast<VkPipeline>(pipeline_)};
+  return interpret(enumerate<VkPipelineExecutableStatisticKHR>(
+      [&](uint32_t* count, auto* items) {
+        vk.vkGetPipelineExecutableStatisticsKHR(vk.device, &kernel, count, items);
+      },
+      {VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR}));
 }
 
 }  // namespace keel::gpu

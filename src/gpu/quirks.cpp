@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 #include <thread>
 
 #include "support/arithmetic.h"
@@ -12,6 +13,7 @@ namespace {
 constexpr uint32_t kAmd = 0x1002;
 constexpr uint32_t kApple = 0x106b;
 constexpr uint32_t kIntel = 0x8086;
+constexpr uint32_t kNvidia = 0x10de;
 
 struct Quirk {
   bool (*applies)(const Adapter&);
@@ -48,11 +50,14 @@ constexpr auto kQuirks = std::to_array<Quirk>({
        return a.driver_id == VK_DRIVER_ID_MESA_LLVMPIPE && a.capabilities.subgroup_size != 8;
      },
      hide_matrix_cores},
-    // Not measured: Apple's and Intel's GPUs have fewer registers for a workgroup than the rest.
+    // The tiles for NVIDIA's own driver were chosen by their times, which no statistic overrules.
+    {[](const Adapter& a) { return a.driver_id == VK_DRIVER_ID_NVIDIA_PROPRIETARY; },
+     [](Capabilities& can) { can.reports_spills = false; }},
+    // RDNA3 keeps a whole factor in every 16 lanes. RDNA4, the first with float8, keeps one.
     {[](const Adapter& a) {
-       return a.properties.vendorID == kApple || a.properties.vendorID == kIntel;
+       return a.properties.vendorID == kAmd && !a.has_extension("VK_EXT_shader_float8");
      },
-     [](Capabilities& can) { can.largest_tile = 64 * 64; }},
+     [](Capabilities& can) { can.factor_copies = std::max(can.subgroup_size / 16, 1U); }},
     // Metal compiles each NoContraction operation as an unoptimised call.
     {is_moltenvk, [](Capabilities& can) { can.fence_arithmetic = true; }},
     // Apple's own GPUs are always 32 wide, though MoltenVK cannot pin that.
@@ -74,7 +79,40 @@ constexpr auto kQuirks = std::to_array<Quirk>({
      hide_matrix_cores},
 });
 
+// Vulkan has no query for a thread's registers, but for AMD's.
+void size_registers(Adapter& adapter) {
+  // All that Apple's and Intel's GPUs give a thread, and the least that the kernels are made for.
+  constexpr uint32_t kFewRegisters = 128;
+  constexpr uint32_t kSubgroupsInFlight = 3;  // on one SIMD, to hide each other's waits
+  Capabilities& can = adapter.capabilities;
+  const uint32_t vendor = adapter.properties.vendorID;
+  if (can.software || vendor == kNvidia) return;
+  can.registers = std::clamp(adapter.registers_per_lane / kSubgroupsInFlight, kFewRegisters, 256U);
+
+  // On Intel's, a subgroup has one set of registers however many lanes share it.
+  if (vendor == kIntel && adapter.pins_subgroup_size) {
+    can.subgroup_size = adapter.narrowest_subgroup;
+    can.max_workgroup_size =
+        std::min(can.max_workgroup_size, adapter.most_subgroups * can.subgroup_size);
+  }
+}
+
 }  // namespace
+
+KernelStatistics interpret(std::span<const VkPipelineExecutableStatisticKHR> statistics) {
+  using Names = std::initializer_list<std::string_view>;
+  const auto value_of = [&](Names names) -> int64_t {
+    const auto found = std::ranges::find_if(statistics, [&](const auto& each) {
+      return std::ranges::find(names, each.name) != names.end();
+    });
+    return found == statistics.end() ? 0 : found->value.i64;
+  };
+  // RADV, ANV, Honeykrisp, NVK and AMD's own driver.
+  return {.registers =
+              value_of({"VGPRs", "Max live registers", "GPRs", "Number of GPRs", "numUsedVgprs"}),
+          .spilled_bytes = value_of({"Scratch size", "Scratch Memory Size", "Scratch", "SLM size",
+                                     "scratchMemUsageInBytes"})};
+}
 
 void hide_matrix_cores(Capabilities& can) {
   can.matrix_shapes.clear();
@@ -83,6 +121,7 @@ void hide_matrix_cores(Capabilities& can) {
 }
 
 void apply_quirks(Adapter& adapter) {
+  size_registers(adapter);
   for (const Quirk& quirk : kQuirks) {
     if (quirk.applies(adapter)) quirk.apply(adapter.capabilities);
   }
@@ -96,6 +135,7 @@ void apply_apple_mask(Capabilities& can) {
   can.max_push_bytes = 128;
   can.max_shared_bytes = std::min<uint32_t>(can.max_shared_bytes, 32 * kKiB);
   can.max_workgroup_size = 256;
+  can.registers = 128;
   can.max_groups = 65535;
   can.max_allocations = 4096;
   can.max_allocation_bytes = std::min(can.max_allocation_bytes, 2 * kGiB);

@@ -145,8 +145,9 @@ Estimate built_in(const TilePlan& plan, Candidates candidates, int64_t units,
   Estimate best;
   for (const Candidate& candidate : candidates) {
     const int64_t sums = candidate.shape.m * candidate.shape.n;
-    if (!candidate.by_default || (plan.core == TileCore::Fma && sums > capabilities.largest_tile))
-      continue;
+    const bool too_large =
+        plan.core == TileCore::Fma && capabilities.registers <= 128 && sums > 4096;
+    if (!candidate.by_default || too_large) continue;
     best = cheaper(best, estimate(plan, candidate, units, capabilities));
   }
   return best;
