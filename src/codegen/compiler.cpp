@@ -61,7 +61,7 @@ std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilit
       "#line 1\n"
       "{}",
       kernel.workgroup_size, has_subgroups(kernel, device), device.subgroup_size, device.float16,
-      device.fused_multiply_add, device.software, passing == Passing::Table, kernel.source);
+      device.fused_multiply_add, device.on_cpu, passing == Passing::Table, kernel.source);
 }
 
 std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, size_t argument_bytes,

@@ -135,7 +135,10 @@ class ExactPass {
   }
 
   bool declares(FloatMode mode, uint32_t width) const {
-    if (width == 16) return has_half_ && device_.float16;
+    if (width == 16) {
+      return has_half_ && device_.float16 &&
+             (mode.mode != kDenormPreserve.mode || device_.preserves_half_denormals);
+    }
     if (mode.mode == kDenormPreserve.mode) return device_.preserves_denormals;
     if (mode.mode == kRoundingModeRte.mode) return device_.rounds_to_nearest;
     return device_.preserves_special_values;

@@ -1,12 +1,11 @@
 #include "gpu/adapter.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 
+#include "gpu/emulation.h"
 #include "gpu/quirks.h"
-#include "support/errors.h"
 
 namespace keel::gpu {
 namespace {
@@ -15,19 +14,6 @@ template <class Head, class Link>
 void chain(Head& head, Link& link) {
   link.pNext = head.pNext;
   head.pNext = &link;
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
-
-int preference(const Adapter& adapter) {
-  // The system may have an old lavapipe beside the environment's.
-  if (adapter.capabilities.software) return adapter.capabilities.max_loop_iterations == 0 ? 2 : 3;
-  return adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : 1;
 }
 
 }  // namespace
@@ -49,8 +35,9 @@ Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical, const Sett
   read_properties(instance);
   read_matrices(instance);
   read_queues_and_memory(instance);
+  if (std::string newer = needed_update(*this); !newer.empty()) missing = std::move(newer);
   apply_quirks(*this);
-  if (settings.emulate_apple) apply_apple_mask(capabilities);
+  if (settings.emulate_apple) emulate_mac(*this);
 }
 
 bool Adapter::enable(const char* extension) {
@@ -104,6 +91,10 @@ void Adapter::read_properties(const Instance& instance) {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD};
   VkPhysicalDeviceShaderCorePropertiesAMD core{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+  VkPhysicalDevicePCIBusInfoPropertiesEXT pci{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+  const bool on_pci = has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
+  if (on_pci) chain(all, pci);
   chain(all, v11);
   chain(all, v12);
   if (properties.apiVersion >= VK_API_VERSION_1_3) chain(all, v13);
@@ -115,8 +106,10 @@ void Adapter::read_properties(const Instance& instance) {
   Capabilities& can = capabilities;
   const VkPhysicalDeviceLimits& limits = properties.limits;
   driver_id = v12.driverID;
+  listing = {driver_id, properties.vendorID, properties.deviceType, std::to_array(v11.deviceUUID)};
+  if (on_pci) listing.pci = std::array{pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction};
   can.driver = fmt::format("{} {}", v12.driverName, v12.driverInfo);
-  can.software = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  can.software = can.on_cpu = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   can.unified_memory = properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   can.spirv_minor = v13_.maintenance4 ? 6 : 5;
   VkDeviceSize largest =
@@ -140,6 +133,7 @@ void Adapter::read_properties(const Instance& instance) {
   pins_subgroup_size = v13_.subgroupSizeControl && v13_.computeFullSubgroups &&
                        (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
   narrowest_subgroup = v13.minSubgroupSize;
+  widest_subgroup = v13.maxSubgroupSize;
   most_subgroups = v13.maxComputeWorkgroupSubgroups;
   const bool one_size =
       v13.minSubgroupSize == v11.subgroupSize && v13.maxSubgroupSize == v11.subgroupSize;
@@ -152,11 +146,12 @@ void Adapter::read_properties(const Instance& instance) {
   can.preserves_special_values = v12.shaderSignedZeroInfNanPreserveFloat32;
   can.rounds_to_nearest = v12.shaderRoundingModeRTEFloat32;
   can.preserves_denormals = v12.shaderDenormPreserveFloat32;
+  can.preserves_half_denormals = v12.shaderDenormPreserveFloat16;
   const bool denormals_independent =
       v12.denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
   can.float16_arithmetic = v12_.shaderFloat16;
   can.float16 = can.float16_arithmetic && can.rounds_to_nearest &&
-                v12.shaderRoundingModeRTEFloat16 && v12.shaderDenormPreserveFloat16 &&
+                v12.shaderRoundingModeRTEFloat16 && can.preserves_half_denormals &&
                 v12.shaderSignedZeroInfNanPreserveFloat16 &&
                 (can.preserves_denormals || denormals_independent);
 }
@@ -210,55 +205,12 @@ void Adapter::read_queues_and_memory(const Instance& instance) {
     return;
   }
   queue_family = compute - families.begin();
-  timestamps = compute->timestampValidBits > 0 && v12_.hostQueryReset;
+  if (v12_.hostQueryReset) timestamp_bits = compute->timestampValidBits;
 
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
   instance.vkGetPhysicalDeviceMemoryProperties2(handle, &memory);
-  for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
-    const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
-    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
-    capabilities.memory_bytes = std::max<int64_t>(capabilities.memory_bytes, heap.size);
-  }
-}
-
-std::vector<std::unique_ptr<Adapter>> select_adapters(const Instance& instance,
-                                                      const Settings& settings) {
-  std::vector<std::unique_ptr<Adapter>> usable;
-  std::vector<std::string> refused;
-  for (VkPhysicalDevice physical : instance.physical_devices()) {
-    auto adapter = std::make_unique<Adapter>(instance, physical, settings);
-    if (adapter->missing.empty()) {
-      usable.push_back(std::move(adapter));
-    } else {
-      refused.push_back(fmt::format("{} lacks {}", adapter->capabilities.name, adapter->missing));
-    }
-  }
-  if (usable.empty()) {
-    throw Error("keel: no Vulkan device has what Keel needs: {}. Update the driver.",
-                fmt::join(refused, "; "));
-  }
-  std::ranges::stable_sort(usable, {}, [](const auto& adapter) { return preference(*adapter); });
-
-  const std::string wanted = lower_case(settings.device);
-  const bool by_index = wanted.size() <= 2 && wanted.find_first_not_of("0123456789") == wanted.npos;
-  const bool any_gpu = !usable.front()->capabilities.software;
-  std::vector<std::unique_ptr<Adapter>> selected;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < usable.size(); ++i) {
-    const Capabilities& can = usable[i]->capabilities;
-    names.push_back(fmt::format("{} ({})", i, can.name));
-    bool chosen = any_gpu ? !can.software : i == 0;
-    if (!wanted.empty()) {
-      chosen = by_index ? wanted == std::to_string(i)
-                        : lower_case(can.name).find(wanted) != std::string::npos;
-    }
-    if (chosen) selected.push_back(std::move(usable[i]));
-  }
-  if (selected.empty()) {
-    throw BadValue("keel: KEEL_DEVICE='{}' matches no device. Use an index or part of a name: {}.",
-                   settings.device, fmt::join(names, ", "));
-  }
-  return selected;
+  heaps = Heaps(memory.memoryProperties, capabilities.unified_memory);
+  capabilities.memory_bytes = heaps.total_bytes();
 }
 
 }  // namespace keel::gpu

@@ -1,15 +1,26 @@
 // A physical device: what it offers, and which of its features Keel turns on.
 #pragma once
 
-#include <memory>
+#include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "gpu/capabilities.h"
+#include "gpu/heaps.h"
 #include "gpu/instance.h"
 #include "support/settings.h"
 
 namespace keel::gpu {
+
+// What tells one GPU from another, in the list of all drivers' devices.
+struct Listing {
+  VkDriverId driver{};
+  uint32_t vendor = 0;
+  VkPhysicalDeviceType type{};
+  std::array<uint8_t, VK_UUID_SIZE> uuid{};
+  std::optional<std::array<uint32_t, 4>> pci;  // domain, bus, device and function
+};
 
 // Its feature structs point at each other, so it stays where it was made.
 class Adapter {
@@ -25,13 +36,16 @@ class Adapter {
   VkPhysicalDevice handle;
   VkPhysicalDeviceProperties properties{};
   VkDriverId driver_id{};
+  Listing listing;
   Capabilities capabilities;
+  Heaps heaps;
   std::string missing;  // what Keel needs and the device lacks; empty if it is usable
   std::vector<const char*> extensions;
   uint32_t queue_family = 0;
-  bool timestamps = false;
+  uint32_t timestamp_bits = 0;  // 0 without timestamps
   bool pins_subgroup_size = false;
   uint32_t narrowest_subgroup = 0;  // that can be pinned
+  uint32_t widest_subgroup = 0;
   uint32_t most_subgroups = 0;      // in a workgroup, when their size is pinned
   uint32_t registers_per_lane = 0;  // which all the subgroups on one SIMD share; only AMD says
 
@@ -58,10 +72,5 @@ class Adapter {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
 #endif
 };
-
-// The devices that are keel:0, keel:1 and so on: discrete GPUs first, software drivers only if
-// there is no GPU, and only those that KEEL_DEVICE selects. Throws Error if there is none.
-std::vector<std::unique_ptr<Adapter>> select_adapters(const Instance& instance,
-                                                      const Settings& settings);
 
 }  // namespace keel::gpu

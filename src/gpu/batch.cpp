@@ -1,5 +1,6 @@
 #include "gpu/batch.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -44,11 +45,22 @@ struct Batch::Handles {
   VkCommandBuffer prologue() const { return commands[0]; }
   VkCommandBuffer body() const { return commands[1]; }
   void copy(VkCommandBuffer into, Location target, Location source, int64_t bytes) const {
-    const VkBufferCopy region{static_cast<VkDeviceSize>(source.offset),
-                              static_cast<VkDeviceSize>(target.offset),
-                              static_cast<VkDeviceSize>(bytes)};
+    // For one odd byte, MoltenVK on a Radeon copies everything with a single thread, and ANV by
+    // bytes. So the whole words go apart from the ends.
+    const int64_t head = std::min(bytes, -target.offset & 3);
+    const int64_t words = (bytes - head) & ~int64_t{3};
+    std::array<VkBufferCopy, 3> regions{};
+    uint32_t count = 0;
+    int64_t done = 0;
+    for (const int64_t piece : {head, words, bytes - head - words}) {
+      if (piece == 0) continue;
+      regions.at(count++) = {static_cast<VkDeviceSize>(source.offset + done),
+                             static_cast<VkDeviceSize>(target.offset + done),
+                             static_cast<VkDeviceSize>(piece)};
+      done += piece;
+    }
     vk.vkCmdCopyBuffer(into, static_cast<VkBuffer>(source.buffer->buffer_),
-                       static_cast<VkBuffer>(target.buffer->buffer_), 1, &region);
+                       static_cast<VkBuffer>(target.buffer->buffer_), count, regions.data());
   }
   void write(VkCommandBuffer into, Location target, std::span<const std::byte> bytes) const {
     vk.vkCmdUpdateBuffer(into, static_cast<VkBuffer>(target.buffer->buffer_), target.offset,
@@ -74,7 +86,10 @@ Batch::Batch(std::shared_ptr<Context> context)
                                             .commandBufferCount = 2};
   vk.verify(vk.vkAllocateCommandBuffers(vk.device, &buffers, handles_->commands.data()),
             "vkAllocateCommandBuffers");
-  if (!vk.adapter->timestamps) return;
+  if (vk.adapter->timestamp_bits == 0) return;
+  if (vk.adapter->capabilities.defers_timestamps) {
+    scratch_ = std::make_unique<Buffer>(context_, 4 * kMaxTimestamps, MemoryKind::Staging);
+  }
   const VkQueryPoolCreateInfo queries{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                       .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                       .queryCount = kMaxTimestamps};
@@ -91,9 +106,16 @@ void Batch::begin(uint32_t timestamps) {
   if (handles_->queries != VK_NULL_HANDLE) {
     vk.vkResetQueryPool(vk.device, handles_->queries, 0, timestamps);
   }
+  barriers_ = Barriers(vk.adapter->capabilities.orders_dispatches);
   bound_ = nullptr;
+  just_dispatched_ = false;
   timestamps_ = 0;
   has_prologue_ = false;
+}
+
+void Batch::prepare_for(Barriers::Next next) {
+  if (barriers_.needed_before(next)) record_barrier(*context_, handles_->body(), false);
+  just_dispatched_ = next == Barriers::Next::Dispatch;
 }
 
 void Batch::dispatch(const Pipeline& pipeline, std::span<const std::byte> push, uint32_t groups) {
@@ -101,6 +123,7 @@ void Batch::dispatch(const Pipeline& pipeline, std::span<const std::byte> push, 
   if (groups > vk.adapter->capabilities.max_groups) {
     throw Error("keel: a dispatch of {} groups exceeds the device's limit", groups);
   }
+  prepare_for(Barriers::Next::Dispatch);
   if (bound_ != &pipeline) {
     vk.vkCmdBindPipeline(handles_->body(), VK_PIPELINE_BIND_POINT_COMPUTE,
                          static_cast<VkPipeline>(pipeline.pipeline_));
@@ -112,26 +135,42 @@ void Batch::dispatch(const Pipeline& pipeline, std::span<const std::byte> push, 
 }
 
 void Batch::copy(Location target, Location source, int64_t bytes) {
+  prepare_for(Barriers::Next::Transfer);
   handles_->copy(handles_->body(), target, source, bytes);
 }
 
 void Batch::write(Location target, std::span<const std::byte> bytes) {
+  prepare_for(Barriers::Next::Transfer);
   handles_->write(handles_->body(), target, bytes);
 }
 
 void Batch::fill(Location target, int64_t bytes, uint32_t word) {
+  prepare_for(Barriers::Next::Transfer);
   context_->vkCmdFillBuffer(handles_->body(), static_cast<VkBuffer>(target.buffer->buffer_),
                             target.offset, bytes, word);
 }
 
-void Batch::barrier() { record_barrier(*context_, handles_->body(), false); }
+void Batch::barrier() {
+  barriers_.request();
+  just_dispatched_ = false;
+}
 
-void Batch::host_barrier() { record_barrier(*context_, handles_->body(), true); }
+void Batch::host_barrier() {
+  barrier();
+  barriers_.needed_before(Barriers::Next::Other);
+  record_barrier(*context_, handles_->body(), true);
+}
 
 void Batch::timestamp() {
+  const bool times_a_dispatch = just_dispatched_;
+  prepare_for(Barriers::Next::Other);
   if (handles_->queries != VK_NULL_HANDLE) {
     context_->vkCmdWriteTimestamp(handles_->body(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                   handles_->queries, timestamps_);
+  }
+  // Anything but a dispatch ends the run of them, and so has the timestamp taken here.
+  if (scratch_ && times_a_dispatch) {
+    write({scratch_.get(), int64_t{4} * timestamps_}, std::as_bytes(std::span(&timestamps_, 1)));
   }
   ++timestamps_;
 }
@@ -152,6 +191,7 @@ void Batch::copy_first(Location target, Location source, int64_t bytes) {
 
 uint64_t Batch::submit() {
   Context& vk = *context_;
+  prepare_for(Barriers::Next::Other);
   vk.verify(vk.vkEndCommandBuffer(handles_->body()), "vkEndCommandBuffer");
   vk.maybe_lose(Fault::LoseInSubmit, "vkQueueSubmit");
   vk.stalled = vk.faults->strikes(Fault::Stall) || vk.stalled;
@@ -185,16 +225,8 @@ std::vector<double> Batch::read_timestamps() const {
       vk.device, handles_->queries, 0, timestamps_, timestamps_ * sizeof(uint64_t), ticks.data(),
       sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
   vk.verify(result, "vkGetQueryPoolResults");
-  // Some clocks count from 1970, where a double would resolve only a quarter of a microsecond.
-  if (vk.first_tick == 0) {
-    vk.first_tick = ticks[0];
-    vk.first_tick_seconds = seconds[0];
-  }
-  const double period = vk.adapter->properties.limits.timestampPeriod * 1e-9;
-  for (uint32_t i = 0; i < timestamps_; ++i) {
-    seconds[i] =
-        vk.first_tick_seconds + (static_cast<double>(ticks.at(i) - vk.first_tick) * period);
-  }
+  for (uint32_t i = 0; i < timestamps_; ++i)
+    seconds[i] = vk.clock.seconds_at(ticks.at(i), seconds[i]);
   return seconds;
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "gpu/barriers.h"
 #include "gpu/device.h"
 
 namespace keel::gpu {
@@ -23,6 +24,7 @@ class Batch {
   // The last submission must have finished. `timestamps` bounds the calls of timestamp().
   void begin(uint32_t timestamps);
   void dispatch(const Pipeline& pipeline, std::span<const std::byte> push, uint32_t groups);
+  // Quickest if the two offsets are the same modulo 4.
   void copy(Location target, Location source, int64_t bytes);
   // A few whole words travel in the command itself, which is quicker than a copy.
   static bool can_write(Location target, int64_t bytes) {
@@ -46,9 +48,14 @@ class Batch {
  private:
   struct Handles;
 
+  void prepare_for(Barriers::Next next);
+
   std::shared_ptr<Context> context_;
   std::unique_ptr<Handles> handles_;
+  std::unique_ptr<Buffer> scratch_;  // a word for each timestamp, where the device defers them
+  Barriers barriers_;
   const Pipeline* bound_ = nullptr;
+  bool just_dispatched_ = false;
   uint32_t timestamps_ = 0;
   bool has_prologue_ = false;
 };

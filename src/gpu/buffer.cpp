@@ -7,23 +7,25 @@
 namespace keel::gpu {
 namespace {
 
-uint32_t choose_memory_type(const Context& vk, uint32_t allowed, MemoryKind kind) {
-  constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  constexpr VkMemoryPropertyFlags kMapped =
-      VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-  constexpr VkMemoryPropertyFlags kCached = kMapped | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
-  vk.instance.vkGetPhysicalDeviceMemoryProperties2(vk.adapter->handle, &memory);
-  // Vulkan lists types with fewer properties first, so the first match is the plainest.
-  const bool on_device = kind == MemoryKind::Device;
-  for (const VkMemoryPropertyFlags wanted :
-       {on_device ? kLocal : kCached, on_device ? 0U : kMapped}) {
-    for (uint32_t type = 0; type < memory.memoryProperties.memoryTypeCount; ++type) {
-      const VkMemoryPropertyFlags flags = memory.memoryProperties.memoryTypes[type].propertyFlags;
-      if ((allowed >> type & 1U) != 0 && (flags & wanted) == wanted) return type;
-    }
+MemoryType allocate(Context& vk, const VkMemoryRequirements& needs, MemoryKind kind,
+                    VkDeviceMemory& memory) {
+  const Heaps& heaps = vk.adapter->heaps;
+  const HeapUsage usage = heaps.spans_heaps() ? vk.heap_usage() : HeapUsage{};
+  const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+  VkResult result = VK_ERROR_FEATURE_NOT_PRESENT;
+  for (const MemoryType& type :
+       heaps.types_for(kind, needs.memoryTypeBits, static_cast<int64_t>(needs.size), usage)) {
+    const VkMemoryAllocateInfo allocation{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                          .pNext = kind == MemoryKind::Staging ? nullptr : &flags,
+                                          .allocationSize = needs.size,
+                                          .memoryTypeIndex = type.index};
+    result = vk.vkAllocateMemory(vk.device, &allocation, nullptr, &memory);
+    if (result == VK_SUCCESS) return type;
+    if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY) break;
   }
-  throw Error("keel: the driver offers no suitable type of memory");
+  vk.verify(result, "vkAllocateMemory");
+  return {};
 }
 
 }  // namespace
@@ -60,15 +62,8 @@ void Buffer::create(MemoryKind kind) {
 
   VkMemoryRequirements needs{};
   vk.vkGetBufferMemoryRequirements(vk.device, buffer, &needs);
-  const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  const VkMemoryAllocateInfo allocation{
-      .sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-      .pNext = addressed ? &flags : nullptr,
-      .allocationSize = needs.size,
-      .memoryTypeIndex = choose_memory_type(vk, needs.memoryTypeBits, kind)};
   VkDeviceMemory memory = VK_NULL_HANDLE;
-  vk.verify(vk.vkAllocateMemory(vk.device, &allocation, nullptr, &memory), "vkAllocateMemory");
+  const MemoryType type = allocate(vk, needs, kind, memory);
   memory_ = memory;
   vk.verify(vk.vkBindBufferMemory(vk.device, buffer, memory, 0), "vkBindBufferMemory");
 
@@ -77,10 +72,11 @@ void Buffer::create(MemoryKind kind) {
                                           .buffer = buffer};
     address_ = vk.vkGetBufferDeviceAddress(vk.device, &query);
   }
-  if (kind != MemoryKind::Device) {
+  if (type.mapped) {
     void* mapped = nullptr;
     vk.verify(vk.vkMapMemory(vk.device, memory, 0, VK_WHOLE_SIZE, 0, &mapped), "vkMapMemory");
     data_ = static_cast<std::byte*>(mapped);
+    cached_ = type.cached;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "gpu/selection.h"
 #include "support/errors.h"
 
 namespace keel::gpu {
@@ -15,6 +16,7 @@ Context::Context(uint32_t index, const Settings& settings, std::shared_ptr<Fault
                 index, adapters.size());
   }
   adapter = std::move(adapters[index]);
+  clock = Clock(adapter->timestamp_bits, adapter->properties.limits.timestampPeriod * 1e-9);
   maybe_lose(Fault::LoseInCreate, "vkCreateDevice");
 
   const float priority = 1;
@@ -35,7 +37,7 @@ Context::Context(uint32_t index, const Settings& settings, std::shared_ptr<Fault
   KEEL_DEVICE_FUNCTIONS(KEEL_LOAD_FUNCTION)
 #undef KEEL_LOAD_FUNCTION
   vkGetDeviceQueue(device, adapter->queue_family, 0, &queue);
-  instance.take_error();  // the loader's complaints about drivers that are not in use
+  instance.take_errors();  // the loader's complaints about drivers that are not in use
   try {
     create_shared_objects();
   } catch (const Error&) {
@@ -67,15 +69,28 @@ void Context::destroy() noexcept {
 }
 
 void Context::verify(VkResult result, const char* call) {
-  if (result == VK_ERROR_DEVICE_LOST) {
-    lost = true;
-    const std::string reason = instance.take_error();
-    if (!reason.empty()) throw DeviceLost("{} reported that the device is lost: {}", call, reason);
-  }
-  check(result, call);
+  if (result == VK_ERROR_DEVICE_LOST) lost = true;
+  if (result < VK_SUCCESS) check(result, call, instance.take_errors());
   if (!validating) return;
-  const std::string complaint = instance.take_error();
+  const std::string complaint = instance.take_errors();
   if (!complaint.empty()) throw Error("keel: Vulkan validation failed: {}", complaint);
+}
+
+HeapUsage Context::heap_usage() const {
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  const bool told = adapter->has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                           told ? &budget : nullptr};
+  instance.vkGetPhysicalDeviceMemoryProperties2(adapter->handle, &memory);
+  HeapUsage usage;
+  for (uint32_t heap = 0; heap < memory.memoryProperties.memoryHeapCount; ++heap) {
+    // Without the driver's word, a tenth is left to the desktop.
+    const VkDeviceSize guess = memory.memoryProperties.memoryHeaps[heap].size / 10 * 9;
+    usage.budget.at(heap) = static_cast<int64_t>(told ? budget.heapBudget[heap] : guess);
+    usage.used.at(heap) = static_cast<int64_t>(budget.heapUsage[heap]);
+  }
+  return usage;
 }
 
 void Context::maybe_lose(Fault fault, const char* call) {

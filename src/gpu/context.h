@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "gpu/adapter.h"
+#include "gpu/clock.h"
 #include "gpu/faults.h"
 
 namespace keel::gpu {
@@ -15,10 +16,12 @@ struct Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  // Like check(), but a loss is remembered and carries the driver's own explanation.
+  // Like check(), but a loss is remembered, and an error carries the driver's own explanation.
   void verify(VkResult result, const char* call);
   // Throws DeviceLost if the device is lost already, or if `fault` is scheduled for this call.
   void maybe_lose(Fault fault, const char* call);
+
+  HeapUsage heap_usage() const;
 
   std::shared_ptr<Faults> faults;
   bool validating;
@@ -29,8 +32,7 @@ struct Context {
   VkPipelineLayout layout = VK_NULL_HANDLE;
   VkSemaphore timeline = VK_NULL_HANDLE;  // counts finished submissions
   uint64_t submitted = 0;
-  uint64_t first_tick = 0;        // of the device's clock
-  double first_tick_seconds = 0;  // on the host's
+  Clock clock;
   std::atomic<bool> lost = false;
   bool stalled = false;   // injected: waits time out
   bool skipping = false;  // injected: submissions do nothing

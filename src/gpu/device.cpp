@@ -9,6 +9,8 @@
 
 #include "gpu/context.h"
 #include "gpu/quirks.h"
+#include "gpu/selection.h"
+#include "support/os/system.h"
 
 namespace keel::gpu {
 
@@ -31,23 +33,11 @@ std::string Device::identity() const {
                      properties.driverVersion, fmt::join(properties.pipelineCacheUUID, ""));
 }
 
-int64_t Device::available_bytes() const {
-  const Adapter& adapter = *context_->adapter;
-  const int64_t total = adapter.capabilities.memory_bytes;
-  if (!adapter.has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) return total / 10 * 9;
-  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
-      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
-  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
-                                           &budget};
-  context_->instance.vkGetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
-  int64_t available = 0;
-  for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
-    if ((memory.memoryProperties.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) {
-      available = std::max(available, static_cast<int64_t>(budget.heapBudget[i]) -
-                                          static_cast<int64_t>(budget.heapUsage[i]));
-    }
-  }
-  return available;
+Budget Device::budget() const {
+  const Capabilities& can = capabilities();
+  HostMemory host;
+  if (can.unified_memory) host = {physical_host_bytes(), available_host_bytes()};
+  return context_->adapter->heaps.budget(context_->heap_usage(), host, can.budget_is_advice);
 }
 
 bool Device::wait(uint64_t ticket, double seconds) const {
@@ -57,19 +47,25 @@ bool Device::wait(uint64_t ticket, double seconds) const {
     return false;
   }
   if (vk.lost) vk.verify(VK_ERROR_DEVICE_LOST, "vkWaitSemaphores");
-  uint64_t finished = 0;
-  vk.verify(vk.vkGetSemaphoreCounterValue(vk.device, vk.timeline, &finished),
-            "vkGetSemaphoreCounterValue");
-  if (finished < ticket) {
+  const auto finished = [&] {
+    uint64_t count = 0;
+    vk.verify(vk.vkGetSemaphoreCounterValue(vk.device, vk.timeline, &count),
+              "vkGetSemaphoreCounterValue");
+    return count >= ticket;
+  };
+  if (!finished()) {
     if (seconds <= 0) return false;
     const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                    .semaphoreCount = 1,
                                    .pSemaphores = &vk.timeline,
                                    .pValues = &ticket};
-    const VkResult result =
-        vk.vkWaitSemaphores(vk.device, &info, static_cast<uint64_t>(seconds * 1e9));
-    vk.verify(result, "vkWaitSemaphores");
-    if (result == VK_TIMEOUT) return false;
+    if (!vk.faults->strikes(Fault::WakeEarly)) {
+      vk.verify(vk.vkWaitSemaphores(vk.device, &info, static_cast<uint64_t>(seconds * 1e9)),
+                "vkWaitSemaphores");
+    }
+    // Only the counter is proof. In MoltenVK, a signal meant for an earlier wait that timed out can
+    // end this one with VK_SUCCESS.
+    if (!finished()) return false;
   }
   vk.maybe_lose(Fault::LoseInWait, "vkWaitSemaphores");
   return true;

@@ -21,7 +21,7 @@ struct Context;
 std::vector<Capabilities> list_devices(const Settings& settings);
 
 enum class MemoryKind : uint8_t {
-  Device,   // has an address
+  Device,   // has an address, and on unified memory is mapped too
   Staging,  // mapped
   Shared,   // both; slow for kernels
 };
@@ -37,7 +37,11 @@ class Buffer {
 
   int64_t size() const { return size_; }
   uint64_t address() const { return address_; }
+  // Null unless it is mapped. What the host writes is seen by later submissions, and what a batch
+  // wrote before a host_barrier() is seen once it has finished.
   std::byte* data() const { return data_; }
+  // Whether reading data() is as quick as reading the host's own memory. Writing it always is.
+  bool cached() const { return cached_; }
 
  private:
   friend class Batch;
@@ -50,6 +54,7 @@ class Buffer {
   int64_t size_;
   uint64_t address_ = 0;
   std::byte* data_ = nullptr;
+  bool cached_ = false;
 };
 
 // A place in a buffer.
@@ -86,6 +91,13 @@ class Pipeline {
   void* pipeline_ = nullptr;
 };
 
+// How many more bytes of tensors the device can hold, with the host's share of unified memory and
+// the driver's own needs counted.
+struct Budget {
+  int64_t advised = 0;   // with room to spare for everything else: the default limit
+  int64_t possible = 0;  // at all, for a user who has raised the limit
+};
+
 class Device {
  public:
   Device(uint32_t index, const Settings& settings, std::shared_ptr<Faults> faults);
@@ -94,8 +106,7 @@ class Device {
   const Capabilities& capabilities() const;
   // Changes with the device and its driver.
   std::string identity() const;
-  // How much more device memory the driver expects to be able to give.
-  int64_t available_bytes() const;
+  Budget budget() const;
 
   // Whether the submission with that ticket finished within `seconds`. That does not prove that
   // its work ran: a lost device may report success.

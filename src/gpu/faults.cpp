@@ -13,7 +13,7 @@ namespace keel::gpu {
 namespace {
 
 constexpr auto kKinds = std::to_array<std::string_view>(
-    {"submit", "wait", "create", "silent", "stall", "memory", "subgroups", "matrices"});
+    {"submit", "wait", "create", "silent", "stall", "memory", "wake", "subgroups", "matrices"});
 
 }  // namespace
 

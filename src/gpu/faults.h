@@ -16,6 +16,7 @@ enum class Fault : uint8_t {
   LoseSilently,  // the work is skipped, yet its wait succeeds
   Stall,
   RefuseMemory,
+  WakeEarly,       // a wait ends before the work has
   WrongSubgroups,  // in the self-test
   WrongMatrices,
 };

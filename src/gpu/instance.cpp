@@ -2,54 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
-#include <utility>
 
+#include "gpu/loader.h"
 #include "support/errors.h"
 #include "support/os/environment.h"
-#include "support/os/library.h"
 
 namespace keel::gpu {
-namespace {
-
-constexpr const char* kRemedy =
-    "Install your GPU's Vulkan driver (Linux: mesa-vulkan-drivers or NVIDIA's driver, with "
-    "libvulkan1; macOS: MoltenVK), or conda-forge's mesa-lavapipe to run without a GPU. "
-    "`keel doctor` shows what Keel finds.";
-
-// A loader in a conda environment only finds that environment's drivers and layers if its share/
-// folder is on the search path, which nothing sees to when the environment is not activated.
-// It goes first, since the system's layers may be too old for that loader's drivers.
-void search_beside(void* loader_symbol) {
-  const std::filesystem::path library = library_of(loader_symbol);
-  if (library.empty()) return;
-  const std::string share = library.parent_path().parent_path() / "share";
-  std::string path = environment_variable("XDG_DATA_DIRS").value_or("");
-  if (path.empty()) path = "/usr/local/share:/usr/share";
-  std::error_code ignored;
-  if (std::filesystem::exists(share + "/vulkan", ignored) &&
-      (":" + path + ":").find(":" + share + ":") == std::string::npos) {
-    set_environment_variable("XDG_DATA_DIRS", share + ":" + path);
-  }
-}
-
-PFN_vkGetInstanceProcAddr open_loader() {
-  for (const char* name : {"libvulkan.so.1", "libvulkan.1.dylib", "libMoltenVK.dylib",
-                           "/opt/homebrew/lib/libvulkan.1.dylib"}) {
-    void* symbol = load_symbol(name, "vkGetInstanceProcAddr");
-    if (symbol == nullptr) continue;
-    search_beside(symbol);
-    return reinterpret_cast<PFN_vkGetInstanceProcAddr>(symbol);
-  }
-  throw Error("keel: the Vulkan loader is not installed. {}", kRemedy);
-}
-
-PFN_vkGetInstanceProcAddr loader() {
-  static const PFN_vkGetInstanceProcAddr kLoader = open_loader();
-  return kLoader;
-}
-
-}  // namespace
 
 bool lists(const std::vector<VkExtensionProperties>& extensions, std::string_view name) {
   return std::ranges::any_of(extensions,
@@ -57,6 +15,7 @@ bool lists(const std::vector<VkExtensionProperties>& extensions, std::string_vie
 }
 
 Instance::Instance(bool validate) {
+  const DriverSearch search;
   const auto list_extensions = reinterpret_cast<PFN_vkEnumerateInstanceExtensionProperties>(
       function("vkEnumerateInstanceExtensionProperties"));
   const auto offered = enumerate<VkExtensionProperties>(
@@ -77,22 +36,26 @@ Instance::Instance(bool validate) {
     info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
   }
 #ifdef VK_EXT_layer_settings
-  // These are MoltenVK's defaults, but a stray override of either would corrupt results silently.
+  // The first two are MoltenVK's defaults, but a stray override would corrupt results silently.
   constexpr int32_t kOff = 0;
   constexpr int32_t kAsTheShaderAsks = 2;
-  const std::array<VkLayerSettingEXT, 2> pinned{
+  const std::array<VkLayerSettingEXT, 3> pinned{
       {{"MoltenVK", "MVK_CONFIG_RESUME_LOST_DEVICE", VK_LAYER_SETTING_TYPE_BOOL32_EXT, 1, &kOff},
        {"MoltenVK", "MVK_CONFIG_FAST_MATH_ENABLED", VK_LAYER_SETTING_TYPE_INT32_EXT, 1,
-        &kAsTheShaderAsks}}};
+        &kAsTheShaderAsks},
+       {"MoltenVK", "MVK_CONFIG_LOG_LEVEL", VK_LAYER_SETTING_TYPE_INT32_EXT, 1, &kOff}}};
+  // Its log would print a screenful for each instance. Errors still reach on_message().
+  const bool quiet = messages && !environment_variable("MVK_CONFIG_LOG_LEVEL");
   const VkLayerSettingsCreateInfoEXT layer_settings{
       .sType = VK_STRUCTURE_TYPE_LAYER_SETTINGS_CREATE_INFO_EXT,
-      .settingCount = pinned.size(),
+      .settingCount = quiet ? 3U : 2U,
       .pSettings = pinned.data()};
   if (enable(VK_EXT_LAYER_SETTINGS_EXTENSION_NAME)) info.pNext = &layer_settings;
 #endif
   const char* const validation_layer = "VK_LAYER_KHRONOS_validation";
   const auto synchronization = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
   const VkValidationFeaturesEXT validation{.sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
+                                           .pNext = info.pNext,
                                            .enabledValidationFeatureCount = 1,
                                            .pEnabledValidationFeatures = &synchronization};
   if (validate) {
@@ -109,7 +72,7 @@ Instance::Instance(bool validate) {
   if (result == VK_ERROR_LAYER_NOT_PRESENT) {
     throw Error("keel: KEEL_VALIDATE=1 needs Vulkan's validation layers, which are not installed");
   }
-  if (result != VK_SUCCESS) throw Error("keel: no Vulkan driver was found. {}", kRemedy);
+  if (result != VK_SUCCESS) throw Error("keel: no Vulkan driver was found. {}", kDriverRemedy);
 #define KEEL_LOAD_FUNCTION(name) name = reinterpret_cast<PFN_##name>(function(#name));
   KEEL_INSTANCE_FUNCTIONS(KEEL_LOAD_FUNCTION)
 #undef KEEL_LOAD_FUNCTION
@@ -124,15 +87,23 @@ Instance::~Instance() {
 std::vector<VkPhysicalDevice> Instance::physical_devices() const {
   auto devices = enumerate<VkPhysicalDevice>(
       [&](uint32_t* count, auto* items) { vkEnumeratePhysicalDevices(handle_, count, items); });
-  if (devices.empty()) throw Error("keel: no Vulkan driver offers a device. {}", kRemedy);
+  if (devices.empty()) throw Error("keel: no Vulkan driver offers a device. {}", kDriverRemedy);
   return devices;
 }
 
 PFN_vkVoidFunction Instance::function(const char* name) const { return loader()(handle_, name); }
 
-std::string Instance::take_error() {
+std::string Instance::take_errors() {
   const std::scoped_lock lock(error_mutex_);
-  return std::exchange(error_, {});
+  const auto thread = std::this_thread::get_id();
+  const bool any_here = std::ranges::count(errors_, thread, &Logged::thread) > 0;
+  const auto taken = [&](const Logged& error) { return !any_here || error.thread == thread; };
+  std::string text;
+  for (const Logged& error : errors_) {
+    if (taken(error)) text += (text.empty() ? "" : "\n") + error.text;
+  }
+  std::erase_if(errors_, taken);
+  return text;
 }
 
 VkBool32 Instance::on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
@@ -140,7 +111,9 @@ VkBool32 Instance::on_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*
                               const VkDebugUtilsMessengerCallbackDataEXT* data, void* self) {
   auto* instance = static_cast<Instance*>(self);
   const std::scoped_lock lock(instance->error_mutex_);
-  if (instance->error_.empty()) instance->error_ = data->pMessage;
+  constexpr size_t kMostKept = 16;  // one for each thread that compiles
+  if (instance->errors_.size() == kMostKept) instance->errors_.pop_front();
+  instance->errors_.push_back({std::this_thread::get_id(), data->pMessage});
   return VK_FALSE;
 }
 

@@ -1,9 +1,11 @@
-// The Vulkan loader and instance.
+// The Vulkan instance.
 #pragma once
 
+#include <deque>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "gpu/vulkan.h"
@@ -23,12 +25,18 @@ class Instance {
   std::vector<VkPhysicalDevice> physical_devices() const;
   PFN_vkVoidFunction function(const char* name) const;
 
-  // The first error that a driver or a validation layer has logged since the last call.
-  std::string take_error();
+  // The errors that a driver or a validation layer has logged since the last call: those from this
+  // thread, since others may be failing too, or if there are none, those from any.
+  std::string take_errors();
 
   KEEL_INSTANCE_FUNCTIONS(KEEL_DECLARE_FUNCTION)
 
  private:
+  struct Logged {
+    std::thread::id thread;
+    std::string text;
+  };
+
   static VKAPI_ATTR VkBool32 VKAPI_CALL on_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
                                                    VkDebugUtilsMessageTypeFlagsEXT types,
                                                    const VkDebugUtilsMessengerCallbackDataEXT* data,
@@ -38,7 +46,7 @@ class Instance {
   VkInstance handle_ = VK_NULL_HANDLE;
   VkDebugUtilsMessengerEXT messenger_ = VK_NULL_HANDLE;
   std::mutex error_mutex_;
-  std::string error_;
+  std::deque<Logged> errors_;
 };
 
 // An instance that is never destroyed, which keeps the drivers loaded. NVIDIA's fails to load

@@ -11,7 +11,6 @@ namespace keel::gpu {
 namespace {
 
 constexpr uint32_t kAmd = 0x1002;
-constexpr uint32_t kApple = 0x106b;
 constexpr uint32_t kIntel = 0x8086;
 constexpr uint32_t kNvidia = 0x10de;
 
@@ -22,14 +21,35 @@ struct Quirk {
 
 bool is_moltenvk(const Adapter& adapter) { return adapter.driver_id == VK_DRIVER_ID_MOLTENVK; }
 
+// No driver says how many cores an Apple GPU has, but its name does to within a quarter.
+uint32_t apple_cores(std::string_view name) {
+  const auto has = [&](std::string_view word) { return name.find(word) != name.npos; };
+  if (has("Ultra")) return 64;
+  if (has("Max")) return 32;
+  return has("Pro") ? 16 : 8;
+}
+
+void rate_each_unit(Capabilities& can, double flops, double bytes) {
+  can.flops_per_second = flops * can.compute_units;
+  can.bytes_per_second = bytes * can.compute_units;
+}
+
 constexpr auto kQuirks = std::to_array<Quirk>({
     // Any GPU. Its rates scale with its size, and timestamps correct them later.
     {[](const Adapter& a) { return !a.capabilities.software; },
      [](Capabilities& can) {
        if (can.compute_units == 0) can.compute_units = can.unified_memory ? 8 : 32;
        can.fused_multiply_add = true;
-       can.flops_per_second = 0.4e12 * can.compute_units;
-       can.bytes_per_second = 16e9 * can.compute_units;
+       rate_each_unit(can, 0.4e12, 16e9);
+     }},
+    // The smallest integrated GPUs are eight times slower than that, and i915 resets one that does
+    // not yield within 640 ms: the first submissions must be short before anything is measured.
+    {[](const Adapter& a) { return !a.capabilities.software && a.capabilities.unified_memory; },
+     [](Capabilities& can) { rate_each_unit(can, 0.1e12, 4e9); }},
+    {[](const Adapter& a) { return a.capabilities.name.starts_with("Apple M"); },
+     [](Capabilities& can) {
+       can.compute_units = apple_cores(can.name);
+       rate_each_unit(can, 0.25e12, 8e9);
      }},
     // A driver on the CPU. Its size is fixed, since the order of sums may depend on it.
     {[](const Adapter& a) { return a.capabilities.software; },
@@ -58,14 +78,28 @@ constexpr auto kQuirks = std::to_array<Quirk>({
        return a.properties.vendorID == kAmd && !a.has_extension("VK_EXT_shader_float8");
      },
      [](Capabilities& can) { can.factor_copies = std::max(can.subgroup_size / 16, 1U); }},
-    // Metal compiles each NoContraction operation as an unoptimised call.
-    {is_moltenvk, [](Capabilities& can) { can.fence_arithmetic = true; }},
-    // Apple's own GPUs are always 32 wide, though MoltenVK cannot pin that.
+    // Shaders become Metal's C++, where each NoContraction operation is an unoptimised call. They
+    // run in serial encoders, and timestamps are sampled between those.
+    {is_moltenvk,
+     [](Capabilities& can) {
+       can.fence_arithmetic = can.translates_to_cpp = true;
+       can.orders_dispatches = can.defers_timestamps = true;
+       can.budget_is_advice = can.unified_memory;
+     }},
+    // Apple's own GPUs are always 32 wide, though MoltenVK cannot pin that. They convert fp16's
+    // denormals, though it cannot promise that. The self-test checks both.
     {[](const Adapter& a) { return is_moltenvk(a) && a.properties.vendorID == kApple; },
-     [](Capabilities& can) { can.subgroups = can.subgroup_size == 32; }},
-    // Radeon and Intel Macs have given wrong subgroup reductions and shuffles.
+     [](Capabilities& can) {
+       can.subgroups = can.subgroup_size == 32;
+       can.float16 = can.float16_arithmetic;
+     }},
+    // Radeon and Intel Macs have given wrong subgroup reductions and shuffles. The ends of a copy
+    // that are not whole words go through a kernel there, whose offsets have 32 bits.
     {[](const Adapter& a) { return is_moltenvk(a) && a.properties.vendorID != kApple; },
-     [](Capabilities& can) { can.subgroups = false; }},
+     [](Capabilities& can) {
+       can.subgroups = false;
+       can.max_allocation_bytes = std::min(can.max_allocation_bytes, 4 * kGiB);
+     }},
     // AMD's own drivers claim matrix cores on GPUs that have none.
     {[](const Adapter& a) {
        return a.properties.vendorID == kAmd && a.driver_id != VK_DRIVER_ID_MESA_RADV;
@@ -127,18 +161,15 @@ void apply_quirks(Adapter& adapter) {
   }
 }
 
-void apply_apple_mask(Capabilities& can) {
-  hide_matrix_cores(can);
-  can.fence_arithmetic = true;
-  can.float16 = false;
-  can.preserves_denormals = false;
-  can.max_push_bytes = 128;
-  can.max_shared_bytes = std::min<uint32_t>(can.max_shared_bytes, 32 * kKiB);
-  can.max_workgroup_size = 256;
-  can.registers = 128;
-  can.max_groups = 65535;
-  can.max_allocations = 4096;
-  can.max_allocation_bytes = std::min(can.max_allocation_bytes, 2 * kGiB);
+std::string needed_update(const Adapter& adapter) {
+  // Earlier versions mistranslate atomics through an address. It counts its versions in decimal.
+  constexpr uint32_t kOldestMoltenVk = 1'04'02;
+  if (!is_moltenvk(adapter) || adapter.properties.driverVersion >= kOldestMoltenVk) return {};
+  return "MoltenVK 1.4.2 or later (it has " + adapter.capabilities.driver + ")";
+}
+
+bool is_first_choice(VkDriverId driver) {
+  return driver == VK_DRIVER_ID_MESA_RADV || driver == VK_DRIVER_ID_MOLTENVK;
 }
 
 }  // namespace keel::gpu

@@ -4,13 +4,16 @@
 
 namespace keel::gpu {
 
-void check(VkResult result, const char* call) {
+void check(VkResult result, const char* call, const std::string& reason) {
   if (result >= VK_SUCCESS) return;
-  if (result == VK_ERROR_DEVICE_LOST) throw DeviceLost("{} reported that the device is lost", call);
-  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY) {
-    throw OutOfMemory("keel: the driver ran out of memory in {}", call);
+  const std::string why = reason.empty() ? "" : ": " + reason;
+  if (result == VK_ERROR_DEVICE_LOST) {
+    throw DeviceLost("{} reported that the device is lost{}", call, why);
   }
-  throw Error("keel: {} failed with VkResult {}", call, static_cast<int>(result));
+  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY) {
+    throw OutOfMemory("keel: the driver ran out of memory in {}{}", call, why);
+  }
+  throw Error("keel: {} failed with VkResult {}{}", call, static_cast<int>(result), why);
 }
 
 }  // namespace keel::gpu

@@ -5,6 +5,7 @@
 #include <vulkan/vulkan_core.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 // Matrix cores need headers and a glslang from 2025 or later.
@@ -76,8 +77,8 @@
 
 namespace keel::gpu {
 
-// Throws DeviceLost, OutOfMemory or Error, naming `call`, unless it succeeded.
-void check(VkResult result, const char* call);
+// Throws DeviceLost, OutOfMemory or Error, naming `call` and any `reason`, unless it succeeded.
+void check(VkResult result, const char* call, const std::string& reason = "");
 
 // Vulkan's two-call idiom: `query(&count, items)`.
 template <class T, class Query>

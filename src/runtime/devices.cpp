@@ -69,7 +69,7 @@ Stream& open(uint32_t device) {
   streams.at(device) = opened;
   // Registered after the driver's own handlers, this runs before them.
   std::atexit([] { shut_down(); });
-  if (devices[device].software && settings().device.empty()) {
+  if (devices[device].on_cpu && settings().device.empty()) {
     warn(fmt::format("keel: no GPU was found, so Keel runs on {}, a slow Vulkan driver for the CPU",
                      devices[device].name));
   }

@@ -96,7 +96,7 @@ void Worker::wait_until(const std::function<bool()>& done, bool for_device) {
   double checked = start;
   while (!done()) {
     const double now = now_seconds();
-    const bool spin = !capabilities().software && now - start < kSpinSeconds;
+    const bool spin = !capabilities().on_cpu && now - start < kSpinSeconds;
     if (ledger_.mailbox.has(Mailbox::Kind::Fatal) && !for_device) return;
     ledger_.mailbox.raise(Mailbox::Kind::Fatal);
     if (for_device && unfinished_ == 0) ledger_.mailbox.raise(Mailbox::Kind::Blocked);

@@ -104,7 +104,7 @@ py::dict capabilities(c10::DeviceIndex device) {
     shapes.append(py::make_tuple(name_of(shape.input), shape.m, shape.n, shape.k));
   }
   return py::dict(
-      "name"_a = can.name, "driver"_a = can.driver, "is_software"_a = can.software,
+      "name"_a = can.name, "driver"_a = can.driver, "is_software"_a = can.on_cpu,
       "is_integrated"_a = can.unified_memory, "total_memory"_a = can.memory_bytes,
       "multi_processor_count"_a = can.compute_units,
       "max_allocation_bytes"_a = can.max_allocation_bytes, "max_push_bytes"_a = can.max_push_bytes,

@@ -24,13 +24,7 @@ std::shared_ptr<gpu::Faults> schedule_faults(const Settings& settings) {
 }
 
 int64_t find_default_limit(const gpu::Device& device) {
-  // The driver needs some for pipelines and staging, and on unified memory so does everything else.
-  int64_t available = device.available_bytes();
-  available -= std::min(available / 20, kGiB);
-  if (device.capabilities().unified_memory) {
-    available = std::min(available, available_host_bytes() / 4 * 3);
-  }
-  return std::max(available, kMiB) / kMiB * kMiB;
+  return std::max(device.budget().advised, kMiB) / kMiB * kMiB;
 }
 
 // Teardown waits for the queue, which after a stall may never drain. So the device stays open.

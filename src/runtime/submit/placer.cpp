@@ -156,8 +156,7 @@ bool Placer::grow(int64_t needed, int64_t most, int64_t kept_for) {
   const gpu::Capabilities& can = device_.capabilities();
   constexpr size_t kOtherAllocations = 32;
   if (most < needed || heap_.slab_count() + kOtherAllocations >= can.max_allocations) return false;
-  int64_t available = device_.available_bytes();
-  if (can.unified_memory) available = std::min(available, available_host_bytes() - kHostReserve);
+  const int64_t available = device_.budget().possible;
   if (available < needed) return false;
 
   // Sizes repeat, so a multiple of this one leaves no awkward end.

@@ -334,7 +334,7 @@ void Submitter::account(Slot& slot, const std::vector<double>& times) {
   counters.longest_submit_ms = std::max(counters.longest_submit_ms, seconds * 1e3);
   // Slowness rises at once and falls gradually, since overrunning costs more than a short batch.
   // A driver on the CPU has no watchdog, and its times include compiling and other programs' work.
-  if (!device_.capabilities().software && slot.seconds > budget_seconds() / 50) {
+  if (!device_.capabilities().on_cpu && slot.seconds > budget_seconds() / 50) {
     ledger_.slowness =
         std::clamp(std::max(seconds / slot.seconds, ledger_.slowness * 0.9), 0.5, 50.0);
   }
@@ -356,7 +356,7 @@ void Submitter::account(Slot& slot, const std::vector<double>& times) {
 
 void Submitter::check_deadline(const Slot& slot) const {
   // A software driver compiles as it runs, on cores that it may have to share.
-  const int64_t patience_ms = device_.capabilities().software ? 600'000 : 30'000;
+  const int64_t patience_ms = device_.capabilities().on_cpu ? 600'000 : 30'000;
   const double deadline =
       (static_cast<double>(overridable("wait.patience_ms", patience_ms)) / 1e3) +
       (100 * slot.seconds * ledger_.slowness);

@@ -17,8 +17,6 @@
 namespace keel {
 namespace {
 
-int64_t physical_bytes() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
-
 #ifndef __APPLE__
 // The number after `key`, or with no key the first number. A limit of "max" gives none.
 std::optional<int64_t> read_number(const std::filesystem::path& path, const std::string& key = "") {
@@ -60,18 +58,25 @@ int64_t clamp_to_cgroup(int64_t available, const CgroupFiles& files) {
 
 }  // namespace
 
+int64_t physical_host_bytes() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
+
 int64_t available_host_bytes() {
 #ifdef __APPLE__
+  static const mach_port_t kHost = mach_host_self();  // each call would take another reference
   vm_statistics64_data_t pages{};
   mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
-  if (host_statistics64(mach_host_self(), HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages),
-                        &count) != KERN_SUCCESS) {
-    return physical_bytes() / 2;
+  if (host_statistics64(kHost, HOST_VM_INFO64, reinterpret_cast<host_info64_t>(&pages), &count) !=
+      KERN_SUCCESS) {
+    return physical_host_bytes() / 2;
   }
-  return (int64_t{pages.free_count} + pages.inactive_count) * sysconf(_SC_PAGESIZE);
+  // macOS keeps few pages free. It can compress or page out all but these, which are also what its
+  // own measure of memory pressure counts.
+  const int64_t pinned = int64_t{pages.wire_count} + pages.compressor_page_count;
+  return std::max<int64_t>(physical_host_bytes() - (pinned * sysconf(_SC_PAGESIZE)), 0);
 #else
   int64_t available =
-      read_number("/proc/meminfo", "MemAvailable:").value_or(physical_bytes() / kKiB / 2) * kKiB;
+      read_number("/proc/meminfo", "MemAvailable:").value_or(physical_host_bytes() / kKiB / 2) *
+      kKiB;
   available = clamp_to_cgroup(
       available, {"/sys/fs/cgroup", "0::/", "memory.max", "memory.current", "inactive_file"});
   available =

@@ -6,6 +6,8 @@
 
 namespace keel {
 
+int64_t physical_host_bytes();
+
 // How much more memory the process can take before the system, or its cgroup, runs short.
 int64_t available_host_bytes();
 

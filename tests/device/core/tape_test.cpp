@@ -40,12 +40,10 @@ TEST(Tape, MergesSmallIndependentLaunches) {
 }
 
 TEST(Tape, SplitsLongWorkAndLargeGrids) {
-  Settings apple = plain();
-  apple.emulate_apple = true;
-  Stream stream(0, apple);
+  Stream stream(0, plain());
   const Scratch x = put(stream, iota(150'000));
   increment(stream, x.view()).dispatch(150'000);
-  EXPECT_EQ(stream.counters().dispatches, 3);
+  EXPECT_EQ(stream.counters().dispatches, ceil_div(150'000, stream.capabilities().max_groups));
   const int64_t before = stream.counters().submits;
   increment(stream, x.view()).cost(stream.capabilities().flops_per_second).dispatch(150'000);
   EXPECT_GE(stream.counters().submits - before, 10);
@@ -111,12 +109,12 @@ TEST(Errors, LeaveTheStreamWorking) {
   stream
       .launch_source("wide",
                      "struct Args { uint n; };\n#include \"codegen/glsl/arguments.glsl\"\n"
-                     "void run(uint group) {}",
+                     "shared uint big[9000]; void run(uint group) { big[args.n] = 0; }",
                      512)
       .u32(1)
       .dispatch(1);
-  EXPECT_MENTIONS(next_error(), "needs 512 threads");
-  EXPECT_MENTIONS(message_of<OutOfMemory>([&] { stream.allocate(3 * kGiB); }),
+  EXPECT_MENTIONS(next_error(), "needs 512 threads and 36000 bytes");
+  EXPECT_MENTIONS(message_of<OutOfMemory>([&] { stream.allocate(5 * kGiB); }),
                   "largest allocation");
   EXPECT_THROW(stream.fill(x.view().narrow(0, 2, 3), 0), Error);
   EXPECT_EQ(get(stream, x), iota(4));
