@@ -41,6 +41,12 @@ std::string convert(const std::string& value, DType from, DType to) {
   return fmt::format("round_{}({}({}))", name_of(to), value_type(to), cast);
 }
 
+// A driver that knows where a real came from may fold a division by it, or test its bits in place
+// of a comparison that flushes denormals. So every formula is compiled as if it stood alone.
+std::string isolated(const std::string& value, DType dtype) {
+  return is_real(dtype) ? fmt::format("opaque({})", value) : value;
+}
+
 }  // namespace
 
 void ProgramWriter::includes(std::set<std::string_view>& included) {
@@ -102,7 +108,7 @@ void ProgramWriter::node_function(size_t index) {
 
 std::string ProgramWriter::input_text(const Program::Input& input, DType compute) const {
   const auto converted = [&](const char* name, DType dtype) {
-    return convert(fmt::format("{}{}", name, input.index), dtype, compute);
+    return isolated(convert(fmt::format("{}{}", name, input.index), dtype, compute), compute);
   };
   switch (input.from) {
     case From::Tensor:
@@ -112,7 +118,7 @@ std::string ProgramWriter::input_text(const Program::Input& input, DType compute
     case From::Given:
       return converted("given", program_.given[input.index]);
     default:
-      return converted("number", compute);
+      return fmt::format("number{}", input.index);
   }
 }
 
@@ -145,7 +151,9 @@ void ProgramWriter::element_function() {
     if (tensor.stored >= 0) line("  out{} = value{};", i, tensor.stored);
   });
   for (size_t i = 0; i < program_.results.size(); ++i) {
-    line("  result{} = value{};", i, program_.results[i]);
+    const int8_t node = program_.results[i];
+    line("  result{} = {};", i,
+         isolated(fmt::format("value{}", node), program_.nodes[node].output));
   }
   line("}}");
 }

@@ -4,6 +4,7 @@ import pytest
 import torch
 from overrides import tuned
 from torch.utils._pytree import tree_map
+from torch_keel import _C
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +21,16 @@ def dispatches_of(action):
     before = torch.keel.stats()["dispatches"]
     result = action()
     return torch.keel.stats()["dispatches"] - before, result
+
+
+def fused_kernels_of(action):
+    """The names of the kernels that ran a chain, by themselves or as its carrier."""
+    _C.start_profile()
+    try:
+        action()
+    finally:
+        names = [kernel[0] for kernel in _C.stop_profile()]
+    return [name for name in names if "+" in name or " after " in name]
 
 
 def _finished(tensor):

@@ -2,10 +2,11 @@
 
 A program is a list of Python statements, so a failure prints as a script. Its values are small
 integers, which every dtype holds and adds exactly: any two devices must agree to the bit. The
-exceptions are the features "rounding" and "rows", for comparing Keel with itself under other
-settings.
+exceptions are the features "rounding", "rows" and "special", for comparing Keel with itself under
+other settings.
 """
 
+import math
 import random
 
 import torch
@@ -13,13 +14,25 @@ import torch
 EXACT_FEATURES = ("views", "pointwise", "in_place", "casts", "reductions", "frees", "host")
 DTYPES = ("float32", "float32", "float16", "bfloat16", "int64", "int32", "uint8", "bool")
 LARGEST = 100
+# With denormals, and the ends of the ranges of fp16 and fp32.
+SPECIAL_VALUES = (
+    *(0.0, -0.0, 1.0, -1.0, 2.5, math.inf, -math.inf, math.nan),
+    *(1e-39, -1e-39, 6e-8, 1.2e-38, 65520.0, 3e38, -3e38),
+)
 
 
 def _new_scope(device):
     def integers(seed, *shape):
         return torch.randint(4, shape, generator=torch.Generator().manual_seed(seed))
 
-    return {"torch": torch, "device": device, "integers": integers, "seen": []}
+    def specials(seed, *shape):
+        generator = torch.Generator().manual_seed(seed)
+        return torch.tensor(SPECIAL_VALUES)[
+            torch.randint(len(SPECIAL_VALUES), shape, generator=generator)
+        ]
+
+    names = {"integers": integers, "specials": specials}
+    return {"torch": torch, "device": device, "seen": [], **names}
 
 
 def _tensors(scope):
@@ -34,6 +47,11 @@ def run(program, device, after_step=None):
         if after_step is not None:
             after_step(number)
     return scope["seen"] + [tensor.cpu() for tensor in _tensors(scope).values()]
+
+
+def run_stepwise(program):
+    """On Keel, with a wait after every statement, which leaves nothing to fuse across."""
+    return run(program, "keel", after_step=lambda _: torch.keel.synchronize())
 
 
 def _elements(tensor):
@@ -54,8 +72,9 @@ def _conflicts(target, source):
 class _Writer:
     """Proposes statements, and keeps those that work on the CPU and stay in range."""
 
-    def __init__(self, seed, dtypes):
+    def __init__(self, seed, dtypes, bounded):
         self.rng = random.Random(seed)
+        self.bounded = bounded
         self.dtypes = dtypes
         self.scope = _new_scope("cpu")
         self.program = []
@@ -66,7 +85,7 @@ class _Writer:
         try:
             exec(statement, self.scope)
             after = _tensors(self.scope).values()
-            if all(t.numel() < 5000 and (t.double().abs() <= LARGEST).all() for t in after):
+            if all(t.numel() < 5000 and self.in_range(t) for t in after):
                 self.program.append(statement)
                 return
         except (RuntimeError, IndexError, ValueError):
@@ -75,6 +94,9 @@ class _Writer:
             del self.scope[name]
         for storage, saved in storages:
             storage.copy_(saved)
+
+    def in_range(self, tensor):
+        return not self.bounded or (tensor.double().abs() <= LARGEST).all()
 
     def define(self, expression):
         return f"t{len(self.program)} = {expression}"
@@ -190,6 +212,24 @@ class _Writer:
         choices = (f"{name} * 0.37 + 0.1", f"{name} / 3", f"{name}.sigmoid()", f"{name}.sin()")
         return self.define(self.rng.choice(choices))
 
+    def special(self):
+        """Special values, and the operators that make them or tell them apart."""
+        name, tensor = self.pick()
+        values = f"specials({self.rng.randrange(1000)}, *{list(tensor.shape)})"
+        values += f".to(torch.{self.rng.choice(('float32', 'bfloat16', 'float16'))}).to(device)"
+        other = self.rng.choice((self.partner(tensor), values))
+        choices = (
+            *(f"{name} {operator} {other}" for operator in ("/", "*", "+", "==")),
+            f"{other} / {name}.long().isnan()",
+            f"({name} != {name}) / {other}",
+            f"{other}.bfloat16().logical_not()",
+            f"torch.minimum({name}, {other})",
+            f"({name} * -0.0).reciprocal()",
+            f"{other}.sqrt()",
+            f"{other}.relu()",
+        )
+        return self.define(self.rng.choice(choices))
+
     def rows(self):
         """Reductions and products, with the pointwise work around them that can run inside."""
         name, tensor = self.pick()
@@ -212,7 +252,7 @@ class _Writer:
 
 def generate(seed, length=40, features=EXACT_FEATURES, dtypes=DTYPES):
     """A program of `length` statements. A feature named twice is twice as likely."""
-    writer = _Writer(seed, dtypes)
+    writer = _Writer(seed, dtypes, bounded="special" not in features)
     while len(writer.program) < length:
         starved = len(_tensors(writer.scope)) < 3 or writer.rng.random() < 0.05
         statement = getattr(writer, "create" if starved else writer.rng.choice(features))()
@@ -221,9 +261,18 @@ def generate(seed, length=40, features=EXACT_FEATURES, dtypes=DTYPES):
     return writer.program
 
 
-def assert_same(got, want, program):
+def assert_same(got, want, program, signed_zeros=True):
+    """Any NaN equals any other."""
     script = "\n".join(program)
     for number, (actual, expected) in enumerate(zip(got, want, strict=True)):
         torch.testing.assert_close(
-            actual, expected, rtol=0, atol=0, msg=lambda m, n=number: f"result {n}: {m}\n{script}"
+            actual,
+            expected,
+            rtol=0,
+            atol=0,
+            equal_nan=True,
+            msg=lambda m, n=number: f"result {n}: {m}\n{script}",
         )
+        if signed_zeros and expected.is_floating_point():
+            same = (actual.signbit() == expected.signbit())[expected == 0]
+            assert same.all(), f"result {number}: the sign of a zero differs\n{script}"

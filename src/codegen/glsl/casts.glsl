@@ -8,6 +8,9 @@ int64_t real_to_wide(float x) {
 }
 int64_t real_to_u64(float x) { return x >= 0.0 ? int64_t(uint64_t(x)) : real_to_wide(x); }
 
+// The same value, of which the driver can prove nothing. Unlike an XOR, two of these never cancel.
+float opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | opaque_zero); }
+
 // By the bits, so that a denormal is true on a device that flushes them.
 int real_to_bool(float x) { return int(floatBitsToUint(x) << 1 != 0); }
 

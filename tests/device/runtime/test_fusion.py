@@ -4,7 +4,7 @@ import fusion_bits
 import programs
 import pytest
 import torch
-from fusing import compare, dispatches_of, fuse_at_first_sight, on_device  # noqa: F401
+from fusing import compare, dispatches_of, fuse_at_first_sight, fused_kernels_of, on_device  # noqa: F401
 from overrides import tuned
 from processes import run_python
 
@@ -14,10 +14,9 @@ REALS = ("float32", "bfloat16", "float16")
 
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.modes), 1, 2, 3])
 def test_random_programs(seed):
-    """A wait after every statement leaves nothing to fuse across."""
     program = programs.generate(seed, features=FEATURES, dtypes=REALS)
-    unfused = programs.run(program, "keel", after_step=lambda _: torch.keel.synchronize())
-    programs.assert_same(programs.run(program, "keel"), unfused, program)
+    programs.assert_same(programs.run(program, "keel"), programs.run_stepwise(program), program)
+    assert fused_kernels_of(lambda: programs.run(program, "keel"))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
