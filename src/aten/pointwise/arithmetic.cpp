@@ -97,15 +97,9 @@ auto binary(void (*run)(MapCall&, const Rest&...)) {
   };
 }
 
-void run_division(MapCall& call, const Formula& formula) {
-  if (call.compute() == at::kBool) refuse_type(formula.name, at::kBool);
-  call.check_divisor(1);
-  call.run(formula);
-}
-
 void run_rounded_div(MapCall& call, const std::optional<std::string_view>& mode) {
   if (!mode) return run_div(call);
-  run_division(call.unrounded(), *mode == "trunc" ? kDivTrunc : kDivFloor);
+  call.unrounded().run_division(*mode == "trunc" ? kDivTrunc : kDivFloor);
 }
 
 void run_floor_divide(MapCall& call) { run_rounded_div(call, "floor"); }
@@ -122,8 +116,7 @@ auto checked_sum(const Scalable& sum) {
 
 auto remainder(const char* name) {
   return [&formula = ops::formula(name)](Iterator& iterator, const auto&... /*operands*/) {
-    MapCall call(iterator);
-    run_division(call, formula);
+    MapCall(iterator).run_division(formula);
   };
 }
 

@@ -51,6 +51,17 @@ void polygamma(Iterator& iterator, int64_t n, const Tensor& /*self*/) {
   call.parameter(order).parameter(n % 2 == 0 ? -factorial : factorial).run(kPolygamma);
 }
 
+// An orthogonal polynomial takes a step for each degree, and no element may keep the GPU for long.
+auto polynomial(const Formula& formula) {
+  return [&formula](Iterator& iterator, const Tensor& /*x*/, const Tensor& degree) {
+    constexpr int64_t kHighestDegree = 16384;
+    if (degree.to(at::kFloat).gt(kHighestDegree).any().item<bool>()) {
+      throw Unsupported("a degree above {}", kHighestDegree);
+    }
+    MapCall(iterator).run(formula);
+  };
+}
+
 void round_decimals(Iterator& iterator, const Tensor& /*self*/, int64_t decimals) {
   const auto scale = static_cast<float>(std::pow(10.0, std::abs(static_cast<double>(decimals))));
   MapCall(iterator).parameter(scale).run(decimals < 0 ? kRoundMultiple : kRoundFraction);
@@ -107,6 +118,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   for (const Formula& function : ops::real_functions()) {
     if (function.arity == 1) {
       add_formulas<UnaryReal<>>(library, {function.name});
+    } else if (std::string_view(function.name).find("_polynomial_") != std::string_view::npos) {
+      add_pointwise<BinaryReal>(library, function.name, polynomial(function));
     } else {
       add_formulas<BinaryReal>(library, {function.name});
     }

@@ -91,14 +91,17 @@ MapCall& MapCall::unrounded() {
   return *this;
 }
 
-void MapCall::check_divisor(size_t index) const {
-  if (!at::isIntegralType(compute_, /*includeBool=*/false)) return;
-  if (const auto* view = std::get_if<View>(&inputs_[index])) {
-    return ops::check_divisors(*stream_, *view, dtype_of(compute_));
+void MapCall::run_division(const codegen::Formula& formula) {
+  if (compute_ == at::kBool) refuse_type(formula.name, at::kBool);
+  if (at::isFloatingType(compute_)) return run(formula);
+  if (const auto* view = std::get_if<View>(&inputs_[1])) {
+    return ops::with_checked_divisors(*stream_, *view, dtype_of(compute_), output_,
+                                      [&] { run(formula); });
   }
   const size_t dropped_bits = 64 - (8 * c10::elementSize(compute_));
-  const auto bits = static_cast<uint64_t>(std::get<int64_t>(inputs_[index]));
+  const auto bits = static_cast<uint64_t>(std::get<int64_t>(inputs_[1]));
   TORCH_CHECK(bits << dropped_bits != 0, "ZeroDivisionError");
+  run(formula);
 }
 
 void MapCall::run(const codegen::Formula& formula) {

@@ -34,11 +34,11 @@ class MapCall {
 
   at::ScalarType compute() const { return compute_; }
   size_t arity() const { return inputs_.size(); }
-  // Refuses an integer zero as that input: a number at once, and a view at the next wait.
-  void check_divisor(size_t index) const;
 
   // Raises as the CPU does if the formula has no form for the type.
   void run(const codegen::Formula& formula);
+  // Also refuses an integer zero as the second input: a number at once, and a view as a late error.
+  void run_division(const codegen::Formula& formula);
 
  private:
   runtime::Stream* stream_;

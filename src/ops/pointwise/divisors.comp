@@ -5,6 +5,7 @@
 
 struct Args {
   Address divisors;
+  Address results;
   Address fault;
   uint bytes;
   uint low_bytes;  // those that are left after the conversion to the dividend's type

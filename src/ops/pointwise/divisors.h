@@ -1,10 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "runtime/stream.h"
 
 namespace keel::ops {
 
-// Makes the next synchronisation raise if any of the integers is zero as a `compute`.
-void check_divisors(runtime::Stream& stream, const View& divisors, DType compute);
+// Calls `divide`, which writes `results`. They fail if any of the integers is zero as a `compute`.
+void with_checked_divisors(runtime::Stream& stream, const View& divisors, DType compute,
+                           const View& results, const std::function<void()>& divide);
 
 }  // namespace keel::ops

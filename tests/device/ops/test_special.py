@@ -7,7 +7,7 @@ from pathlib import Path
 import mpmath
 import pytest
 import torch
-from oracle import assert_matches
+from oracle import assert_matches, check
 from torch import special
 
 math_error = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/math_error.py"))
@@ -107,3 +107,11 @@ def test_polynomials(name):
     x = torch.tensor([-2.5, -1, -0.6, 0, 0.25, 0.9, 1, 3])
     n = torch.tensor([-2, -0.5, 0, 1, 2.7, 5, 9, 12])
     check_against_float64(getattr(special, name), x[:, None], n, tolerance=(2e-5, 1e-5))
+
+
+@pytest.mark.fallback
+@pytest.mark.filterwarnings("ignore:.*CPU")
+def test_a_polynomial_of_a_very_high_degree_has_its_value():
+    x = torch.tensor([-1, 0.3, 1])
+    check(special.legendre_polynomial_p, x, 20_000)
+    check(special.chebyshev_polynomial_t, x, torch.tensor([20_001, 3, 50_000]))

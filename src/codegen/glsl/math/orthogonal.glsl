@@ -1,17 +1,14 @@
 // The classical orthogonal polynomials at x. The degree n is truncated; a negative one gives 0.
+// The time is linear in n, so the caller must bound it.
 #ifndef KEEL_MATH_ORTHOGONAL_GLSL
 #define KEEL_MATH_ORTHOGONAL_GLSL
 
 #include "codegen/glsl/math/inverse.glsl"
 
-// Higher degrees give NaN: no element may keep the GPU busy for long.
-#define M_HIGHEST_DEGREE 16384.0
-
 // p(0) = 1, p(1) = first, and p(k + 1) = (A(k) p(k) - B(k) p(k - 1)) / C(k), where each factor is
 // linear in k: .x + .y * k.
 float m_recurrence(float n, float first, vec2 a, vec2 b, vec2 c) {
   if (!(n >= 1.0)) return n > -1.0 ? 1.0 : 0.0;
-  if (n > M_HIGHEST_DEGREE) return NAN;
   float previous = 1.0;
   float current = first;
   for (float k = 1.0; k + 1.0 <= n; ++k) {
