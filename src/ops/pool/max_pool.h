@@ -18,7 +18,7 @@ struct MaxPooling {
 void max_pool(runtime::Stream& stream, const MaxPooling& pooling, const View& source,
               const View& target, const View& indices);
 
-// Each index must lie in its window, as those of max_pool() do. Not for fractional pooling.
+// Fails on an index outside its window, which max_pool() never gives. Not for fractional pooling.
 void max_pool_backward(runtime::Stream& stream, const MaxPooling& pooling, const View& gradient,
                        const View& indices, const View& result);
 

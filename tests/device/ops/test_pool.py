@@ -149,3 +149,30 @@ def test_bad_arguments_raise():
             call()
     with pytest.raises(IndexError):
         F.max_unpool2d(x[..., :2, :2], indices + 16, 2).cpu()
+
+
+@pytest.mark.parametrize("index", [99, -3, 2**32, 15], ids=["past", "before", "wide", "elsewhere"])
+def test_a_bad_index_in_the_backward_pass_raises(index):
+    aten = torch.ops.aten
+    image, gradient = torch.ones(1, 1, 4, 4, device="keel"), torch.ones(1, 1, 2, 2, device="keel")
+    indices = torch.tensor([[[[index, 2], [8, 10]]]], device="keel")
+    calls = [
+        lambda: aten.max_pool2d_with_indices_backward(gradient, image, 2, 2, 0, 1, False, indices),
+        lambda: aten.adaptive_max_pool2d_backward(gradient, image, indices),
+        lambda: aten.max_pool3d_with_indices_backward(
+            gradient[..., None], image[..., None], (2, 2, 1), (2, 2, 1), 0, 1, False,
+            indices[..., None],
+        ),
+    ]  # fmt: skip
+    if index != 15:  # these have no windows
+        calls.append(lambda: F.max_unpool2d(gradient, indices, 2))
+        calls.append(lambda: aten.fractional_max_pool2d_backward(gradient, image, 2, 2, indices))
+    for call in calls:
+        with pytest.raises(IndexError, match=str(index)):
+            call().cpu()
+
+
+def test_a_window_that_meets_only_padding_gives_no_gradient():
+    x = torch.ones(1, 1, 2, 2, device="keel", requires_grad=True)
+    F.max_pool2d(x, 2, 1, 1, dilation=3).sum().backward()
+    assert x.grad.tolist() == [[[[0, 0], [0, 0]]]]
