@@ -1,4 +1,5 @@
 // Convolution of every rank. PyTorch sends all of it to these two operators.
+#include <ATen/Context.h>
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/empty.h>
@@ -100,10 +101,17 @@ at::MemoryFormat choose_format(const Tensor& input, const Tensor& weight) {
   return format == at::MemoryFormat::Contiguous ? weight.suggest_memory_format() : format;
 }
 
+// The setting for products decides, since that of cuDNN allows TF32 by default.
+bool allows_approximation() {
+  return at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+         at::Float32Precision::TF32;
+}
+
 // Kernels take three axes, of which the missing ones are the outer.
 ops::Convolution describe(const Options& options, int64_t axes, at::MemoryFormat format) {
   ops::Convolution convolution{.groups = options.groups,
-                               .channels_last = format != at::MemoryFormat::Contiguous};
+                               .channels_last = format != at::MemoryFormat::Contiguous,
+                               .approximate = allows_approximation()};
   for (int64_t axis = 0; axis < axes; ++axis) {
     convolution.stride[3 - axes + axis] = on_axis(options.stride, axis);
     convolution.padding[3 - axes + axis] = on_axis(options.padding, axis);

@@ -31,7 +31,8 @@ Correlation forward_correlation(const Convolution& convolution, const View& inpu
           .start = {-padding[0], -padding[1], -padding[2]},
           .stride = convolution.stride,
           .step = convolution.dilation,
-          .channels_last = convolution.channels_last};
+          .channels_last = convolution.channels_last,
+          .approximate = convolution.approximate};
 }
 
 // Keeps every `step`th element from `first` on.
@@ -143,7 +144,8 @@ void convolve_transposed_in_format(runtime::Stream& stream, const Convolution& c
        .target = input,
        .bias = bias,
        .flipped = true,
-       .channels_last = convolution.channels_last}};
+       .channels_last = convolution.channels_last,
+       .approximate = convolution.approximate}};
   for (size_t axis = 0; axis < 3; ++axis) phases = split_phases(phases, convolution, axis);
 
   int64_t covered = 0;

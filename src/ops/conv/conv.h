@@ -21,6 +21,8 @@ struct Convolution {
   Triple dilation{1, 1, 1};
   int64_t groups = 1;
   bool channels_last = false;
+  // An output's error may depend on the values around its window, as Winograd's does.
+  bool approximate = false;
 };
 
 void convolve(runtime::Stream& stream, const Convolution& convolution, const View& input,

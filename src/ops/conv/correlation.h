@@ -23,6 +23,7 @@ struct Correlation {
   Triple step{1, 1, 1};
   bool flipped = false;  // the taps are stored in reverse order
   bool channels_last = false;
+  bool approximate = false;  // see Convolution
 
   int64_t batch() const { return target.sizes[0]; }
   int64_t groups() const { return filter.sizes[0]; }

@@ -181,7 +181,7 @@ int64_t choose_winograd_patch(const Correlation& c, const gpu::Capabilities& cap
   constexpr double kGathered = 1.3;
   double least = kGathered * c.flops() / 2;
   for (const int64_t patch : {2, 4}) {
-    if (patch == 2 && prefers_few_variants(capabilities)) continue;
+    if (!c.approximate || (patch == 2 && prefers_few_variants(capabilities))) continue;
     const double cost = winograd_cost(c, patch, capabilities.compute_units);
     if (cost < least) {
       least = cost;

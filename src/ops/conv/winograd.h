@@ -7,7 +7,7 @@
 
 namespace keel::ops {
 
-// The side of the patch of outputs that is fastest, or 0 if the plain sum is.
+// The side of the patch of outputs that is fastest, or 0 if the plain sum is, or is required.
 int64_t choose_winograd_patch(const Correlation& correlation,
                               const gpu::Capabilities& capabilities);
 

@@ -36,7 +36,8 @@ enum class Spread : uint8_t {
   Variance,
 };
 
-// The first `kept_rank` dimensions of `layout` number the statistics, as in a ReductionWalk.
+// The first `kept_rank` dimensions of `layout` number the statistics, as in a ReductionWalk. They
+// must include the mean.
 void gather_statistics(runtime::Stream& stream, const View& layout, size_t kept_rank,
                        const Statistics& statistics, double epsilon,
                        Spread spread = Spread::Inverse, const RunningStatistics& running = {});

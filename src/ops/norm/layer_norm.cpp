@@ -1,15 +1,29 @@
 #include "gpu/capabilities.h"
 #include "ops/norm/norm.h"
+#include "ops/reduce/reduce.h"
 #include "ops/reduce/rows.h"
 
 namespace keel::ops {
 namespace {
 
 constexpr codegen::Formula kWeighted{.name = "weighted_gradient", .arity = 2, .real = "a * b"};
+// a is a row's norm, b its length, and c is epsilon.
+constexpr codegen::Formula kInverseRms{.name = "inverse_rms",
+                                       .arity = 3,
+                                       .real = "m_rsqrt(m_div(a * a, b) + c)",
+                                       .include = "codegen/glsl/math.glsl"};
 
 std::optional<Rows> plan_rows(const runtime::Stream& stream, const View& input, int64_t arrays) {
   if (input.numel() == 0) return std::nullopt;
   return Rows::plan(stream.capabilities(), input.sizes[0], input.sizes[1], arrays);
+}
+
+void long_rows_statistics(runtime::Stream& stream, const View& input, const Statistics& statistics,
+                          double epsilon) {
+  if (statistics.mean) return gather_statistics(stream, input, 1, statistics, epsilon);
+  const View rstd = View::contiguous(statistics.rstd.data, DType::F32, {input.sizes[0], 1});
+  reduce(stream, Reduction::Norm, input, rstd);
+  stream.map(kInverseRms, DType::F32, rstd, {rstd, input.sizes[1], epsilon});
 }
 
 // A row too long for registers is like a channel of batch norm, once its gradient is weighted.
@@ -39,7 +53,7 @@ void layer_norm(runtime::Stream& stream, const View& input, const Affine& affine
                 const Statistics& statistics, const View& output) {
   const auto rows = plan_rows(stream, input, 2);
   if (!rows) {
-    gather_statistics(stream, input, 1, statistics, epsilon);
+    long_rows_statistics(stream, input, statistics, epsilon);
     normalize(stream, input, statistics, {input.sizes[0], 1}, affine, {1, input.sizes[1]}, output);
     return;
   }

@@ -25,6 +25,13 @@ vec4 fetch(Site site) { return LOAD_SITE(X, args.source, site); }
 
 #include "ops/reduce/welford.glsl"
 
+#define Accumulator vec3
+vec3 identity() { return vec3(0.0); }
+vec3 merge(vec3 a, vec3 b) { return merged_moments(a, b); }
+vec3 absorb(vec3 total, Pack pack, Site site, uint item) {
+  return moments_with(total, pack[item], site);
+}
+
 void update(Address running, uint result, float value) {
   if (running == 0) return;
   const float kept = (1.0 - args.momentum) * load_real(running, args.running_type, result);
@@ -32,12 +39,8 @@ void update(Address running, uint result, float value) {
 }
 
 void finish(uint result, vec3 total) {
-  float variance = m_div(total.z, float(args.count));
-  if (args.mean == 0) {
-    variance = fma(total.y, total.y, variance);
-  } else {
-    store_f32(args.mean, result, total.y);
-  }
+  const float variance = m_div(total.z, float(args.count));
+  store_f32(args.mean, result, total.y);
   float spread = m_rsqrt(variance + args.epsilon);
   if (args.spread == kInverseOrZero && variance == 0.0 && args.epsilon == 0.0) spread = 0.0;
   store_f32(args.rstd, result, args.spread == kVariance ? variance : spread);

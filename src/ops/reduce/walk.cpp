@@ -11,7 +11,7 @@ namespace {
 // No accumulator takes more steps, which bounds both the rounding error and a workgroup's work.
 constexpr int64_t kLongestChain = 256;
 // The words of the largest accumulator.
-constexpr int64_t kPartialWords = 3;
+constexpr int64_t kPartialWords = 4;
 // Loads that a thread has in flight.
 constexpr int64_t kUnroll = 4;
 // Steps that take about as long as merging their results, by shuffles or by a second kernel.

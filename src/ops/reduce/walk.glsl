@@ -10,7 +10,7 @@
 
 DECLARE_REFERENCE(Partial, Accumulator, 4);
 // Room for the largest accumulator.
-const uint kPartialBytes = 12;
+const uint kPartialBytes = 16;
 
 Partial partial_at(uint result, uint part) {
   return Partial(args.walk.partials + (uint64_t(result) * args.walk.parts + part) * kPartialBytes);

@@ -1,5 +1,8 @@
 // Scans one segment of several rows. Without a target it writes only each segment's total; with
-// one, `totals` has been scanned and gives the segment its start.
+// one, `totals` is the tree of scan_tree.comp, and gives what comes before the segment.
+//
+// Each level of the scan joins the last result of one stretch to every result of the next. So a
+// result continues from the very bits of the one before it, and rounding cannot make it step back.
 #include "ops/index/bits.glsl"
 #include "ops/index/walk.glsl"
 #include "ops/scan/scan_states.glsl"
@@ -9,7 +12,6 @@ struct Args {
   Address target;
   Address indices;
   Address totals;  // [row][segment]
-  uint states;     // the source and the target are themselves totals, with strides in words
   uint rows;
   uint row_length;
   uint thread_bits;  // log2 of the threads in a row
@@ -24,29 +26,26 @@ DEFINE_WALK
 
 shared State partial[WORKGROUP_SIZE];
 
-State load_state(uint at, uint position) {
-  if (args.states != 0) return decode_state(load_words4(element_at(args.source, at, 4)));
-  return state_of(Value(LOAD(X, args.source, at)), position);
+State items[ITEMS];
+
+void put_before_items(State before) {
+  [[unroll]] for (uint k = 0; k < ITEMS; ++k)
+    items[k] = joined(before, items[k]);
 }
 
-void store_state(uvec3 at, State state) {
-  if (args.states != 0) {
-    store_words4(element_at(args.target, at.y, 4), encode_state(state));
-    return;
-  }
-  STORE(Y, args.target, at.y, value_of(state));
-  if (KIND >= MAX) store_i64(args.indices, at.z, int64_t(uint64_t(state.extra)));
-}
-
-// Leaves in `partial` the scan of the threads of each row, which are `spacing` apart.
-void scan_threads(State mine, uint lane, uint spacing) {
+// Scans the items of the threads of each row, which are `spacing` apart, and leaves each thread's
+// last one in `partial`.
+void scan_threads(uint lane, uint spacing) {
+  [[unroll]] for (uint k = 1; k < ITEMS; ++k)
+    items[k] = joined(items[k - 1], items[k]);
   barrier();
-  partial[THREAD] = mine;
-  for (uint distance = 1; distance < 1u << args.thread_bits; distance *= 2) {
+  partial[THREAD] = items[ITEMS - 1];
+  for (uint stretch = 1; stretch < 1u << args.thread_bits; stretch *= 2) {
     barrier();
-    if (lane >= distance) mine = joined(partial[THREAD - distance * spacing], mine);
-    barrier();
-    partial[THREAD] = mine;
+    if ((lane & stretch) != 0) {
+      put_before_items(partial[THREAD - ((lane & (stretch - 1)) + 1) * spacing]);
+      partial[THREAD] = items[ITEMS - 1];
+    }
   }
   barrier();
 }
@@ -61,34 +60,35 @@ void run(uint group) {
   const uint row = group * rows_here + (adjacent ? THREAD % rows_here : THREAD / threads);
   const bool used = row < args.rows;
   const uvec3 start = walk(row).xyz;
-  const Address total = element_at(args.totals, row * args.segments.value + segment, 16);
+  const Address totals = element_at(args.totals, row * args.segments.value, STATE_BYTES);
 
   State carried = identity();
-  if (used && args.target != 0 && segment > 0) carried = decode_state(load_words4(total - 16));
   const uint begin = segment * args.tiles * threads * ITEMS;
   const uint length = min(args.tiles * threads * ITEMS, args.row_length - begin);
   for (uint tile = 0; tile < length; tile += threads * ITEMS) {
     const uint first = tile + lane * ITEMS;
-    State items[ITEMS];
     [[unroll]] for (uint k = 0; k < ITEMS; ++k) {
       const uint position = begin + first + k;
       items[k] = identity();
       if (used && first + k < length) {
-        items[k] = load_state(start.x + position * args.strides.x, position);
+        const uint at = start.x + position * args.strides.x;
+        items[k] = state_of(Value(LOAD(X, args.source, at)), position);
       }
     }
-    [[unroll]] for (uint k = 1; k < ITEMS; ++k)
-      items[k] = joined(items[k - 1], items[k]);
-    scan_threads(items[ITEMS - 1], lane, spacing);
-    State before = carried;
-    if (lane > 0) before = joined(carried, partial[THREAD - spacing]);
+    scan_threads(lane, spacing);
+    put_before_items(carried);
     carried = joined(carried, partial[THREAD + (threads - 1 - lane) * spacing]);
     if (!used || args.target == 0) continue;
+    for (uint end = segment; end != 0; end &= end - 1)
+      put_before_items(load_state(totals, end - 1));
     [[unroll]] for (uint k = 0; k < ITEMS; ++k) {
-      if (first + k < length) {
-        store_state(start + (begin + first + k) * args.strides, joined(before, items[k]));
+      if (first + k >= length) continue;
+      const uvec3 at = start + (begin + first + k) * args.strides;
+      STORE(Y, args.target, at.y, value_of(items[k]));
+      if (KIND >= MAX && args.indices != 0) {
+        store_i64(args.indices, at.z, int64_t(uint64_t(items[k].extra)));
       }
     }
   }
-  if (used && args.target == 0 && lane == 0) store_words4(total, encode_state(carried));
+  if (used && args.target == 0 && lane == 0) store_state(totals, segment, carried);
 }

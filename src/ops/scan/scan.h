@@ -14,8 +14,7 @@ enum class Scan : uint8_t { Sum, Product, LogSumExp, Max, Min };
 // Works on any strides, and `output` may be `input`. The input is first converted to the output's
 // type; reals then accumulate in fp32. Max and Min also give int64 `indices`.
 //
-// Neighbouring sums are bracketed differently, so with rounding a sum of non-negative reals can
-// step back, or move at a zero.
+// Whatever the rounding, a sum of non-negative reals never falls, and stays as it is at a zero.
 void scan(runtime::Stream& stream, Scan kind, const View& output, const View& input, size_t dim,
           const std::optional<View>& indices = std::nullopt);
 

@@ -35,6 +35,14 @@ uvec4 encode_state(State s) { return uvec4(unpackInt2x32(int64_t(s.value)), s.ex
 State decode_state(uvec4 words) { return State(Value(packUint2x32(words.xy)), words.z); }
 #endif
 
+const uint STATE_BYTES = 16;
+State load_state(Address base, uint i) {
+  return decode_state(load_words4(base + uint64_t(i) * STATE_BYTES));
+}
+void store_state(Address base, uint i, State state) {
+  store_words4(base + uint64_t(i) * STATE_BYTES, encode_state(state));
+}
+
 #if SCALED
 float power_of_two(int exponent) { return uintBitsToFloat(uint(exponent + 127) << 23); }
 

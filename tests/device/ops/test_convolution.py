@@ -126,7 +126,7 @@ def test_gpu_paths(path):
         side, k, part = (16, 16, 8) if "dtype" in options and device.matrix_shapes else (32, 8, 4)
         choices = {"tile_m": side, "tile_n": side, "tile_k": k, "tile_stages": 2, **choices}
         choices |= {"tile_part_m": part, "tile_part_n": part}
-    with tuned(tile_as_gpu=1, conv_winograd=0, **choices):
+    with tuned(tile_as_gpu=1, **choices):
         compare(x_shape, weight_shape, **options)
 
 
@@ -143,6 +143,22 @@ def test_winograd_error_is_bounded(patch, taps, error):
 def test_winograd_in_chunks(last):
     with tuned(conv_winograd=4, conv_scratch_bytes=2**18):
         compare((5, 8, 30, 36), (12, 8, 3, 3), padding=1, last=last)
+
+
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
+def test_winograd_needs_a_lower_precision(precision):
+    x = torch.randn(2, 64, 24, 24, device="keel", requires_grad=True)
+    if not torch.keel.get_device_properties().is_software:
+        x = x.repeat(16, 1, 2, 2)
+    weight = torch.randn(64, 64, 3, 3, device="keel", requires_grad=True)
+    torch.set_float32_matmul_precision(precision)
+    _C.start_profile()
+    try:
+        F.conv2d(x, weight, padding=1).sum().backward()
+    finally:
+        transforms = sum("winograd_out" in kernel[0] for kernel in _C.stop_profile())
+        torch.set_float32_matmul_precision("highest")
+    assert transforms == 0 if precision == "highest" else transforms >= 3
 
 
 def stripes(count):

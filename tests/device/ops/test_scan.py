@@ -14,8 +14,9 @@ def test_cumsum_along_each_dimension(shape):
         check(torch.Tensor.cumsum_, gapped(x), dim)
 
 
-def test_totals_that_need_totals():
-    check(torch.cumsum, torch.randint(-9, 10, (17_000, 17)).float(), 0)
+@pytest.mark.parametrize("rows", [300, 4224, 17_000])
+def test_totals_that_need_a_tree(rows):
+    check(torch.cumsum, torch.randint(-9, 10, (rows, 17)).float(), 0)
 
 
 @pytest.mark.parametrize("dtype", [*INTEGERS, torch.bool], ids=str)
