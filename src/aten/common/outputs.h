@@ -10,7 +10,7 @@ namespace keel::aten {
 
 class Outputs {
  public:
-  static constexpr size_t kMost = 3;
+  static constexpr size_t kMost = 4;
 
   // The functional form, which allocates.
   Outputs() = default;

@@ -22,9 +22,14 @@ def test_narrow_copy_into_a_strided_out():
 
 @pytest.mark.fallback
 def test_the_fallback_hides_an_outs_strides_from_the_cpu():
-    """The CPU's own kernel writes outside an `out` like this."""
-    matrices = torch.randn(3, 3, 5, 5)
-    want = tuple(torch.linalg.lu(matrices))
-    out = tuple(reversed_in_memory(factor) for factor in want)
-    torch.linalg.lu(matrices.to("keel"), out=out)
-    assert_matches(out, want)
+    """Some of the CPU's own kernels write outside an `out` like this."""
+
+    def flat_copy(x, *, out):
+        out.view(-1).copy_(x.flatten())
+
+    torch.library.define("keel_test::flat_copy", "(Tensor x, *, Tensor(a!) out) -> ()")
+    torch.library.impl("keel_test::flat_copy", "cpu", flat_copy)
+    matrices = torch.randn(3, 5, 5)
+    out = reversed_in_memory(matrices)
+    torch.ops.keel_test.flat_copy(matrices.to("keel"), out=out)
+    assert_matches(out, matrices)
