@@ -22,11 +22,13 @@ class Tuning {
   using Options = std::map<std::string, std::vector<int64_t>>;
   static constexpr size_t kMostValues = 1024;
 
-  // That of the cache folder. Devices of one model and driver share it.
+  // That of the user's data folder. Devices of one model and driver share it.
   static Tuning& of(const gpu::Capabilities& device);
 
-  // Reads the device's file below `folder`. One that is damaged is ignored, with a warning.
-  Tuning(const gpu::Capabilities& device, const std::string& folder);
+  // Reads the device's file below `folder`. One that is damaged is ignored, with a warning. The
+  // files that Keel 0.1.0 kept below `cache_folder` are first moved there.
+  Tuning(const gpu::Capabilities& device, const std::string& folder,
+         const std::string& cache_folder = "");
 
   // Whether choose() has anything to do. If not, a planner need not work out its arguments.
   bool in_use() const { return in_use_; }
@@ -40,9 +42,9 @@ class Tuning {
   void start_listening();
   Options stop_listening();
 
-  // Empty if there is no cache folder.
+  // Empty if there is no folder for it.
   const std::string& path() const { return path_; }
-  // Replaces the file in one step, or removes it if there are no values. Throws if it cannot.
+  // Replaces the file in one step, or with no values removes the device's. Throws if it cannot.
   void save() const;
 
  private:
@@ -52,6 +54,7 @@ class Tuning {
   std::string driver_;
   std::string heading_;  // the file's first lines: the version and the device
   std::string path_;
+  std::vector<std::string> files_;  // all that were found for the device
   mutable std::mutex mutex_;
   Values values_;
   std::optional<Options> heard_;

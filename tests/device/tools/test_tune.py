@@ -119,13 +119,19 @@ def state():
 
 
 def test_later_runs_load_what_was_stored(tmp_path):
-    own = Path(os.fsdecode(_C.tuning(0).path)).parents[1] / "kernels"
-    if own.is_dir():
-        (tmp_path / "kernels").symlink_to(own)
+    # The children share the compiled kernels, but must not move the user's own tuning.
+    home = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
+    kernels = Path(os.getenv("KEEL_CACHE_DIR") or home / "keel", "kernels")
+    (cache := tmp_path / "cache").mkdir()
+    if kernels.is_dir():
+        (cache / "kernels").symlink_to(kernels)
 
     def child(source):
         *text, last = run_python(
-            source, prelude="import torch\n" + CHILD, KEEL_CACHE_DIR=str(tmp_path)
+            source,
+            prelude="import torch\n" + CHILD,
+            XDG_DATA_HOME=str(tmp_path),
+            KEEL_CACHE_DIR=str(cache),
         ).splitlines()
         return "\n".join(text), json.loads(last)
 
@@ -140,19 +146,21 @@ def test_later_runs_load_what_was_stored(tmp_path):
         assert cli.main(["tune", "--seconds", "200"]) == 0
         print(json.dumps([built_in, state()]))
     """)
-    (file,) = (tmp_path / "tuning").iterdir()
+    (file,) = (tmp_path / "keel/tuning").iterdir()
     assert "The search is complete" in text
     assert "rejected" not in text
     assert built_in["values"] == {}
     assert tuned["values"]
 
+    (cache / "tuning").mkdir()
+    file.rename(cache / "tuning" / file.name)  # where the first release kept it
     text, loaded = child("""
         cli.main(["doctor", "--no-test"])
         print(torch.keel.memory_summary())
         print(json.dumps(state()))
     """)
     assert loaded == tuned
-    assert str(file) in text
+    assert str(file) in text and not any((cache / "tuning").iterdir())
     assert f"tuned parameters {len(tuned['values'])} 1024" in " ".join(text.split())
 
     file.write_bytes(file.read_bytes()[:-30])
