@@ -3,22 +3,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "gpu/quirks.h"
 #include "support/errors.h"
+#include "support/text.h"
 
 namespace keel::gpu {
 namespace {
 
 using Adapters = std::vector<std::unique_ptr<Adapter>>;
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return text;
-}
 
 int preference(const Adapter& adapter) {
   // The system may have an old lavapipe beside the environment's.
@@ -55,6 +48,30 @@ void add_once(Adapters& selected, std::unique_ptr<Adapter> adapter) {
   }
 }
 
+// A longer number, such as 4090, is part of a name.
+bool is_index_or_uuid(const std::string& item) {
+  return item.starts_with("gpu-") || (!item.empty() && item.size() <= 2 && is_digits(item));
+}
+
+// A UUID is written as schedulers and nvidia-smi write it, and may be cut short.
+bool names(std::string item, size_t index, const Adapter& adapter) {
+  if (!item.starts_with("gpu-")) return std::stoul(item) == index;
+  std::erase(item, '-');
+  return fmt::format("gpu{:02x}", fmt::join(adapter.listing.uuid, "")).starts_with(item);
+}
+
+// In the list's order. None if an item names no further device.
+Adapters take_listed(Adapters& all, const std::vector<std::string>& items) {
+  Adapters selected;
+  for (const std::string& item : items) {
+    size_t i = 0;
+    while (i < all.size() && (all[i] == nullptr || !names(item, i, *all[i]))) ++i;
+    if (i == all.size()) return {};
+    selected.push_back(std::move(all[i]));
+  }
+  return selected;
+}
+
 }  // namespace
 
 bool is_same_gpu(const Listing& first, const Listing& second) {
@@ -70,24 +87,28 @@ bool is_same_gpu(const Listing& first, const Listing& second) {
 
 Adapters select_adapters(const Instance& instance, const Settings& settings) {
   Adapters usable = usable_adapters(instance, settings);
-  const std::string wanted = lower_case(settings.device);
-  const bool by_index = wanted.size() <= 2 && wanted.find_first_not_of("0123456789") == wanted.npos;
-  const bool any_gpu = !usable.front()->capabilities.on_cpu;
+  const std::string wanted = folded(settings.device);
+  const std::vector<std::string> items = comma_separated(wanted);
+  const bool is_list = !items.empty() && std::ranges::all_of(items, is_index_or_uuid);
   Adapters selected;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < usable.size(); ++i) {
-    const Capabilities& can = usable[i]->capabilities;
-    names.push_back(fmt::format("{} ({})", i, can.name));
-    bool chosen = any_gpu ? !can.on_cpu : i == 0;
-    if (!wanted.empty()) {
-      chosen = by_index ? wanted == std::to_string(i)
-                        : lower_case(can.name).find(wanted) != std::string::npos;
-    }
-    if (chosen) add_once(selected, std::move(usable[i]));
+  Adapters others;
+  for (auto& adapter : usable) {
+    const Capabilities& can = adapter->capabilities;
+    const bool chosen = wanted.empty()
+                            ? selected.empty() || !can.on_cpu
+                            : !is_list && folded(can.name).find(wanted) != std::string::npos;
+    add_once(chosen ? selected : others, std::move(adapter));
   }
+  std::vector<std::string> offered;
+  for (const auto& adapter : others) {
+    offered.push_back(fmt::format("{} ({})", offered.size(), adapter->capabilities.name));
+  }
+  if (is_list) selected = take_listed(others, items);
   if (selected.empty()) {
-    throw BadValue("keel: KEEL_DEVICE='{}' matches no device. Use an index or part of a name: {}.",
-                   settings.device, fmt::join(names, ", "));
+    throw BadValue(
+        "keel: KEEL_DEVICE='{}' matches no device. Use an index, a list of them or part of a name: "
+        "{}.",
+        settings.device, fmt::join(offered, ", "));
   }
   return selected;
 }

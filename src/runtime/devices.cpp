@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "gpu/device.h"
+#include "runtime/visible_devices.h"
 #include "runtime/worker.h"
 #include "support/log.h"
 #include "support/os/process.h"
@@ -28,27 +28,10 @@ void enter_forked_child() {
   skip_earlier_exit_handlers();
 }
 
-struct Survey {
-  std::vector<gpu::Capabilities> devices;
-  std::exception_ptr failure;
-};
-
-const Survey& survey() {
-  static const Survey* const kSurvey = [] {
-    auto found = std::make_unique<Survey>();
-    const Settings& chosen = settings();
-    on_fork({.in_child = enter_forked_child});
-    try {
-      found->devices = gpu::list_devices(chosen);
-      if (found->devices.size() > kMaxDevices) found->devices.resize(kMaxDevices);
-    } catch (const BadValue&) {
-      throw;
-    } catch (const Error&) {
-      found->failure = std::current_exception();
-    }
-    return found.release();
-  }();
-  return *kSurvey;
+const VisibleDevices& survey() {
+  static std::once_flag before_loading_the_driver;
+  std::call_once(before_loading_the_driver, [] { on_fork({.in_child = enter_forked_child}); });
+  return visible_devices();
 }
 
 Stream& open(uint32_t device) {
@@ -57,7 +40,9 @@ Stream& open(uint32_t device) {
         "keel: the device cannot be used in a forked child process. Keep tensors on the CPU in "
         "DataLoader workers, or use multiprocessing's 'spawn' start method.");
   }
-  const std::vector<gpu::Capabilities>& devices = device_list();
+  device_list();
+  const VisibleDevices& visible = settle_visible_devices();
+  const std::vector<gpu::Capabilities>& devices = visible.list;
   if (device >= devices.size()) {
     throw Error("keel: invalid device ordinal: keel:{} was asked for, but there are {} device(s)",
                 device, devices.size());
@@ -65,7 +50,7 @@ Stream& open(uint32_t device) {
   const std::scoped_lock lock(opening);
   if (Stream* other_threads = streams.at(device)) return *other_threads;
   if (closed) throw Error("keel: the device has been closed, as the process is exiting");
-  auto* opened = new Stream(device, settings());
+  auto* opened = new Stream(device, visible.settings);
   streams.at(device) = opened;
   // Registered after the driver's own handlers, this runs before them.
   std::atexit([] { shut_down(); });
@@ -78,11 +63,12 @@ Stream& open(uint32_t device) {
 
 }  // namespace
 
-uint32_t device_count() { return survey().devices.size(); }
+uint32_t device_count() { return survey().list.size(); }
 
 const std::vector<gpu::Capabilities>& device_list() {
-  if (survey().failure) std::rethrow_exception(survey().failure);
-  return survey().devices;
+  const VisibleDevices& visible = survey();
+  if (visible.failure) std::rethrow_exception(visible.failure);
+  return visible.list;
 }
 
 Stream& stream(uint32_t device) {

@@ -7,27 +7,46 @@
 #include <cctype>
 #include <cmath>
 #include <initializer_list>
+#include <span>
 
 #include "support/arithmetic.h"
 #include "support/errors.h"
 #include "support/os/environment.h"
 #include "support/os/folders.h"
+#include "support/text.h"
 
 namespace keel {
 namespace {
 
-std::string text_of(const char* name) { return environment_variable(name).value_or(""); }
+constexpr auto kOn = std::to_array<std::string_view>({"1", "true", "on", "yes"});
+constexpr auto kOff = std::to_array<std::string_view>({"0", "false", "off", "no"});
 
-// The position of the variable's value among `valid`; the first is the default.
+std::string text_of(const char* name) { return trimmed(environment_variable(name).value_or("")); }
+
+bool is_among(std::string_view word, std::span<const std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+// The position of the variable's value among `valid`; the first is the default. Every word for on
+// or off stands for "1" or "0".
 int choice(const char* name, std::initializer_list<std::string_view> valid) {
-  const std::string value = text_of(name);
-  if (value.empty()) return 0;
-  const auto* found = std::ranges::find(valid, value);
+  std::string word = folded(text_of(name));
+  if (word.empty()) return 0;
+  if (is_among(word, kOn)) word = "1";
+  if (is_among(word, kOff)) word = is_among("none", valid) ? "none" : "0";
+  const auto* found = std::ranges::find(valid, word);
   if (found == valid.end()) {
-    throw BadValue("keel: {}='{}' is not valid. Use one of: {}.", name, value,
-                   fmt::join(valid, ", "));
+    throw BadValue("keel: {}='{}' is not valid. Use one of: {}{}.", name, text_of(name),
+                   fmt::join(valid, ", "),
+                   is_among("1", valid) ? ", true, false, on, off, yes, no" : "");
   }
   return static_cast<int>(found - valid.begin());
+}
+
+// No shell has expanded a "~" that was quoted, or that came from a .env file.
+std::string folder_of(const char* name) {
+  const std::string path = text_of(name);
+  return path == "~" || path.starts_with("~/") ? text_of("HOME") + path.substr(1) : path;
 }
 
 // The bytes in one `unit`, or 0 if it is none. As for dd and sort, "G" and "GiB" are powers of
@@ -55,8 +74,8 @@ Settings Settings::from_environment() {
   read.log_level = choice("KEEL_LOG", {"0", "1", "2", "3"});
   read.check_access = choice("KEEL_CHECK", {"0", "1"}) == 1;
   read.validate = choice("KEEL_VALIDATE", {"0", "1"}) == 1;
-  read.fault = text_of("KEEL_FAULT");
-  read.cache_dir = text_of("KEEL_CACHE_DIR");
+  read.fault = fmt::format("{}", fmt::join(comma_separated(text_of("KEEL_FAULT")), ","));
+  read.cache_dir = folder_of("KEEL_CACHE_DIR");
   if (read.cache_dir.empty()) read.cache_dir = user_cache_folder();
   if (const std::string limit = text_of("KEEL_MEMORY_LIMIT"); !limit.empty()) {
     try {

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import subprocess
+import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -27,9 +27,9 @@ def with_entry_point(folder):
 def _driver_files():
     if listed := os.getenv("VK_DRIVER_FILES") or os.getenv("VK_ICD_FILENAMES"):
         return [Path(name) for name in listed.split(os.pathsep)]
-    # Keel may have added its loader's folder, which os.environ does not see.
-    added = subprocess.run(["printenv", "XDG_DATA_DIRS"], capture_output=True, text=True).stdout
-    roots = [*added.strip().split(":"), "/etc", "/usr/share", "/opt/homebrew/etc"]
+    # Keel also looks beside a conda environment's own loader.
+    roots = [f"{sys.base_prefix}/share", "/etc", "/usr/share", "/opt/homebrew/etc"]
+    roots[1:1] = filter(None, os.getenv("XDG_DATA_DIRS", "").split(":"))
     return [
         file for root in dict.fromkeys(roots) for file in Path(root).glob("vulkan/icd.d/*.json")
     ]

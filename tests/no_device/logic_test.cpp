@@ -17,6 +17,7 @@
 #include "runtime/submit/hazards.h"
 #include "support/log.h"
 #include "support/lru_cache.h"
+#include "support/os/environment.h"
 
 namespace keel::test {
 namespace {
@@ -32,6 +33,25 @@ TEST(Sizes, ParseAsPeopleTypeThem) {
   for (const char* bad : {"", "G", "-1G", "0", "4 gigs", "1,5G", "1.2.3", "1e99", "1 2"}) {
     EXPECT_THROW(parse_size(bad), BadValue) << bad;
   }
+}
+
+TEST(Settings, TakeWhatPeopleType) {
+  const auto with = [](const char* name, const char* value) {
+    const std::optional<std::string> before = environment_variable(name);
+    set_environment_variable(name, value);
+    const Settings read = Settings::from_environment();
+    set_environment_variable(name, before);
+    return read;
+  };
+  for (const char* on : {"1", "true", " On ", "YES\n"}) EXPECT_TRUE(with("KEEL_SPILL", on).spill);
+  for (const char* off : {"0", "False", " off ", "no"}) EXPECT_FALSE(with("KEEL_FUSE", off).fuse);
+  EXPECT_TRUE(with("KEEL_FUSE", " ").fuse);
+  EXPECT_TRUE(with("KEEL_FALLBACK", "Error ").fallback_is_error);
+  EXPECT_FALSE(with("KEEL_EMULATE", "off").emulate_apple);
+  EXPECT_EQ(with("KEEL_LOG", "true").log_level, 1);
+  EXPECT_EQ(with("KEEL_FAULT", "Submit@2, wait@3+").fault, "submit@2,wait@3+");
+  EXPECT_EQ(with("KEEL_CACHE_DIR", " ~/Cache").cache_dir,
+            environment_variable("HOME").value_or("") + "/Cache");
 }
 
 TEST(Settings, NameTheValidValues) {
@@ -176,6 +196,54 @@ TEST_F(Folder, TuningThatIsDamagedAnywhereIsIgnored) {
       EXPECT_EQ(take_warnings().size(), 1U);
     }
   }
+}
+
+// As Keel 0.1.0 wrote it, in its cache folder.
+constexpr const char* kReleasedName = "tuning/727c8f644d99db7d.txt";
+constexpr const char* kReleasedText = R"(Keel tuning, version 1
+llvmpipe (LLVM 23.1.1, 256 bits)
+llvmpipe Mesa 26.2.3 (LLVM 23.1.1)
+units 4, threads 1024, shared 32768, subgroup 8, matrix shapes 1
+matmul.f32.NN.MMS.tile 160640040160041
+matmul.f32.NT.MMS.tile 0
+matmul.f32.TN.MMS.tile 0
+checksum: 5dd66eba20e53367
+)";
+
+TEST_F(Folder, TheFirstReleasesTuningOutlivesTheCacheFolder) {
+  // Its limits are not those in the file, as happens when a release judges a device anew.
+  const gpu::Capabilities device{.name = "llvmpipe (LLVM 23.1.1, 256 bits)",
+                                 .driver = "llvmpipe Mesa 26.2.3 (LLVM 23.1.1)"};
+  const ops::Tuning::Values values{{"matmul.f32.NN.MMS.tile", 160640040160041},
+                                   {"matmul.f32.NT.MMS.tile", 0},
+                                   {"matmul.f32.TN.MMS.tile", 0}};
+  const fs::path cache = path / "cache";
+  const fs::path data = path / "data";
+  fs::create_directories(cache / "tuning");
+  std::ofstream(cache / kReleasedName) << kReleasedText;
+
+  const fs::path unwritable = cache / kReleasedName / "data";
+  EXPECT_EQ(ops::Tuning(device, unwritable, cache).values(), values);
+  EXPECT_TRUE(fs::exists(cache / kReleasedName));
+
+  EXPECT_FALSE(ops::Tuning({.name = "Another"}, data, cache).in_use());
+  EXPECT_FALSE(fs::exists(cache / kReleasedName));
+  fs::remove_all(cache);
+  ops::Tuning moved(device, data, cache);
+  EXPECT_EQ(moved.values(), values);
+
+  moved.use({{"a.tile", 1}});
+  moved.save();
+  fs::create_directories(cache / "tuning");
+  std::ofstream(cache / kReleasedName) << kReleasedText;
+  fs::last_write_time(cache / kReleasedName,
+                      fs::last_write_time(moved.path()) - std::chrono::hours(1));
+  ops::Tuning newer(device, data, cache);
+  EXPECT_EQ(newer.values(), moved.values());
+
+  newer.use({});
+  newer.save();
+  EXPECT_FALSE(ops::Tuning(device, data, cache).in_use());
 }
 
 TEST_F(Folder, ADamagedCacheEntryIsAMiss) {

@@ -58,6 +58,10 @@ class Generator final : public c10::GeneratorImpl {
     at::detail::check_rng_state(state);
     SavedState saved{.version = 0};
     if (state.numel() >= kSavedBytes) std::memcpy(&saved, state.data(), sizeof saved);
+    if (state.numel() == sizeof saved.philox) {  // CUDA's form, which the drop-in saves
+      saved = {};
+      std::memcpy(&saved.philox, state.data(), sizeof saved.philox);
+    }
     TORCH_CHECK(saved.version == SavedState::kVersion, "keel: this RNG state of ", state.numel(),
                 " bytes was not saved by a Keel generator in format ", SavedState::kVersion,
                 ". The state of another device cannot be restored: set a seed instead.");

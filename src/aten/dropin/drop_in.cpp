@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "aten/dropin/stand_in.h"
+#include "runtime/visible_devices.h"
 
 namespace keel::aten {
 namespace {
@@ -241,11 +242,31 @@ void answer_scripts(py::handle attribute, py::object value, std::vector<std::str
       .closure = new Answer{.original = *definition, .for_scripts = value.release().ptr()}};
 }
 
+reprfunc plain_device_name = nullptr;
+PyObject* name_class = nullptr;
+
+PyObject* device_name(PyObject* device) {
+  PyObject* name = plain_device_name(device);
+  if (name != nullptr && active && is_on_keel(device) && is_script_asking()) {
+    Py_SETREF(name, PyObject_CallOneArg(name_class, name));
+  }
+  return name;
+}
+
+// Makes str() of a Keel device an instance of `kind`, a subclass of str.
+void name_devices_for_scripts(py::type kind) {
+  name_class = kind.release().ptr();
+  if (plain_device_name == nullptr) {
+    plain_device_name = std::exchange(THPDeviceType.tp_str, device_name);
+  }
+}
+
 }  // namespace
 
 void bind_drop_in(py::module_& module) {
   module.def("set_drop_in", [](bool on) {
     stand_in_for_other_devices(on);
+    runtime::obey_cuda_visible_devices(on);
     active = on;
   });
   module.def("operators_with_device", operators_with_device);
@@ -253,6 +274,7 @@ void bind_drop_in(py::module_& module) {
   module.def("default_to_keel",
              [](py::handle function) { hook_function(function, call_function<true>); });
   module.def("answer_scripts", answer_scripts);
+  module.def("name_devices_for_scripts", name_devices_for_scripts);
 }
 
 }  // namespace keel::aten

@@ -138,6 +138,7 @@ void bind_process(py::module_& module) {
   module.attr("max_devices") = kMaxDevices;
   module.def("device_count", [] { return call_core(runtime::device_count); });
   module.def("in_bad_fork", runtime::in_bad_fork);
+  module.def("recovery_is_on", [] { return call_core([] { return settings().recovery; }); });
   module.def("format_size", format_size);
   module.def("parse_size",
              [](const std::string& text) { return call_core([&] { return parse_size(text); }); });

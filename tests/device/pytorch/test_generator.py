@@ -34,7 +34,7 @@ def test_a_generator_has_a_state_of_its_own():
     assert torch.keel.initial_seed() == 0
 
 
-@pytest.mark.parametrize("size", [0, 16, 24, 5056])
+@pytest.mark.parametrize("size", [0, 17, 24, 5056])
 def test_a_foreign_state_is_refused(size):
     with pytest.raises(RuntimeError, match="not saved by a Keel generator"):
         torch.keel.set_rng_state(torch.zeros(size, dtype=torch.uint8))

@@ -63,7 +63,7 @@ def _self_test(index: int, full: bool) -> bool:
     for name, check in (checks.FULL if full else checks.QUICK).items():
         if full and time.monotonic() > deadline:
             verdict = "not run: out of time. A second run has the kernels cached"
-        elif check is checks.recovery and os.environ.get("KEEL_RECOVERY") == "0":
+        elif check is checks.recovery and not _C.recovery_is_on():
             verdict = "not run: recovery is off"
         else:
             verdict = _check(check, index)
