@@ -49,7 +49,7 @@ def test_unchanged_scripts_train_on_keel(switch, python, cpu_losses):
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     if switch == "keel run":
-        assert report.pop("child") == "keel:0"
+        assert report.pop("child") == repr(torch.device("keel:0"))
     assert len(report) == 3
     for name, (device, losses) in report.items():
         assert device == "keel:0"
@@ -114,6 +114,24 @@ def test_a_script_sees_and_does_what_it_would_under_python(
         sys.modules.pop(name, None)
     assert (status, *capsys.readouterr()) == (expected.returncode, expected.stdout, expected.stderr)
     assert not dropin.is_active() and os.environ.get("USE_KEEL") != "1"
+
+
+def test_keel_run_becomes_any_command(python, tmp_path):
+    (tmp_path / "python").mkdir()  # a folder of that name is no script
+    source = "import sys, torch; print(torch.ones(1).cuda().is_keel, sys.argv[1:]); sys.exit(3)"
+    done = python(*KEEL_RUN, "python", "-c", source, "--report", "a b", PATH=os.defpath)
+    assert (done.returncode, done.stdout) == (3, "True ['--report', 'a b']\n"), done.stderr
+
+
+def test_a_shell_script_is_a_command(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    Path("job").write_text('#!/bin/sh\necho "$USE_KEEL $1"; exit 4\n')
+    assert main(["run", "job"]) == 2 and "Permission denied" in capfd.readouterr().err
+    Path("job").chmod(0o755)
+    assert main(["run", "job", "$HOME"]) == 4 and capfd.readouterr().out == "1 $HOME\n"
+    assert main(["run", "no-such-job"]) == 2 and "no-such-job" in capfd.readouterr().err
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "--monitor", "job"])
 
 
 def test_keel_run_needs_a_script(capsys):

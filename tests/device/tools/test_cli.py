@@ -114,6 +114,12 @@ def test_the_demo_follows_the_cpu(capsys):
     assert accuracy == pytest.approx(cpu_accuracy, abs=1)
 
 
+def test_the_sample_reaches_the_accuracy_that_it_promises(capsys):
+    assert main(["demo", "--sample", "--device", "cpu"]) == 0
+    promised, *_, reached = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+    assert reached == pytest.approx(promised, abs=5) and reached > 65
+
+
 @pytest.fixture
 def offline(monkeypatch):
     def download(folder):

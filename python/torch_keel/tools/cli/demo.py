@@ -10,14 +10,18 @@ from torch.utils.data import DataLoader
 
 from torch_keel import _C, api
 from torch_keel.tools.demo import data
-from torch_keel.tools.demo.quickstart import BATCH_SIZE, Trainer
+from torch_keel.tools.demo.quickstart import BATCH_SIZE, FOR_THE_SAMPLE, TUTORIAL, Trainer
 from torch_keel.tools.monitor.history import resident_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", choices=("keel", "cpu"), default="keel", help="cpu gives the reference")
-    add("--epochs", type=int, default=5)
+    add(
+        "--epochs",
+        type=int,
+        help=f"default: {TUTORIAL.epochs}, or {FOR_THE_SAMPLE.epochs} on the sample",
+    )
     add("--seed", type=int, default=0)
     add("--data", type=Path, default=Path("data"), help="where to download to (default: data)")
     add("--sample", action="store_true", help="use the small bundled sample, and no network")
@@ -44,12 +48,16 @@ def run(options: argparse.Namespace) -> int:
     fashion = data.sample() if options.sample else data.load(options.data)
     print(f"Data: {len(fashion.train):,} Fashion-MNIST images from {fashion.source}", flush=True)
 
-    trainer = Trainer(device, options.seed)
+    recipe = FOR_THE_SAMPLE if fashion.is_sample else TUTORIAL
+    epochs = recipe.epochs if options.epochs is None else options.epochs
+    print(f"Expect an accuracy of about {recipe.accuracy:.0%} after {recipe.epochs} epochs.")
+
+    trainer = Trainer(device, options.seed, recipe.learning_rate)
     train, test = (DataLoader(split, BATCH_SIZE) for split in (fashion.train, fashion.test))
     fallbacks = api.stats()["cpu_fallbacks"]
-    for epoch in range(1, options.epochs + 1):
+    for epoch in range(1, epochs + 1):
         start = time.perf_counter()
-        title = f"Epoch {epoch}/{options.epochs}"
+        title = f"Epoch {epoch}/{epochs}"
         trainer.train(track(train, title, transient=True, disable=not sys.stdout.isatty()))
         loss, accuracy = trainer.evaluate(test)
         seconds = time.perf_counter() - start

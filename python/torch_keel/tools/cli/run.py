@@ -1,4 +1,4 @@
-"""Run a Python script on Keel, even if it says cuda or mps, and watch its memory and speed."""
+"""Run a Python script or any command on Keel, even if it says cuda or mps."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from torch_keel import dropin
+from torch_keel.tools.cli import command
 from torch_keel.tools.cli.script import Script
 from torch_keel.tools.leaks.report import tracker
 from torch_keel.tools.monitor.watcher import Watcher
@@ -16,7 +17,9 @@ _SWITCH = "USE_KEEL"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--monitor] [--report FILE.html] (SCRIPT | -m MODULE) [ARGS]"
+    parser.usage = (
+        "%(prog)s [-h] [--monitor] [--report FILE.html] (SCRIPT | -m MODULE | COMMAND) [ARGS]"
+    )
     add = parser.add_argument
     add("--monitor", action="store_true", help="show a live panel below the script's output")
     add("--report", type=Path, metavar="FILE.html", help="write plots and allocation sites")
@@ -77,13 +80,23 @@ def _run_watched(script: Script, options: argparse.Namespace, report: Path | Non
     return status
 
 
+def _run_command(program: str, arguments: list[str], options: argparse.Namespace) -> int:
+    if options.monitor or options.report:
+        options.refuse("--monitor and --report need a Python SCRIPT or -m MODULE")
+    if options.owns_process:
+        command.become(program, arguments)
+    return command.call(program, arguments)
+
+
 def run(options: argparse.Namespace) -> int:
     words = options.words[1:] if options.words[:1] == ["--"] else options.words
     if not words:
-        options.refuse("give a SCRIPT, or -m MODULE")
+        options.refuse("give a SCRIPT, -m MODULE or a COMMAND")
     script = Script(words[0], words[1:], is_module=options.is_module)
     report = options.report and options.report.absolute()  # the script may change folder
     try:
+        if not options.is_module and (program := command.find(words[0])):
+            return _run_command(program, words[1:], options)
         _check_paths(script, report)
     except OSError as error:
         _say(f"keel run: {error}")

@@ -3,7 +3,7 @@
 import gzip
 import lzma
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -20,6 +20,7 @@ class Data:
     train: TensorDataset
     test: TensorDataset
     source: str
+    is_sample: bool = False
 
 
 def _dataset(images: Tensor, labels: Tensor) -> TensorDataset:
@@ -60,7 +61,7 @@ def download(folder: Path) -> Data:
 
 
 def sample() -> Data:
-    return _from_folder(SAMPLE_FOLDER, ".xz", "the bundled sample, so expect a low accuracy")
+    return replace(_from_folder(SAMPLE_FOLDER, ".xz", "the bundled sample"), is_sample=True)
 
 
 def load(folder: Path) -> Data:

@@ -1,6 +1,7 @@
-"""The tutorial's model and loops: a 784-512-512-10 MLP, SGD at 1e-3, batches of 64."""
+"""The tutorial's model and loops: a 784-512-512-10 MLP, SGD, batches of 64."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +11,19 @@ BATCH_SIZE = 64
 Batches = Iterable[list[Tensor]]
 
 
+class Recipe(NamedTuple):
+    epochs: int
+    learning_rate: float
+    accuracy: float  # roughly what it reaches
+
+
+TUTORIAL = Recipe(epochs=5, learning_rate=1e-3, accuracy=0.65)
+# The sample has a fortieth of the images, so the tutorial's small steps would get nowhere.
+FOR_THE_SAMPLE = Recipe(epochs=12, learning_rate=0.1, accuracy=0.8)
+
+
 class Trainer:
-    def __init__(self, device: torch.device, seed: int) -> None:
+    def __init__(self, device: torch.device, seed: int, learning_rate: float) -> None:
         torch.manual_seed(seed)
         self.device = device
         self.model = nn.Sequential(
@@ -23,7 +35,7 @@ class Trainer:
             nn.Linear(512, 10),
         ).to(device)
         self.loss = nn.CrossEntropyLoss()
-        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=1e-3)
+        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=learning_rate)
 
     def train(self, batches: Batches) -> None:
         self.model.train()

@@ -11,7 +11,7 @@ import train_mps
 
 
 def in_a_child(queue):
-    queue.put(str(torch.ones(1).cuda().device))
+    queue.put(repr(torch.ones(1).cuda().device))
 
 
 def branches(x):
