@@ -1,5 +1,6 @@
 """Which torch a build takes, and what another one is told. tests/wheel tries the wheel."""
 
+import json
 import runpy
 import sys
 import venv
@@ -67,6 +68,7 @@ def test_every_file_names_the_same_releases():
     (major, oldest), (_, newest) = target_torch["OLDEST"], target_torch["NEWEST"]
     assert tuple(f"{major}.{minor}" for minor in range(oldest, newest + 1)) == _loader._RELEASES
     assert SUPPORTED in (ROOT / "requirements.txt").read_text().split()
+    assert json.dumps(_loader._RELEASES) in (ROOT / ".github/workflows/wheels.yml").read_text()
     for page in ("README.md", "docs/guide/install.md"):
         assert f"{major}.{oldest} to {major}.{newest}" in (ROOT / page).read_text()
 
