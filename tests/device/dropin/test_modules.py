@@ -1,5 +1,7 @@
 """torch.cuda, torch.mps and torch.amp under the drop-in."""
 
+import time
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -43,6 +45,23 @@ def test_memory_figures_are_keels():
     finally:
         torch.mps.set_per_process_memory_fraction(0.0)
     assert torch.mps.recommended_max_memory() > 10 * low
+
+
+def test_the_sensors_answer_for_keel():
+    x = torch.ones(512, 512, device="cuda")
+
+    def utilization_while(work):
+        torch.cuda.synchronize(), time.sleep(0.2), torch.cuda.utilization()
+        end = time.monotonic() + 0.2
+        while time.monotonic() < end:
+            work(), torch.cuda.synchronize()
+        return torch.cuda.utilization("cuda:0")
+
+    assert 100 >= utilization_while(lambda: x @ x) > utilization_while(lambda: None) == 0
+    assert torch.cuda.device_memory_used() == torch.keel.memory_reserved() >= x.nbytes
+    assert "GPU:0" in torch.cuda.list_gpu_processes()
+    with pytest.warns(UserWarning, match="no sensors"):
+        assert torch.cuda.temperature() == 0
 
 
 @pytest.mark.parametrize("module", [torch.cuda, torch.cuda.random, torch.mps])

@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import json
 import pickle
 import sys
 
@@ -57,7 +58,7 @@ def test_other_ways_to_name_a_device():
         moved += [torch.ones(2), nn.Linear(2, 2).weight]
     finally:
         torch.set_default_device(None)
-    assert {str(each.device) for each in moved} == {"keel:0"}
+    assert {each.device for each in moved} == {torch.device("keel:0")}
     x = moved[0]
     assert x.cuda() is x.to("cuda:0") is x.to("mps") is x
     assert x.tolist() == HOST.tolist()
@@ -96,16 +97,38 @@ def test_a_script_is_told_that_keel_is_cuda_and_mps():
     kind = x.device.type
     assert kind == "cuda" and kind == "mps" and kind == "keel" and kind != "cpu"
     assert kind in ("cpu", "cuda") and "cuda" in kind and not kind != "cuda"  # noqa: SIM202
-    assert f"{kind}" == str(kind) == "keel" and getattr(torch, kind) is torch.keel
-    for saved in (pickle.loads(pickle.dumps(kind)), copy.deepcopy(kind)):
-        assert type(saved) is str and saved == "keel"
+    assert f"{kind}" == str(kind) == "keel" and getattr(torch, kind) is torch.cuda
+    saved = pickle.loads(pickle.dumps(kind))
+    assert type(saved) is str and saved == "cuda" and copy.deepcopy(kind) == "keel"
     with torch.device("cuda"):
         assert x.is_cuda
+
+
+def asks_for_cuda(device):
+    name = str(device)
+    answers = ["cuda" in name, "cuda" in f"{device}", name.startswith("cuda"), name == "cuda:0"]
+    return [*answers, name.split(":")[0] == "cuda", name[:4] == "cuda", device.type in {"cuda"}]
+
+
+def test_a_script_that_asks_by_string_gets_its_gpu_branch():
+    x = HOST.cuda()
+    name = str(x.device)
+    assert all(asks_for_cuda(x.device)) and not any(asks_for_cuda(HOST.device))
+    assert name == "keel:0" and name != "cuda:1" and "cpu" not in name
+    assert json.dumps(name) == '"keel:0"' and name.partition(":") == ("keel", ":", "0")
+    assert name.lower().find("cuda") == 0 and int(name.replace("cuda:", "")) == 0
+    assert {"cpu": 1, "cuda:0": 2}[name] == 2 and HOST.to(name).device == x.device
+
+    def count(x):
+        return x * sum(asks_for_cuda(x.device))
+
+    assert torch.equal(torch.compile(count, backend="eager", fullgraph=True)(x), count(x))
 
 
 def test_a_library_is_told_the_truth():
     library = {"__file__": LIBRARY_PREFIXES[-1] + "library.py", "x": HOST.cuda(), "torch": torch}
     assert eval("x.is_cuda, x.is_mps, x.device.type == 'cuda'", library) == (False, False, False)
+    assert eval("type(str(x.device))", library) is str
     assert eval("x.device == torch.device('cuda:0')", library)
     assert not hasattr(library["x"], "__cuda_array_interface__")
 

@@ -3,19 +3,19 @@
 from torch_keel import _C
 from torch_keel._hooks.dropin import (
     answers,
-    checkpoints,
     cuda,
     data_parallel,
     hiding,
     mps,
     names,
+    sensors,
     tensor_types,
 )
 from torch_keel._hooks.patches import drop_in
 
 
 def install() -> None:
-    for part in (names, answers, cuda, mps, tensor_types, checkpoints, data_parallel, hiding):
+    for part in (names, answers, cuda, mps, tensor_types, sensors, data_parallel, hiding):
         part.install()
     _C.set_drop_in(True)
 

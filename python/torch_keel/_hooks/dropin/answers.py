@@ -1,12 +1,12 @@
-"""What `.is_cuda`, `.is_mps` and `device.type` say of Keel.
+"""What `.is_cuda`, `.is_mps`, `device.type` and `str(device)` say of Keel.
 
 A script asks whether it is on the GPU, and is told yes. A library asks whether it may launch
 CUDA kernels, and is told the truth.
 """
 
-import codecs
 import functools
 import os
+import re
 import site
 import sys
 from types import ModuleType
@@ -15,41 +15,15 @@ from typing import Any
 import torch
 
 from torch_keel import _C
-from torch_keel._hooks.dropin.names import ALIASES
+from torch_keel._hooks.dropin.device_names import DeviceName, teach_configuration_libraries
 from torch_keel._hooks.imports import when_imported
 from torch_keel._hooks.patches import Function, drop_in, permanent
 from torch_keel.tools.leaks.sites import LIBRARY_PREFIXES
 
-_NAMES = ("keel", *ALIASES)
-
-
-class DeviceType(str):
-    """What a script gets for `device.type`: "keel", but equal to "cuda" and "mps" too."""
-
-    __slots__ = ()
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, str) and str(other) in _NAMES
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __contains__(self, part: Any) -> bool:
-        return any(part in name for name in _NAMES)
-
-    def startswith(self, *args: Any) -> bool:
-        return any(name.startswith(*args) for name in _NAMES)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # This is the one call that gives a plain string and that `weights_only` loading allows.
-        return codecs.encode, (codecs.encode("keel", "rot13"), "rot13")
-
-
 _ANSWERS = {
     "is_cuda": (torch.Tensor, True),
     "is_mps": (torch.Tensor, True),
-    "type": (torch.device, DeviceType("keel")),
+    "type": (torch.device, DeviceName("keel")),
 }
 
 
@@ -63,7 +37,7 @@ def _library_prefixes() -> tuple[str, ...]:
 def _answer_in_compiled_code(dynamo: ModuleType) -> None:
     """Dynamo reads attributes on a script's behalf, and must take the branches that it would."""
     variables, translator = dynamo.variables, dynamo.symbolic_convert.InstructionTranslatorBase
-    dynamo.utils.common_constant_types.add(DeviceType)
+    dynamo.utils.common_constant_types.add(DeviceName)
 
     def is_on_keel(variable: Any, owner: type) -> bool:
         if owner is torch.Tensor:
@@ -72,12 +46,23 @@ def _answer_in_compiled_code(dynamo: ModuleType) -> None:
             device = variable.as_python_constant() if variable.is_python_constant() else None
         return isinstance(device, torch.device) and device.type == "keel"
 
+    def is_script(frame: Any) -> bool:
+        return not str(frame.f_globals.get("__file__")).startswith(_library_prefixes())
+
+    @permanent.around(translator, "call_function")
+    def name_for_scripts(original: Function, self: Any, fn: Any, args: Any, kwargs: Any) -> None:
+        """Dynamo itself computes str(device) and f"{device}"."""
+        original(self, fn, args, kwargs)
+        if drop_in and args and type(result := self.stack[-1]) is variables.ConstantVariable:
+            is_name = type(result.value) is str and re.fullmatch(r"keel(:\d+)?", result.value)
+            if is_name and is_script(self) and is_on_keel(args[-1].realize(), torch.device):
+                self.stack[-1] = variables.ConstantVariable.create(DeviceName(result.value))
+
     @permanent.around(translator, "_load_attr")
     def load_for_scripts(original: Function, self: Any, name: str) -> None:
         if drop_in and name in _ANSWERS:
             owner, answer = _ANSWERS[name]
-            is_library = str(self.f_globals.get("__file__")).startswith(_library_prefixes())
-            if not is_library and is_on_keel(self.stack[-1].realize(), owner):
+            if is_script(self) and is_on_keel(self.stack[-1].realize(), owner):
                 self.stack[-1] = variables.ConstantVariable.create(answer)
                 return
         original(self, name)
@@ -88,4 +73,6 @@ def install() -> None:
     """These hooks stay, and answer only while the drop-in is on."""
     for name, (owner, answer) in _ANSWERS.items():
         _C.answer_scripts(getattr(owner, name), answer, list(_library_prefixes()))
+    _C.name_devices_for_scripts(DeviceName)
+    teach_configuration_libraries()
     when_imported("torch._dynamo", _answer_in_compiled_code)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import torch
 
 from torch_keel import _C, api
-from torch_keel._hooks.dropin import checkpoints
+from torch_keel._hooks.dropin import rng_states
 from torch_keel._hooks.patches import drop_in, returning
 from torch_keel.api.devices import DeviceLike, index_of
 
@@ -133,6 +133,8 @@ def _replacements() -> dict[str, object]:
         "get_arch_list": lambda: [],
         "get_device_capability": get_device_capability,
         "get_device_properties": get_device_properties,
+        "get_rng_state": rng_states.get_rng_state,
+        "get_rng_state_all": rng_states.get_rng_state_all,
         "get_sync_debug_mode": returning(0),
         "graph_pool_handle": _no_graphs,
         "ipc_collect": returning(None),
@@ -140,8 +142,8 @@ def _replacements() -> dict[str, object]:
         "is_tf32_supported": returning(True),
         "make_graphed_callables": make_graphed_callables,
         "memory_snapshot": lambda *pool: [],
-        "set_rng_state": checkpoints.set_rng_state,
-        "set_rng_state_all": checkpoints.set_rng_state_all,
+        "set_rng_state": rng_states.set_rng_state,
+        "set_rng_state_all": rng_states.set_rng_state_all,
         "set_sync_debug_mode": returning(None),
     }
 

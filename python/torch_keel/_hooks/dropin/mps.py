@@ -3,7 +3,7 @@
 import torch
 
 from torch_keel import _C, api
-from torch_keel._hooks.dropin import checkpoints, cuda
+from torch_keel._hooks.dropin import cuda, rng_states
 from torch_keel._hooks.patches import drop_in, returning
 
 
@@ -24,7 +24,7 @@ def install() -> None:
         "Event": cuda.Event,
         "_is_in_bad_fork": _C.in_bad_fork,
         "set_per_process_memory_fraction": set_per_process_memory_fraction,
-        "set_rng_state": checkpoints.set_rng_state,
+        "set_rng_state": rng_states.set_rng_state,
     }
     cuda.answer_for(torch.mps, **shared | own)
     drop_in.set(torch.mps.profiler, start=returning(None), stop=returning(None))

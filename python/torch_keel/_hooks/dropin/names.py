@@ -65,8 +65,23 @@ def _rename_in_amp() -> None:
             self._device = renamed(self._device)
 
 
+def _rename_in_distributed() -> None:
+    """A tensor's `device.type` is compared with the type that was found, and with a mesh's."""
+    drop_in.around(torch._utils, "_get_available_device_type")(
+        lambda original: (found := original()) and renamed(found)
+    )
+    if torch.distributed.is_available():
+
+        @drop_in.around(torch.distributed.device_mesh.DeviceMesh, "__init__")
+        def mesh(
+            original: Function, self: Any, device_type: str, *args: Any, **kwargs: Any
+        ) -> None:
+            original(self, renamed(device_type), *args, **kwargs)
+
+
 def install() -> None:
     _hook_built_ins()
     drop_in.set(torch.Tensor, cuda=_cuda)
     drop_in.set(torch, get_autocast_gpu_dtype=lambda: torch.get_autocast_dtype("keel"))
     _rename_in_amp()
+    _rename_in_distributed()

@@ -28,7 +28,9 @@ class _TensorType(type):
 
 def _make_type(name: str) -> _TensorType:
     # Tensor.type() reads the name of the class that it is given.
-    return _TensorType(f"torch.keel.{name}", (), {"dtype": getattr(torch, name).dtype})
+    # Pickle goes by the other two, and so writes CUDA's class.
+    place = {"__module__": "torch.cuda", "__qualname__": name}
+    return _TensorType(f"torch.keel.{name}", (), {"dtype": getattr(torch, name).dtype, **place})
 
 
 _TYPES = {f"{kind}Tensor": _make_type(f"{kind}Tensor") for kind in _KINDS}

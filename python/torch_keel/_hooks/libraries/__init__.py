@@ -10,6 +10,7 @@ from torch_keel._hooks.imports import when_imported
 # A library's module, and the function in this package that adapts it.
 _HOOKS = {
     "accelerate.state": "accelerate.adapt_state",
+    "diffusers.pipelines.pipeline_utils": "diffusers.adapt",
     "kernels": "kernels.adapt",
     "lightning.fabric.connector": "lightning.adapt_fabric",
     "lightning.pytorch.trainer.connectors.accelerator_connector": "lightning.adapt_trainer",
@@ -21,6 +22,7 @@ _HOOKS = {
     "torchtune.training.precision": "torchtune.adapt_precision",
     "torchtune.utils._device": "torchtune.adapt_devices",
     "torchtune.utils._import_guard": "torchtune.adapt_attention",
+    "transformers.modeling_flash_attention_utils": "transformers.adapt_attention",
     "transformers.trainer": "transformers.adapt_trainer",
     "transformers.training_args": "transformers.adapt_arguments",
 }

@@ -1,4 +1,4 @@
-"""Transformers' Trainer: its device, its checks for bf16 and TF32, and its checkpoints' RNG."""
+"""Transformers: flash attention, and the Trainer's device, checks for bf16 and TF32, and RNG."""
 
 from pathlib import Path
 from types import ModuleType
@@ -7,9 +7,26 @@ from typing import Any
 import torch
 
 from torch_keel import api
+from torch_keel._hooks.libraries import flash_attention
 from torch_keel._hooks.libraries.devices import keel_device, true_on_keel
 from torch_keel._hooks.patches import Function, permanent
 from torch_keel.api.devices import index_of
+
+
+def adapt_attention(utilities: ModuleType) -> None:
+    """Keel stands in for flash-attn 2 where that is missing or hidden."""
+    row = utilities.FLASH_ATTENTION_COMPATIBILITY_MATRIX[2]
+    is_installed = row["general_availability_check"]
+    permanent.set_item(
+        row, "general_availability_check", lambda **kw: is_installed(**kw) or api.is_available()
+    )
+
+    @permanent.around(utilities, "_lazy_imports")
+    def _(original: Function, implementation: str | None, *args: Any, **kwargs: Any) -> Any:
+        if implementation != "flash_attention_2" or is_installed() or not api.is_available():
+            return original(implementation, *args, **kwargs)
+        functions = flash_attention.flash_attn_func, flash_attention.flash_attn_varlen_func
+        return *functions, None, utilities._pad_input, utilities._unpad_input
 
 
 def adapt_arguments(training_args: ModuleType) -> None:

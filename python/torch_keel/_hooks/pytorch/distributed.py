@@ -1,11 +1,13 @@
-"""Gives Keel tensors to the Gloo back end of every process group."""
+"""Gives Keel tensors to the Gloo back end of every process group, and to its checkpoints."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from torch_keel import _C
+from torch_keel._hooks.imports import when_imported
 from torch_keel._hooks.patches import Function, drop_in, permanent
 
 
@@ -21,9 +23,16 @@ def _backend_for_keel(asked: str) -> str:
     return "cpu:gloo,cuda:nccl,keel:gloo" if "nccl" in names and _nccl_works() else "gloo"
 
 
+def _save_in_turn(filesystem: ModuleType) -> None:
+    """The loader that overlaps copies takes only one type of device, and prefers CUDA or MPS."""
+    in_turn = filesystem._SerialCpuLoader
+    permanent.set(filesystem, _OverlappingCpuLoader=lambda resolve, *_, **__: in_turn(resolve))
+
+
 def install() -> None:
     if not dist.is_available():
         return
+    when_imported("torch.distributed.checkpoint.filesystem", _save_in_turn)
     takers = dist.Backend.backend_capability
     permanent.set_item(takers, "gloo", [*takers["gloo"], "keel"])
     permanent.set_item(dist.Backend.default_device_backend_map, "keel", "gloo")
