@@ -2,10 +2,26 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch_keel  # noqa: F401
+import torch_keel
 
 # The folders whose tests compute on a device in pytest's own process.
-DEVICE_TIERS = [Path(__file__).with_name(tier) for tier in ("device", "integrations")]
+DEVICE_TIERS = [Path(__file__).with_name(tier) for tier in ("device", "drivers", "integrations")]
+
+
+# The subgroups, registers and matrix cores that a software driver can emulate.
+LIKENESSES = {
+    "rdna3": dict(lanes=64, registers=256, shared_bytes=65536, matrix_rows=16, factor_copies=4),
+    "xe2": dict(lanes=16, registers=128, shared_bytes=49152, matrix_rows=8, factor_copies=1),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--like", choices=LIKENESSES, help="run that GPU's kernels on lavapipe")
+
+
+def pytest_configure(config):
+    for name, value in LIKENESSES.get(config.getoption("like"), {}).items():
+        torch_keel._C.set_tuned(f"device.{name}", value)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -23,7 +23,7 @@ void check_limits(const Kernel& kernel, const KernelFacts& facts, size_t argumen
                 facts.argument_bytes, argument_bytes);
   }
   if (kernel.workgroup_size > device.max_workgroup_size ||
-      facts.shared_bytes > device.max_shared_bytes) {
+      (facts.shared_bytes > device.max_shared_bytes && !device.emulates_subgroups)) {
     throw Error(
         "keel: kernel '{}' needs {} threads and {} bytes of shared memory, but the device allows "
         "{} and {}",
@@ -53,6 +53,7 @@ std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilit
       "#define WORKGROUP_SIZE {}\n"
       "#define HAS_SUBGROUPS {:d}\n"
       "#define SUBGROUP_SIZE {}\n"
+      "#define EMULATES_SUBGROUPS {:d}\n"
       "#define HAS_FLOAT16 {:d}\n"
       "#define HAS_FUSED_FMA {:d}\n"
       "#define IS_SOFTWARE {:d}\n"
@@ -60,8 +61,9 @@ std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilit
       "#include \"codegen/glsl/prelude.glsl\"\n"
       "#line 1\n"
       "{}",
-      kernel.workgroup_size, has_subgroups(kernel, device), device.subgroup_size, device.float16,
-      device.fused_multiply_add, device.on_cpu, passing == Passing::Table, kernel.source);
+      kernel.workgroup_size, has_subgroups(kernel, device), device.subgroup_size,
+      device.emulates_subgroups, device.float16, device.fused_multiply_add, device.on_cpu,
+      passing == Passing::Table, kernel.source);
 }
 
 std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, size_t argument_bytes,

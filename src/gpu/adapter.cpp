@@ -38,6 +38,7 @@ Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical, const Sett
   if (std::string newer = needed_update(*this); !newer.empty()) missing = std::move(newer);
   apply_quirks(*this);
   if (settings.emulate_apple) emulate_mac(*this);
+  emulate_subgroups(*this);
 }
 
 bool Adapter::enable(const char* extension) {

@@ -5,6 +5,7 @@
 
 #include "gpu/quirks.h"
 #include "support/arithmetic.h"
+#include "support/overrides.h"
 
 namespace keel::gpu {
 namespace {
@@ -65,6 +66,22 @@ void emulate_mac(Adapter& adapter) {
     mac.subgroup_size = real.subgroup_size;
   }
   adapter.capabilities = std::move(mac);
+}
+
+void emulate_subgroups(Adapter& adapter) {
+  Capabilities& can = adapter.capabilities;
+  const auto given = [](const char* name) { return to_u32(overridable(name, 0)); };
+  if (!can.on_cpu || given("device.lanes") == 0) return;
+  adapter.pins_subgroup_size = can.software = false;
+  can.subgroups = can.emulates_subgroups = true;
+  can.subgroup_size = given("device.lanes");
+  can.registers = given("device.registers");
+  can.max_shared_bytes = given("device.shared_bytes");
+  can.factor_copies = given("device.factor_copies");
+  hide_matrix_cores(can);
+  if (const uint32_t rows = given("device.matrix_rows"); rows != 0) {
+    can.matrix_shapes = {{DType::F16, rows, 16, 16}, {DType::BF16, rows, 16, 16}};
+  }
 }
 
 }  // namespace keel::gpu

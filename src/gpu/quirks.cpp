@@ -113,7 +113,8 @@ constexpr auto kQuirks = std::to_array<Quirk>({
      hide_matrix_cores},
 });
 
-// Vulkan has no query for a thread's registers, but for AMD's.
+// Vulkan has no query for a thread's registers, but for AMD's. Where the guess is too high,
+// ops/tile/budget.h finds that out.
 void size_registers(Adapter& adapter) {
   // All that Apple's and Intel's GPUs give a thread, and the least that the kernels are made for.
   constexpr uint32_t kFewRegisters = 128;
@@ -141,11 +142,12 @@ KernelStatistics interpret(std::span<const VkPipelineExecutableStatisticKHR> sta
     });
     return found == statistics.end() ? 0 : found->value.i64;
   };
-  // RADV, ANV, Honeykrisp, NVK and AMD's own driver.
+  // RADV, ANV, Honeykrisp, NVK and AMD's own driver. Some versions of ANV only count their spills.
+  const int64_t scratch = value_of(
+      {"Scratch size", "Scratch Memory Size", "Scratch", "SLM size", "scratchMemUsageInBytes"});
   return {.registers =
               value_of({"VGPRs", "Max live registers", "GPRs", "Number of GPRs", "numUsedVgprs"}),
-          .spilled_bytes = value_of({"Scratch size", "Scratch Memory Size", "Scratch", "SLM size",
-                                     "scratchMemUsageInBytes"})};
+          .spilled_bytes = scratch != 0 ? scratch : 4 * value_of({"Spills", "Spill Count"})};
 }
 
 void hide_matrix_cores(Capabilities& can) {

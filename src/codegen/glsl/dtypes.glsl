@@ -79,14 +79,16 @@ void store4_bits1(Address at, uvec4 b) { store_bits4(at, b.x | b.y << 8 | b.z <<
 void store4_bits2(Address at, uvec4 b) { store_words2(at, b.xz | b.yw << 16); }
 void store4_bits4(Address at, uvec4 b) { store_words4(at, b); }
 
-#define DEFINE_ACCESS(X, size, Value, Value4)                                                     \
-  Value round_##X(Value value) { return decode_##X(encode_##X(value)); }                          \
-  Value load_##X(Address base, uint i) {                                                          \
-    return decode_##X(load_bits##size(base + uint64_t(i) * size));                                \
-  }                                                                                               \
-  void store_##X(Address base, uint i, Value value) {                                             \
-    store_bits##size(base + uint64_t(i) * size, encode_##X(value));                               \
-  }                                                                                               \
+#define DEFINE_SCALAR_ACCESS(X, size, Value)                             \
+  Value round_##X(Value value) { return decode_##X(encode_##X(value)); } \
+  Value load_##X(Address base, uint i) {                                 \
+    return decode_##X(load_bits##size(base + uint64_t(i) * size));       \
+  }                                                                      \
+  void store_##X(Address base, uint i, Value value) {                    \
+    store_bits##size(base + uint64_t(i) * size, encode_##X(value));      \
+  }
+
+#define DEFINE_VECTOR_ACCESS(X, size, Value4)                                                     \
   Value4 load4_##X(Address base, uint i) {                                                        \
     const uvec4 b = load4_bits##size(base + uint64_t(i) * size);                                  \
     return Value4(decode_##X(b.x), decode_##X(b.y), decode_##X(b.z), decode_##X(b.w));            \
@@ -96,16 +98,29 @@ void store4_bits4(Address at, uvec4 b) { store_words4(at, b); }
                       uvec4(encode_##X(v.x), encode_##X(v.y), encode_##X(v.z), encode_##X(v.w))); \
   }
 
+#define DEFINE_ACCESS(X, size, Value, Value4) \
+  DEFINE_SCALAR_ACCESS(X, size, Value)        \
+  DEFINE_VECTOR_ACCESS(X, size, Value4)
+
 DEFINE_ACCESS(b8, 1, int, ivec4)
 DEFINE_ACCESS(u8, 1, int, ivec4)
 DEFINE_ACCESS(i8, 1, int, ivec4)
 DEFINE_ACCESS(i16, 2, int, ivec4)
 DEFINE_ACCESS(u16, 2, int, ivec4)
-DEFINE_ACCESS(f16, 2, float, vec4)
+DEFINE_SCALAR_ACCESS(f16, 2, float)
 DEFINE_ACCESS(bf16, 2, float, vec4)
 DEFINE_ACCESS(i32, 4, int, ivec4)
 DEFINE_ACCESS(u32, 4, int64_t, i64vec4)
 DEFINE_ACCESS(f32, 4, float, vec4)
+
+// fp16 converts two at a time.
+vec4 load4_f16(Address base, uint i) {
+  const uvec2 words = load_words2(ADVANCE(f16, base, i));
+  return vec4(unpack2_f16(words.x), unpack2_f16(words.y));
+}
+void store4_f16(Address base, uint i, vec4 values) {
+  store_words2(ADVANCE(f16, base, i), uvec2(pack2_f16(values.xy), pack2_f16(values.zw)));
+}
 
 #define DEFINE_WIDE_ACCESS(X)                                                             \
   int64_t round_##X(int64_t value) { return value; }                                      \

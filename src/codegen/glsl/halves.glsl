@@ -9,11 +9,16 @@ uint encode_bf16(float value) {
 
 #if HAS_FLOAT16
 float decode_f16(uint bits) { return float(unpackFloat2x16(bits).x); }
+vec2 unpack2_f16(uint word) { return vec2(unpackFloat2x16(word)); }
 
-// The XOR stops a driver from dropping a round trip through fp16, or computing `value` in it.
+// The first OR stops a driver from computing a value in fp16, and the second from dropping a round
+// trip through it. An XOR would cancel against the one that fences arithmetic.
+float opaque_float(float value) { return uintBitsToFloat(floatBitsToUint(value) | opaque_zero); }
 uint encode_f16(float value) {
-  const float hidden = uintBitsToFloat(floatBitsToUint(value) ^ opaque_zero);
-  return packFloat2x16(f16vec2(float16_t(hidden), float16_t(0))) ^ opaque_zero;
+  return packFloat2x16(f16vec2(opaque_float(value), 0)) | opaque_zero;
+}
+uint pack2_f16(vec2 pair) {
+  return packFloat2x16(f16vec2(opaque_float(pair.x), opaque_float(pair.y))) | opaque_zero;
 }
 #else
 float decode_f16(uint bits) {
@@ -31,9 +36,10 @@ uint encode_f16(float value) {
   if (magnitude > 0x7f800000u) result = 0x7e00u;
   return result | (bits >> 16) & 0x8000u;
 }
-#endif
 
 vec2 unpack2_f16(uint word) { return vec2(decode_f16(word), decode_f16(word >> 16)); }
-vec2 unpack2_bf16(uint word) { return uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u)); }
 uint pack2_f16(vec2 pair) { return encode_f16(pair.x) | encode_f16(pair.y) << 16; }
+#endif
+
+vec2 unpack2_bf16(uint word) { return uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u)); }
 uint pack2_bf16(vec2 pair) { return encode_bf16(pair.x) | encode_bf16(pair.y) << 16; }

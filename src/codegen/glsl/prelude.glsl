@@ -1,6 +1,7 @@
 // Comes before every shader. The compiler has already defined:
 //   WORKGROUP_SIZE     the number of threads, all along x
 //   HAS_SUBGROUPS      1 if the workgroup is made of full subgroups of SUBGROUP_SIZE threads
+//   EMULATES_SUBGROUPS 1 if those are made of shared memory, in tests
 //   HAS_FLOAT16        1 if the hardware converts fp16 exactly as the CPU does
 //   HAS_FUSED_FMA      1 if fma() rounds once
 //   IS_SOFTWARE        1 if the driver runs on the CPU
@@ -18,7 +19,7 @@
 #if HAS_FLOAT16
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #endif
-#if HAS_SUBGROUPS
+#if HAS_SUBGROUPS && !EMULATES_SUBGROUPS
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_shuffle : require
@@ -27,6 +28,10 @@
 #endif
 
 layout(local_size_x = WORKGROUP_SIZE) in;
+
+#if HAS_SUBGROUPS && EMULATES_SUBGROUPS
+#include "codegen/glsl/emulated_subgroups.glsl"
+#endif
 
 #define Address uint64_t
 

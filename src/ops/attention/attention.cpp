@@ -92,7 +92,7 @@ class Problem {
   // Beside matrix cores, one more operation on each score shows in the time.
   bool scales_late() const {
     return !attention_->mask && attention_->scale > 0 &&
-           attention_product(dtype(), stream_->capabilities()) != AttentionProduct::Plain;
+           attention_product(dtype(), head_, stream_->capabilities()) != AttentionProduct::Plain;
   }
 
   // `bind_rest` appends the arguments that follow the shader's Problem.

@@ -23,7 +23,8 @@ Summary load_summary(uint first_query, uint index) {
 
 #if BY_KEY && MATRIX_CORES && COLUMNS <= WORKGROUP_SIZE
 // Every step has new summaries, and matrix cores would wait for them. So they are fetched a step
-// ahead, into the buffer that no thread is reading. The barriers of step_to() publish them.
+// ahead, if registers allow, into the buffer that no thread is reading. The barriers of step_to()
+// publish them.
 shared Summary staged_summaries[2][COLUMNS];
 Summary next_summary;
 
@@ -33,8 +34,13 @@ void fetch_summaries(uint first) {
 }
 
 void stage_summaries() {
+#if FEW_REGISTERS
+  fetch_summaries(first_column);
+#endif
   if (THREAD < COLUMNS) staged_summaries[first_column / COLUMNS % 2][THREAD] = next_summary;
+#if !FEW_REGISTERS
   fetch_summaries(first_column + COLUMNS);
+#endif
 }
 
 Summary summary_at(uint row, uint column) {
@@ -95,8 +101,13 @@ void run(uint group) {
     if (band_is_hidden()) continue;
     Scores weights = correlate(for_scores, 0);
     to_logits(weights);
+#if FEW_REGISTERS  // in this order, no summary stays in registers from one use to the next
+    EACH(weights, weight_of);
+    Scores slopes = correlate(for_slopes, 1);
+#else
     Scores slopes = correlate(for_slopes, 1);
     EACH(weights, weight_of);
+#endif
 #if DROPOUT
     EACH(slopes, drop);
 #endif

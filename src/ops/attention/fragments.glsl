@@ -1,9 +1,10 @@
-// The operations of scores.glsl on subgroup-wide cooperative matrices of FRAGMENT_M x FRAGMENT_N.
+// The operations of scores.glsl on subgroup-wide cooperative matrices of FRAGMENT_M x FRAGMENT_N,
+// with the reductions and conversions of VK_NV_cooperative_matrix2.
 //
 // Each subgroup keeps a band of rows in registers from start to end. Only the streamed tiles are
-// shared, and the next ones are fetched while the current ones are multiplied. With
-// MATRIX_OPERATIONS, reductions and conversions stay in registers too; without, they pass through
-// the subgroup's own corner of shared memory.
+// shared, and the next ones are fetched while the current ones are multiplied.
+
+#include "ops/attention/chunks.glsl"
 
 #define BANDS (WORKGROUP_SIZE / SUBGROUP_SIZE)
 #define BAND_ROWS (ROWS / BANDS)
@@ -25,22 +26,16 @@ struct Sums {
   FragmentC at[DOWN][WIDE];
 };
 
-// A chunk is eight halves. Rows are an odd number of chunks apart, against bank conflicts.
-#define ROW_CHUNKS (HEAD / 8)
-#define PITCH (ROW_CHUNKS + 1)
-#define TILE_CHUNKS (COLUMNS * ROW_CHUNKS)
-#define PASSES ((TILE_CHUNKS + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE)
 #define FRAGMENT_ROW_CHUNKS (FRAGMENT_N / 8)
 #define FRAGMENT_CHUNKS (FRAGMENT_M * FRAGMENT_ROW_CHUNKS)
 #define FRAGMENT_PASSES ((FRAGMENT_CHUNKS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE)
 
-// A corner holds one fragment in fp32 and one in halves. With MATRIX_OPERATIONS corners are used
-// only before and after the walk, and so overlay the tiles.
+// A subgroup's corner holds one fragment in fp32 and one in halves. Corners are used only before
+// and after the walk, and so overlay the tiles.
 #define CORNER_CHUNKS (FRAGMENT_CHUNKS * 3)
-#define FIRST_CORNER (MATRIX_OPERATIONS != 0 ? 0 : 2 * COLUMNS * PITCH)
-#define WIDE_CORNER (FIRST_CORNER + gl_SubgroupID * CORNER_CHUNKS)
+#define WIDE_CORNER (gl_SubgroupID * CORNER_CHUNKS)
 #define HALF_CORNER (WIDE_CORNER + FRAGMENT_CHUNKS * 2)
-shared uvec4 staging[max(2 * COLUMNS * PITCH, FIRST_CORNER + BANDS * CORNER_CHUNKS)];
+shared uvec4 staging[max(2 * COLUMNS * PITCH, BANDS* CORNER_CHUNKS)];
 
 vec4 wide_at(uint vector) { return uintBitsToFloat(staging[WIDE_CORNER + vector]); }
 
@@ -49,9 +44,6 @@ vec4 wide_at(uint vector) { return uintBitsToFloat(staging[WIDE_CORNER + vector]
 #define EACH_LANE_CHUNK           \
   UNROLLED(pass, FRAGMENT_PASSES) \
   if (FRAGMENT_CHUNKS % SUBGROUP_SIZE == 0 || LANE_CHUNK < FRAGMENT_CHUNKS)
-
-Matrix streams[2];
-uvec4 fetched[2][PASSES];
 
 // Vulkan leaves open which elements a lane holds, so these hold each element's own coordinates.
 FragmentC element_rows;
@@ -94,7 +86,6 @@ uvec4 pack_chunk(vec4 low, vec4 high) {
 float larger(const float a, const float b) { return max(a, b); }
 float added(const float a, const float b) { return a + b; }
 
-#if MATRIX_OPERATIONS
 float row_bits(const uint row, const uint column, const float x) { return uintBitsToFloat(row); }
 float column_bits(const uint row, const uint column, const float x) {
   return uintBitsToFloat(column);
@@ -128,53 +119,6 @@ FragmentC combine_columns(FragmentC fragment, bool maximum) {
   }
   return result;
 }
-#else
-void find_coordinates() {
-  EACH_LANE_CHUNK UNROLLED(part, 2) {
-    staging[WIDE_CORNER + LANE_CHUNK * 2 + part] =
-        floatBitsToUint(vec4(LANE_CHUNK * 8 + part * 4) + vec4(0, 1, 2, 3));
-  }
-  subgroupBarrier();
-  FragmentC positions;
-  coopMatLoad(positions, staging, WIDE_CORNER, FRAGMENT_N / 4, ROW_MAJOR);
-  EACH_ELEMENT(e) {
-    element_rows[e] = uintBitsToFloat(uint(positions[e]) / FRAGMENT_N);
-    element_columns[e] = uintBitsToFloat(uint(positions[e]) % FRAGMENT_N);
-  }
-}
-
-FragmentA to_left(FragmentC fragment) {
-  spill(fragment);
-  EACH_LANE_CHUNK {
-    const uint at = LANE_CHUNK * 2;
-    staging[HALF_CORNER + LANE_CHUNK] = pack_chunk(wide_at(at), wide_at(at + 1));
-  }
-  return load_half_corner();
-}
-
-FragmentC combine_columns(FragmentC fragment, bool maximum) {
-  spill(fragment);
-  for (uint row = gl_SubgroupInvocationID; row < FRAGMENT_M; row += SUBGROUP_SIZE) {
-    const uint start = row * (FRAGMENT_N / 4);
-    vec4 all = wide_at(start);
-    UNROLLED(v, FRAGMENT_N / 4 - 1) {
-      const vec4 next = wide_at(start + v + 1);
-      all = maximum ? max(all, next) : all + next;
-    }
-    const float combined =
-        maximum ? max(max(all.x, all.y), max(all.z, all.w)) : (all.x + all.y) + (all.z + all.w);
-    staging[WIDE_CORNER + start].x = floatBitsToUint(combined);
-  }
-  subgroupBarrier();
-  EACH_ELEMENT(e) { fragment[e] = wide_at(floatBitsToUint(element_rows[e]) * (FRAGMENT_N / 4)).x; }
-  return fragment;
-}
-#endif
-
-// Rows past the end repeat the last one, which needs no branch. They only meet weights of zero.
-uvec4 fetch(Matrix tile, uint row, uint chunk) {
-  return Constant16(element_at(tile, min(row, tile.rows - 1), chunk * 8, 2)).value;
-}
 
 Held hold(Matrix tile) {
   uvec4 chunks[DOWN][DEEP][FRAGMENT_PASSES];
@@ -191,7 +135,6 @@ Held hold(Matrix tile) {
   return held;
 }
 
-#define TILE_CHUNK (THREAD + pass * WORKGROUP_SIZE)
 #define EACH_TILE_CHUNK \
   UNROLLED(pass, PASSES) if (TILE_CHUNKS % WORKGROUP_SIZE == 0 || TILE_CHUNK < TILE_CHUNKS)
 

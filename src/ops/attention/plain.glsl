@@ -13,8 +13,8 @@
 #define LEFT_PITCH ((PANEL > COLUMNS ? PANEL : COLUMNS) / 4 + 1)
 #define RIGHT_PITCH (PANEL_VECTORS + 1)
 // Of four neighbours, two share a row and two a column: their 16-byte reads take half the cycles.
-#define LANE (THREAD / 2 % LANES)
-#define ROW_OF(i) (THREAD % 2 + THREAD / (2 * LANES) * 2 + (i) * TEAMS)
+#define LANE (FRESH_THREAD / 2 % LANES)
+#define ROW_OF(i) (FRESH_THREAD % 2 + FRESH_THREAD / (2 * LANES) * 2 + (i) * TEAMS)
 #define COLUMN_OF(j) (LANE + (j) * LANES)
 #define BAND_ROWS ROWS
 #define Held Matrix
@@ -54,9 +54,10 @@ void step_to(uint first, bool more) { stream_row = first; }
 #define PASSES(rows) (((rows) * COPIERS + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE)
 #define EACH_COPY(rows) UNROLLED(pass, PASSES(rows)) UNROLLED(part, PANEL_VECTORS / COPIERS)
 // Neighbouring copiers take rows that are four apart, and so write to different banks.
-#define COPY_ROW \
-  (THREAD / 32 * 8 + (THREAD & 4) + THREAD / 8 % 4 + pass * (WORKGROUP_SIZE / COPIERS))
-#define COPY_VECTOR (THREAD % COPIERS + part * COPIERS)
+#define COPY_ROW                                                       \
+  (FRESH_THREAD / 32 * 8 + (FRESH_THREAD & 4) + FRESH_THREAD / 8 % 4 + \
+   pass * (WORKGROUP_SIZE / COPIERS))
+#define COPY_VECTOR (FRESH_THREAD % COPIERS + part * COPIERS)
 #define FETCH(name, count, tile, column)             \
   vec4 name[PASSES(count)][PANEL_VECTORS / COPIERS]; \
   EACH_COPY(count) name[pass][part] = fetch(tile, count, COPY_ROW, column + COPY_VECTOR * 4)
@@ -77,6 +78,7 @@ vec4 fetch(Matrix tile, uint count, uint row, uint column) {
 }
 
 Scores correlate(Held held, uint slot) {
+  forget_thread(stream_row + slot + 1);
   const Matrix tile = rows_from(streams[slot], stream_row, SIZE(IN));
   Scores scores;
   EACH_SCORE(i, j) scores.at[i][j] = 0.0;
@@ -99,6 +101,7 @@ Scores correlate(Held held, uint slot) {
       }
     }
   }
+  forget_thread(stream_row + slot + 3);
   return scores;
 }
 
@@ -111,27 +114,50 @@ void place_weights(Scores weights) {
   }
 }
 
-void accumulate(inout Sums sums, Scores weights, uint slot, uint column) {
-  const Matrix tile = rows_from(streams[slot], stream_row, SIZE(IN));
-  UNROLLED(panel, SLICE / PANEL) {
-    FETCH(other, COLUMNS, tile, column + panel * PANEL);
-    barrier();
-    if (panel == 0) place_weights(weights);
-    PLACE(other, COLUMNS, right, RIGHT_PITCH);
-    barrier();
-    [[dont_unroll]] for (uint first = 0; first < COLUMNS / 4; first += UNROLL) {
-      const uint first_source = first % LANES + first / LANES * (4 * LANES);
-      UNROLLED(k, UNROLL) {
-        vec4 a[OWN_ROWS];
-        UNROLLED(i, OWN_ROWS) a[i] = left[ROW_OF(i) * LEFT_PITCH + first + k];
-        UNROLLED(e, 4) UNROLLED(j, OWN_PANEL_VECTORS) {
-          const vec4 b = right[(first_source + k + e * LANES) * RIGHT_PITCH + COLUMN_OF(j)];
-          const uint v = panel * OWN_PANEL_VECTORS + j;
-          UNROLLED(i, OWN_ROWS) sums.at[i][v] = fma(vec4(a[i][e]), b, sums.at[i][v]);
-        }
+void accumulate_panel(inout Sums sums, Scores weights, Matrix tile, uint column, uint salt,
+                      uint panel) {
+  forget_thread(salt + panel);
+  FETCH(other, COLUMNS, tile, column + panel * PANEL);
+  barrier();
+  if (panel == 0) place_weights(weights);
+  PLACE(other, COLUMNS, right, RIGHT_PITCH);
+  barrier();
+  [[dont_unroll]] for (uint first = 0; first < COLUMNS / 4; first += UNROLL) {
+    const uint first_source = first % LANES + first / LANES * (4 * LANES);
+    UNROLLED(k, UNROLL) {
+      vec4 a[OWN_ROWS];
+      UNROLLED(i, OWN_ROWS) a[i] = left[ROW_OF(i) * LEFT_PITCH + first + k];
+      UNROLLED(e, 4) UNROLLED(j, OWN_PANEL_VECTORS) {
+        const vec4 b = right[(first_source + k + e * LANES) * RIGHT_PITCH + COLUMN_OF(j)];
+        const uint v = panel * OWN_PANEL_VECTORS + j;
+        UNROLLED(i, OWN_ROWS) sums.at[i][v] = fma(vec4(a[i][e]), b, sums.at[i][v]);
       }
     }
   }
+}
+
+// Mesa does not unroll a loop that holds a rolled one, and would then select among all the sums
+// for every product. Only a software driver is left to do so, since it then compiles faster.
+void accumulate(inout Sums sums, Scores weights, uint slot, uint column) {
+  const Matrix tile = rows_from(streams[slot], stream_row, SIZE(IN));
+  const uint salt = stream_row + 5 + 4 * slot;
+#if ROLLS_PANELS
+  UNROLLED(panel, SLICE / PANEL) accumulate_panel(sums, weights, tile, column, salt, panel);
+#else
+  accumulate_panel(sums, weights, tile, column, salt, 0);
+#if SLICE > PANEL
+  accumulate_panel(sums, weights, tile, column, salt, 1);
+#endif
+#if SLICE > 2 * PANEL
+  accumulate_panel(sums, weights, tile, column, salt, 2);
+#endif
+#if SLICE > 3 * PANEL
+  accumulate_panel(sums, weights, tile, column, salt, 3);
+#endif
+#if SLICE > 4 * PANEL
+#error "a slice may be at most 4 panels wide"
+#endif
+#endif
 }
 
 Sums no_sums() {
@@ -145,6 +171,7 @@ void scale_rows(inout Sums sums, Rows factors) {
 }
 
 void store_sums(Sums sums, Matrix tile, uint column, float factor) {
+  forget_thread(tile.stride);
   UNROLLED(i, OWN_ROWS) {
     if (ROW_OF(i) >= tile.rows) continue;
     const Address start = element_at(tile, ROW_OF(i), column, SIZE(OUT));

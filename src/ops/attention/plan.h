@@ -9,7 +9,12 @@
 namespace keel::ops {
 
 enum class AttentionPass : uint8_t { Forward, QueryGradient, KeyGradient };
-enum class AttentionProduct : uint8_t { Plain, Fragments };
+// Each has a GLSL file of its name.
+enum class AttentionProduct : uint8_t {
+  Plain,      // fp32 multiply-adds
+  Bands,      // cooperative matrices
+  Fragments,  // the same, with the operations of VK_NV_cooperative_matrix2
+};
 
 // Every tile's rows and columns divide this.
 inline constexpr int64_t kLargestAttentionTile = 128;
@@ -23,27 +28,29 @@ struct AttentionPlan {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t slice = 0;
+  bool few_registers = false;
+  int64_t unroll = 1;  // but for Fragments
 
   // Plain.
   int64_t lanes = 0;
   int64_t panel = 0;
-  int64_t unroll = 1;
+  bool rolls_panels = false;
 
-  // Fragments.
+  // On matrix cores.
   gpu::MatrixShape fragment;
-  bool matrix_operations = false;
   bool prefetch = true;
 
   codegen::Variant variant() const;
+  int64_t shared_bytes() const;
 };
 
 // The head size that kernels are compiled for. Smaller operands are padded with zeros.
 int64_t padded_head_size(int64_t size);
 
-// The same for every pass.
-AttentionProduct attention_product(DType dtype, const gpu::Capabilities& capabilities);
+// The same for every pass. Here and below, `head` is a padded size.
+AttentionProduct attention_product(DType dtype, int64_t head,
+                                   const gpu::Capabilities& capabilities);
 
-// `head` is a padded size.
 AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
                              const gpu::Capabilities& capabilities);
 

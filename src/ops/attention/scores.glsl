@@ -9,14 +9,21 @@
 //   step_to(first, more)               moves both slots to the COLUMNS rows from `first`
 //   Scores correlate(held, slot)       held * transpose(slot)
 //   accumulate(sums, scores, slot, c)  sums += scores * (SLICE columns of slot, from c)
-//   no_sums(), scale_rows(sums, rows), store_sums(sums, tile, c, factor)
+//   no_sums(), store_sums(sums, tile, c, factor)
+//   scale_rows(sums, rows)             which the forward pass does before each use of the sums
 //   Rows rows_of(x), row_max(scores, floor), add_rows(partial, decay, scores), row_totals(partial)
 //   EACH(scores, f), EACH_WITH(scores, f, scores), EACH_BY_ROW(scores, f, rows) and
 //   EACH_ROW(rows, f, rows), which replace each x with f(row, column, x) or f(row, column, x,
 //   other) band_start(), BAND_ROWS            the rows whose threads must take the same branches
 
-#if MATRIX_CORES
+#include "ops/tile/afresh.glsl"
+
+uint slice_start;
+
+#if MATRIX_OPERATIONS
 #include "ops/attention/fragments.glsl"
+#elif MATRIX_CORES
+#include "ops/attention/bands.glsl"
 #else
 #include "ops/attention/plain.glsl"
 #endif
@@ -28,7 +35,6 @@ uint batch;
 uint head;
 uint first_row;
 uint first_column;
-uint slice_start;
 
 #if BY_KEY
 #define OWN_LENGTH problem.keys
@@ -43,6 +49,7 @@ uint slice_start;
 // Heads go in cohorts, whose operands stay in the cache together. Within one, the tiles with the
 // most causal work come first, so that the grid ends with short ones.
 void locate(uint group) {
+  forget_thread(0);
   slice_start = group % (HEAD / SLICE) * SLICE;
   group /= HEAD / SLICE;
   const uint tiles = ceil_div(OWN_LENGTH, ROWS);

@@ -17,6 +17,10 @@ namespace {
 constexpr int64_t kWidestPiece = 8;
 constexpr int64_t kPixelRun = 32;
 
+// The windows and taps that a thread holds while it gathers.
+constexpr int64_t kCorrelationRegisters = 8;
+constexpr int64_t kGradientRegisters = 20;
+
 // Each gathered element costs instructions and registers, so tall tiles do best: their rows share
 // the gathered columns. In a correlation, all of a thread's elements come from one column.
 constexpr auto kCorrelationTiles = std::to_array<TileCandidate>({
@@ -86,6 +90,7 @@ Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t copies, 
                               .b_along_k = false,
                               .may_split = may_split && flatten_positions(c.target),
                               .shared_bytes_per_line = 4,
+                              .loader_registers = kCorrelationRegisters,
                               .fma_candidates = kCorrelationTiles,
                               .matrix_candidates = matrix_tiles_for(c)},
                              stream.capabilities());
@@ -159,7 +164,8 @@ TilePlan plan_gradient(const Correlation& c, const gpu::Capabilities& capabiliti
                       .batch = c.groups(),
                       .a_along_k = !c.channels_last,
                       .b_along_k = !c.channels_last,
-                      .may_split = true};
+                      .may_split = true,
+                      .loader_registers = kGradientRegisters};
   if (!c.channels_last && !c.is_pointwise()) problem.fma_candidates = kGradientTiles;
   problem.matrix_candidates = matrix_tiles_for(c);
   TilePlan plan = plan_tiles(problem, capabilities);

@@ -47,7 +47,37 @@ constexpr auto kPairedTiles = std::to_array<TileCandidate>({
     {{128, 256, 16, 64, 64, 1}, 1.0, 1, false},
 });
 
+// Many threads, each of which fetches little: that is what leaves registers for the sums.
+constexpr auto kLeanFmaTiles = std::to_array<TileShape>({
+    {128, 128, 8, 8, 8, 2},
+    {128, 64, 8, 8, 4, 2},
+    {64, 128, 8, 8, 4, 2},
+    {64, 64, 8, 8, 4, 2},
+    {64, 64, 8, 4, 4, 2},
+    {32, 128, 8, 4, 4, 2},
+    {128, 32, 8, 4, 4, 2},
+    {32, 32, 8, 4, 4, 2},
+});
+
+constexpr auto kLeanMatrixTiles = std::to_array<TileShape>({
+    {128, 128, 32, 64, 64, 1},
+    {128, 128, 32, 64, 32, 1},
+    {128, 64, 32, 32, 32, 1},
+    {64, 64, 32, 32, 32, 1},
+    {128, 128, 32, 16, 32, 1},
+    {128, 128, 16, 16, 32, 2},
+    {128, 64, 16, 16, 32, 2},
+    {64, 128, 16, 16, 32, 2},
+    {64, 64, 16, 16, 16, 2},
+    {32, 32, 16, 16, 16, 2},
+});
+
 }  // namespace
+
+std::span<const TileShape> lean_tiles(TileCore core) {
+  if (core == TileCore::Matrix) return kLeanMatrixTiles;
+  return kLeanFmaTiles;
+}
 
 std::span<const TileCandidate> direct_tiles() { return kDirectTiles; }
 std::span<const TileCandidate> fma_tiles() { return kFmaTiles; }

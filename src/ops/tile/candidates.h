@@ -13,4 +13,7 @@ std::span<const TileCandidate> matrix_tiles();
 // For fp32 as pairs of bf16, on matrix cores.
 std::span<const TileCandidate> paired_tiles();
 
+// What a lean loop adds to those. Efficiency and residency follow from the shape: see demands.h.
+std::span<const TileShape> lean_tiles(TileCore core);
+
 }  // namespace keel::ops

@@ -6,7 +6,12 @@ const uint THREADS_M = TILE_M / PART_M;  // a multiple of 4
 const uint THREADS_N = TILE_N / PART_N;  // a multiple of 8
 
 // Shared tiles are [k][line] in units of vec4. Padding spreads a transposing store over the banks.
-#define ROW_START(lines, along_k, k) ((k) * ((lines) / 4) + ((along_k) ? (k) + (k) / 8 * 2 : 0))
+#ifdef LEAN
+#define PADDING(k) (k)  // a rolled loop steps evenly
+#else
+#define PADDING(k) ((k) + (k) / 8 * 2)
+#endif
+#define ROW_START(lines, along_k, k) ((k) * ((lines) / 4) + ((along_k) ? PADDING(k) : 0))
 const uint A_SIZE = ROW_START(TILE_M, bool(A_ALONG_K), TILE_K);
 const uint B_SIZE = ROW_START(TILE_N, bool(B_ALONG_K), TILE_K);
 shared vec4 tiles[STAGES * (A_SIZE + B_SIZE)];
@@ -39,13 +44,16 @@ void clear_sums() {
   }
 }
 
-void load_slice(uint slot, uint stage, uint k) {
-  const uint a = stage + thread_row() + ROW_START(TILE_M, bool(A_ALONG_K), k);
-  const uint b = stage + thread_column() + A_SIZE + ROW_START(TILE_N, bool(B_ALONG_K), k);
+void load_slice_from(uint slot, uint a, uint b) {
   [[unroll]] for (uint i = 0; i < PART_M / 4; ++i)
     slices_a[slot][i] = tiles[a + i * THREADS_M];
   [[unroll]] for (uint j = 0; j < PART_N / 4; ++j)
     slices_b[slot][j] = tiles[b + j * THREADS_N];
+}
+
+void load_slice(uint slot, uint stage, uint k) {
+  load_slice_from(slot, stage + thread_row() + ROW_START(TILE_M, bool(A_ALONG_K), k),
+                  stage + thread_column() + A_SIZE + ROW_START(TILE_N, bool(B_ALONG_K), k));
 }
 
 void multiply_slice(uint slot) {
@@ -55,6 +63,22 @@ void multiply_slice(uint slot) {
     }
   }
 }
+
+#ifdef LEAN
+// The loop stays rolled, or the driver would read slices ahead until it spilled.
+void multiply_stage(uint stage) {
+  uint a = stage + thread_row();
+  uint b = stage + thread_column() + A_SIZE;
+  [[dont_unroll]] for (uint first = 0; first < SLICES; first += SLICES_AT_ONCE) {
+    [[unroll]] for (uint i = 0; i < SLICES_AT_ONCE; ++i) {
+      load_slice_from(0, a, b);
+      multiply_slice(0);
+      a += ROW_START(TILE_M, bool(A_ALONG_K), 1);
+      b += ROW_START(TILE_N, bool(B_ALONG_K), 1);
+    }
+  }
+}
+#endif
 
 void store_sums(TileGrid grid) {
   [[unroll]] for (uint i = 0; i < PART_M; ++i) {

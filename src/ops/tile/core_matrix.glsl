@@ -23,13 +23,23 @@ const uint CHUNKS_K = TILE_K / 8;
 #define OFFSET(lines, along_k, line, k)                                            \
   ((along_k) ? (line) % 16 * PITCH(lines, true) + (line) / 16 * CHUNKS_K + (k) / 8 \
              : (k) * PITCH(lines, false) + (line) / 8)
-const uint A_SIZE = PLANES * PLANE(TILE_M, bool(A_ALONG_K));
-const uint B_SIZE = PLANES * PLANE(TILE_N, bool(B_ALONG_K));
+#ifdef LEAN
+#define IS_TURNED(along_k, width) (!bool(along_k) && (width) == 8)  // see fragments.glsl
+#else
+#define IS_TURNED(along_k, width) false
+#endif
+const bool A_LIES_ALONG_K = bool(A_ALONG_K) || IS_TURNED(A_ALONG_K, A_WIDTH);
+const bool B_LIES_ALONG_K = bool(B_ALONG_K) || IS_TURNED(B_ALONG_K, B_WIDTH);
+const uint A_SIZE = PLANES * PLANE(TILE_M, A_LIES_ALONG_K);
+const uint B_SIZE = PLANES * PLANE(TILE_N, B_LIES_ALONG_K);
 
 // The sums leave through the same memory, a row of fragments for each subgroup at a time.
 const uint STRIP_PITCH = PART_N / 4 + 2;
 const uint STRIP_SIZE = FRAGMENT_M * STRIP_PITCH;
 shared uvec4 tiles[max(STAGES * (A_SIZE + B_SIZE), WORKGROUP_SIZE / SUBGROUP_SIZE * STRIP_SIZE)];
+#if EMULATES_SUBGROUPS
+#include "ops/tile/emulated_fragments.glsl"
+#endif
 
 FragmentA slices_a[2][FRAGMENTS_M];
 FragmentB slices_b[2][FRAGMENTS_N];
@@ -59,6 +69,12 @@ void stash_halves(uint chunk, uint element, uint width, uvec4 words) {
 }
 
 void stash_piece(uint base, uint lines, bool along_k, uint width, uvec2 at, Piece piece) {
+  if (IS_TURNED(along_k, width)) {
+    const uint first = base + OFFSET(lines, true, at.x + at.y % 2 * 4, at.y);
+    [[unroll]] for (uint i = 0; i < 4; ++i)
+      tiles[first + i * PITCH(lines, true)][at.y % 8 / 2] = piece[i];
+    return;
+  }
   const uint chunk = base + OFFSET(lines, along_k, at.x, at.y);
   const uint element = (along_k ? at.y : at.x) % 8;
 #if PLANES == 2
@@ -80,8 +96,8 @@ void clear_sums() {
 
 // The high planes meet first, so that a sum that overflows takes their sign.
 void load_slice(uint slot, uint stage, uint slice) {
-  const bool a_along_k = bool(A_ALONG_K);
-  const bool b_along_k = bool(B_ALONG_K);
+  const bool a_along_k = A_LIES_ALONG_K;
+  const bool b_along_k = B_LIES_ALONG_K;
   const uint a_plane = slice % TERMS == 2 ? A_SIZE / 2 : 0;
   const uint b_plane = slice % TERMS == 1 ? B_SIZE / 2 : 0;
   const uint a = stage + a_plane + OFFSET(TILE_M, a_along_k, part_row(), 0);
@@ -98,16 +114,25 @@ void load_slice(uint slot, uint stage, uint slice) {
 }
 
 // The bounds must be constants where they stand, or the sums leave the registers.
-#define MULTIPLY_ROWS(slot, first, end)                                             \
-  [[unroll]] for (uint i = first; i < end; ++i) {                                   \
-    [[unroll]] for (uint j = 0; j < FRAGMENTS_N; ++j) {                             \
-      sums[i][j] = coopMatMulAdd(slices_a[slot][i], slices_b[slot][j], sums[i][j]); \
-    }                                                                               \
+#define MULTIPLY_ROWS(slot, first, end)                                \
+  [[unroll]] for (uint i = first; i < end; ++i) {                      \
+    [[unroll]] for (uint j = 0; j < FRAGMENTS_N; ++j) {                \
+      MULTIPLY_INTO(sums[i][j], slices_a[slot][i], slices_b[slot][j]); \
+    }                                                                  \
   }
 
 void multiply_slice(uint slot) { MULTIPLY_ROWS(slot, 0, FRAGMENTS_M) }
 void multiply_upper_rows() { MULTIPLY_ROWS(0, 0, FRAGMENTS_M / 2) }
 void multiply_lower_rows() { MULTIPLY_ROWS(0, FRAGMENTS_M / 2, FRAGMENTS_M) }
+
+#ifdef LEAN
+void multiply_stage(uint stage) {
+  [[dont_unroll]] for (uint slice = 0; slice < SLICES; ++slice) {
+    load_slice(0, stage, slice);
+    multiply_slice(0);
+  }
+}
+#endif
 
 void move_slice() {
   slices_a[0] = slices_a[1];
@@ -154,12 +179,6 @@ void store_strip(TileGrid grid, uint strip, uint m, uint n) {
   }
 }
 
-// Unlike subgroupBarrier(), this does not wait for stores to device memory.
-void share_in_subgroup() {
-  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared,
-                 gl_SemanticsAcquireRelease);
-}
-
 // `sums` stays in registers only if every index into it is a constant. Otherwise the whole product
 // is 9 times slower.
 #define SPILL_ROW(i)                                                                         \
@@ -173,7 +192,9 @@ void share_in_subgroup() {
 void spill_row(uint row, uint strip) {
   switch (row) {
     SPILL_ROW(0);
+#if PART_M / FRAGMENT_M > 1
     SPILL_ROW(1);
+#endif
 #if PART_M / FRAGMENT_M > 2
     SPILL_ROW(2);
     SPILL_ROW(3);

@@ -10,7 +10,7 @@
 #define LOADER 0u
 #else
 #define LOADERS WORKGROUP_SIZE
-#define LOADER THREAD
+#define LOADER FRESH_THREAD
 #endif
 #include "ops/tile/pieces.glsl"
 
@@ -25,7 +25,7 @@
 #else
 #define LINES TILE_N
 #define LOADERS WORKGROUP_SIZE
-#define LOADER THREAD
+#define LOADER FRESH_THREAD
 #endif
 #include "ops/tile/pieces.glsl"
 

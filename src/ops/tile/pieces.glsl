@@ -20,6 +20,7 @@ uvec2 OF(place)(uint i) {
                  ? uvec2(index / OF(RUN), index % OF(RUN) * WIDTH)
                  : uvec2(i * (LOADERS / OF(RUN)) + LOADER / OF(RUN), LOADER % OF(RUN) * WIDTH);
 #if CORE == CORE_MATRIX
+  if (IS_TURNED(ALONG_K, WIDTH)) return place_to_turn(index, OF(RUN)) * uvec2(WIDTH, 1);
   if (ALONG_K && LOADERS % (8 * OF(RUN)) == 0) {
     at.x = i * (LOADERS / OF(RUN)) + loaded_line(LOADER / OF(RUN));
   }
@@ -73,6 +74,9 @@ float OF(value)(uint line, uint k) {
 // The shared tile starts at `base`.
 void OF(stash)(uint base) {
   [[unroll]] for (uint i = 0; i < OF(COUNT); ++i) {
+#if CORE == CORE_MATRIX
+    if (IS_TURNED(ALONG_K, WIDTH)) OF(pieces)[i] = turn_halves(OF(pieces)[i], OF(place)(i).y);
+#endif
     if (OF(owns)(i)) stash_piece(base, LINES, ALONG_K, WIDTH, OF(place)(i), OF(pieces)[i]);
   }
 }

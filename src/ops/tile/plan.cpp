@@ -4,9 +4,12 @@
 #include <array>
 #include <limits>
 #include <span>
+#include <tuple>
 #include <vector>
 
+#include "ops/tile/budget.h"
 #include "ops/tile/candidates.h"
+#include "ops/tile/demands.h"
 #include "ops/tuning/tuning.h"
 #include "support/overrides.h"
 
@@ -16,7 +19,7 @@ namespace {
 using Candidate = TileCandidate;
 using Candidates = std::span<const Candidate>;
 
-// A compute unit's multiply-adds in one cycle, and other costs in cycles.
+// A compute unit's multiply-adds in one cycle, and other costs in cycles, as fitted on an H200.
 constexpr double kFmaRate = 100;
 constexpr double kMatrixRate = 850;
 constexpr double kPairedRate = 250;
@@ -24,8 +27,14 @@ constexpr double kFmaStepLatency = 700;
 constexpr double kMatrixStepLatency = 1000;
 constexpr double kTileLatency = 2500;
 constexpr double kSecondPassLatency = 6000;
+constexpr double kLatencyPerSplit = 40;  // the second pass adds them one after another
+constexpr double kUnhiddenStep = 0.2;    // the part of one step that no other tile overlaps
 constexpr double kBytesPerCycle = 12;
 constexpr int64_t kMostPartialBytes = 128 * kMiB;
+constexpr int64_t kMostWavesOfSplits = 4;  // more would only add partial sums
+
+constexpr int64_t kMostSlicesAtOnce = 4;   // by then the loop's own instructions hardly count
+constexpr int64_t kMostLeanThreads = 512;  // so that two tiles can share a compute unit
 
 // Null if the tile library cannot use the device's matrix cores for that type.
 const gpu::MatrixShape* fragment_for(DType dtype, const gpu::Capabilities& capabilities) {
@@ -36,33 +45,50 @@ const gpu::MatrixShape* fragment_for(DType dtype, const gpu::Capabilities& capab
   return usable && overridable("tile.matrix", 1) != 0 ? fragment : nullptr;
 }
 
-bool is_paired(const TilePlan& plan) {
-  return plan.core == TileCore::Matrix && plan.problem.dtype == DType::F32;
-}
+// The device, and the registers that a thread has on it.
+struct Room {
+  const gpu::Capabilities& device;
+  int64_t registers;
+};
 
-// The twin of the layouts in core_fma.glsl and core_matrix.glsl.
-int64_t shared_bytes(const TilePlan& plan) {
-  if (plan.core == TileCore::Direct) return 0;
-  const TileShape& shape = plan.shape;
-  const auto operand = [&](int64_t lines, bool along_k) {
-    if (plan.core == TileCore::Fma) return shape.k * ((4 * lines) + (along_k ? 20 : 0));
-    return ((2 * lines * shape.k) + (16 * (along_k ? 16 : shape.k))) * (is_paired(plan) ? 2 : 1);
-  };
-  const int64_t stages = shape.stages * (operand(shape.m, plan.problem.a_along_k) +
-                                         operand(shape.n, plan.problem.b_along_k));
-  const int64_t parts = (shape.m / shape.part_m) * (shape.n / shape.part_n);
-  return std::max(stages, parts * plan.fragment.m * 4 * (shape.part_n + 8)) +
-         (plan.problem.shared_bytes_per_line * (shape.m + shape.n));
-}
-
-// Says whether the device can run that shape.
-bool set_shape(TilePlan& plan, const TileShape& shape, const gpu::Capabilities& capabilities) {
+// Says whether the device can run that shape, be it by spilling.
+bool set_shape(TilePlan& plan, const TileShape& shape, const Room& room) {
   plan.shape = shape;
   plan.threads = (shape.m / shape.part_m) * (shape.n / shape.part_n) *
-                 (plan.core == TileCore::Matrix ? capabilities.subgroup_size : 1);
-  if (shared_bytes(plan) > capabilities.max_shared_bytes) plan.shape.stages = 1;
-  return plan.threads <= capabilities.max_workgroup_size &&
-         shared_bytes(plan) <= capabilities.max_shared_bytes;
+                 (plan.core == TileCore::Matrix ? room.device.subgroup_size : 1);
+  if (shared_bytes(plan) > room.device.max_shared_bytes) plan.shape.stages = 1;
+  if (plan.lean && plan.core == TileCore::Fma) {
+    plan.slices_at_once = kMostSlicesAtOnce;
+    while (plan.slices_at_once > 1 && registers_needed(plan) > room.registers) {
+      plan.slices_at_once /= 2;
+    }
+  }
+  return plan.threads <= room.device.max_workgroup_size &&
+         shared_bytes(plan) <= room.device.max_shared_bytes;
+}
+
+// The candidates that fit in the registers, or else the one that comes closest.
+std::vector<Candidate> those_that_fit(TilePlan plan, Candidates listed, const Room& room) {
+  std::vector<Candidate> all(listed.begin(), listed.end());
+  if (plan.core == TileCore::Direct || (plan.core == TileCore::Matrix && !plan.lean)) return all;
+  for (const TileShape& shape : plan.lean ? lean_tiles(plan.core) : std::span<const TileShape>()) {
+    std::erase_if(all, [&](const Candidate& each) { return each.shape == shape; });
+    all.push_back({.shape = shape});
+  }
+  std::vector<Candidate> fitting;
+  std::pair<int64_t, Candidate> closest{INT64_MAX, {}};
+  for (Candidate candidate : all) {
+    if (!set_shape(plan, candidate.shape, room)) continue;
+    if (plan.lean) {
+      if (plan.threads > kMostLeanThreads) continue;
+      std::tie(candidate.efficiency, candidate.resident) = rate_lean(plan);
+    }
+    const int64_t needed = registers_needed(plan);
+    if (needed <= room.registers) fitting.push_back(candidate);
+    if (candidate.by_default && needed < closest.first) closest = {needed, candidate};
+  }
+  if (closest.first > room.registers) fitting.push_back(closest.second);
+  return fitting;
 }
 
 void set_splits(TilePlan& plan, int64_t wanted) {
@@ -75,7 +101,7 @@ double rate_of(const TilePlan& plan) {
   if (plan.core != TileCore::Matrix) return kFmaRate;
   // Matrix cores are limited by the cache, which serves half of a 128-byte line less efficiently.
   const double along_k = plan.shape.k * size_of(plan.problem.dtype) < 128 ? 0.94 : 1;
-  return (is_paired(plan) ? kPairedRate : kMatrixRate) * (plan.problem.a_along_k ? along_k : 1) *
+  return (plan.is_paired() ? kPairedRate : kMatrixRate) * (plan.problem.a_along_k ? along_k : 1) *
          (plan.problem.b_along_k ? along_k : 1);
 }
 
@@ -90,9 +116,9 @@ double estimate_cycles(const TilePlan& plan, const Candidate& candidate, int64_t
   // Tiles that share a unit share its arithmetic, and hide each other's latency.
   const auto wave = [&](int64_t tiles) {
     const auto count = static_cast<double>(tiles);
-    return tiles == 0
-               ? 0
-               : kTileLatency + (count * store) + (steps * std::max((count + 0.2) * step, latency));
+    return tiles == 0 ? 0
+                      : kTileLatency + (count * store) +
+                            (steps * std::max((count + kUnhiddenStep) * step, latency));
   };
   const int64_t tiles = ceil_div(plan.groups(), units);
   const int64_t full_waves = tiles / candidate.resident;
@@ -101,7 +127,7 @@ double estimate_cycles(const TilePlan& plan, const Candidate& candidate, int64_t
   if (plan.splits > 1) {
     const TileProblem& problem = plan.problem;
     const auto partials = static_cast<double>(plan.splits * problem.batch * problem.m * problem.n);
-    cycles += kSecondPassLatency + (40 * static_cast<double>(plan.splits)) +
+    cycles += kSecondPassLatency + (kLatencyPerSplit * static_cast<double>(plan.splits)) +
               (partials * 4 / (kBytesPerCycle * static_cast<double>(units)));
   }
   return cycles;
@@ -117,10 +143,9 @@ const Estimate& cheaper(const Estimate& a, const Estimate& b) {
 }
 
 // With the number of splits that takes the least time.
-Estimate estimate(TilePlan plan, const Candidate& candidate, int64_t units,
-                  const gpu::Capabilities& capabilities) {
+Estimate estimate(TilePlan plan, const Candidate& candidate, int64_t units, const Room& room) {
   Estimate best;
-  if (!set_shape(plan, candidate.shape, capabilities)) return best;
+  if (!set_shape(plan, candidate.shape, room)) return best;
   const TileProblem& problem = plan.problem;
   const int64_t most_splits = problem.may_split && plan.core != TileCore::Direct
                                   ? kMostPartialBytes / (4 * problem.batch * problem.m * problem.n)
@@ -129,7 +154,7 @@ Estimate estimate(TilePlan plan, const Candidate& candidate, int64_t units,
   const int64_t tiles = plan.groups();
   // Only the splits that just fill each unit with a whole number of tiles can be best.
   int64_t previous = 0;
-  for (int64_t per_unit = 0; per_unit <= 4 * candidate.resident; ++per_unit) {
+  for (int64_t per_unit = 0; per_unit <= kMostWavesOfSplits * candidate.resident; ++per_unit) {
     const int64_t splits = std::max<int64_t>(std::min(per_unit * units / tiles, most_splits), 1);
     if (splits == previous) continue;
     previous = splits;
@@ -140,15 +165,11 @@ Estimate estimate(TilePlan plan, const Candidate& candidate, int64_t units,
   return best;
 }
 
-Estimate built_in(const TilePlan& plan, Candidates candidates, int64_t units,
-                  const gpu::Capabilities& capabilities) {
+Estimate built_in(const TilePlan& plan, Candidates candidates, int64_t units, const Room& room) {
   Estimate best;
   for (const Candidate& candidate : candidates) {
-    const int64_t sums = candidate.shape.m * candidate.shape.n;
-    const bool too_large =
-        plan.core == TileCore::Fma && capabilities.registers <= 128 && sums > 4096;
-    if (!candidate.by_default || too_large) continue;
-    best = cheaper(best, estimate(plan, candidate, units, capabilities));
+    if (!candidate.by_default) continue;
+    best = cheaper(best, estimate(plan, candidate, units, room));
   }
   return best;
 }
@@ -157,7 +178,7 @@ Estimate built_in(const TilePlan& plan, Candidates candidates, int64_t units,
 std::string bucket_of(const TilePlan& plan) {
   const TileProblem& problem = plan.problem;
   const auto side = [](int64_t size) { return size <= 128 ? 'S' : (size <= 1024 ? 'M' : 'L'); };
-  const char* type = problem.dtype != DType::F32 ? "half" : (is_paired(plan) ? "paired" : "f32");
+  const char* type = problem.dtype != DType::F32 ? "half" : (plan.is_paired() ? "paired" : "f32");
   return fmt::format("{}.{}.{}{}.{}{}{}", problem.family, type, problem.a_along_k ? 'N' : 'T',
                      problem.b_along_k ? 'T' : 'N', side(problem.batch * problem.m),
                      side(problem.n), problem.k <= 2048 ? 'S' : 'L');
@@ -177,66 +198,73 @@ int64_t padded_size(const TilePlan& plan) {
 }
 
 Estimate tuned_for_device(const TilePlan& plan, Candidates candidates, int64_t units,
-                          const gpu::Capabilities& capabilities, Tuning& tuning) {
+                          const Room& room, Tuning& tuning) {
   // Few drivers say how many units they have, and that decides how far k is split.
   constexpr auto kPercentsOfUnits = std::to_array<int64_t>({50, 200, 400});
   const std::string bucket = bucket_of(plan);
   if (plan.core != TileCore::Direct) {
     units = ceil_div(units * tuning.choose(bucket + ".units", kPercentsOfUnits).value_or(100), 100);
   }
-  const Estimate usual = built_in(plan, candidates, units, capabilities);
+  const Estimate usual = built_in(plan, candidates, units, room);
   std::vector<int64_t> codes;
   for (const Candidate& candidate : candidates) {
     TilePlan trial = plan;
-    if (set_shape(trial, candidate.shape, capabilities)) codes.push_back(code_of(candidate.shape));
+    if (set_shape(trial, candidate.shape, room)) codes.push_back(code_of(candidate.shape));
   }
   const std::optional<int64_t> code = tuning.choose(bucket + ".tile", codes);
   if (!code) return usual;
   const auto winner = std::ranges::find(candidates, *code,
                                         [](const Candidate& each) { return code_of(each.shape); });
-  const Estimate found = estimate(plan, *winner, units, capabilities);
+  const Estimate found = estimate(plan, *winner, units, room);
   // The winner was timed on sizes that it divides. On others it may multiply too much padding.
   return 4 * padded_size(found.plan) <= 5 * padded_size(usual.plan) ? found : usual;
 }
 
-Estimate choose_shape(const TilePlan& plan, Candidates candidates,
-                      const gpu::Capabilities& capabilities) {
-  const int64_t units = std::max<int64_t>(capabilities.compute_units, 1);
+Estimate choose_shape(const TilePlan& plan, Candidates listed, const Room& room) {
+  const int64_t units = std::max<int64_t>(room.device.compute_units, 1);
   if (overridable("tile.m", 0) != 0) {
     const TileShape forced{overridable("tile.m", 0),      overridable("tile.n", 0),
                            overridable("tile.k", 0),      overridable("tile.part_m", 0),
                            overridable("tile.part_n", 0), overridable("tile.stages", 1)};
     if (std::min({forced.m, forced.n, forced.k, forced.part_m, forced.part_n}) <= 0) return {};
-    return estimate(plan, {forced, 1, 2}, units, capabilities);
+    return estimate(plan, {forced, 1, 2}, units, room);
   }
-  Tuning& tuning = Tuning::of(capabilities);
-  return tuning.in_use() ? tuned_for_device(plan, candidates, units, capabilities, tuning)
-                         : built_in(plan, candidates, units, capabilities);
+  const std::vector<Candidate> candidates = those_that_fit(plan, listed, room);
+  Tuning& tuning = Tuning::of(room.device);
+  return tuning.in_use() ? tuned_for_device(plan, candidates, units, room, tuning)
+                         : built_in(plan, candidates, units, room);
 }
 
-Estimate choose_core(const TileProblem& problem, const gpu::Capabilities& capabilities) {
-  if (capabilities.software && overridable("tile.as_gpu", 0) == 0) {
-    return choose_shape({.problem = problem, .core = TileCore::Direct}, direct_tiles(),
-                        capabilities);
+Estimate choose_core(const TileProblem& problem, const Room& room) {
+  const gpu::Capabilities& device = room.device;
+  if (device.software && overridable("tile.as_gpu", 0) == 0) {
+    return choose_shape({.problem = problem, .core = TileCore::Direct}, direct_tiles(), room);
   }
+  const bool few_registers = room.registers <= kFewRegisters;
   const auto on_matrix_cores = [&](const gpu::MatrixShape& fragment, Candidates candidates) {
+    // The drivers that have workgroup matrices load a fragment of any layout in one instruction.
+    const bool lean = few_registers || !(device.workgroup_matrices || device.software);
     return choose_shape({.problem = problem,
                          .core = TileCore::Matrix,
                          .fragment = fragment,
+                         .factor_copies = device.factor_copies,
+                         .lean = lean,
+                         .few_registers = few_registers,
                          .width = 16 / size_of(problem.dtype)},
-                        candidates, capabilities);
+                        candidates, room);
   };
-  if (const gpu::MatrixShape* fragment = fragment_for(problem.dtype, capabilities)) {
+  if (const gpu::MatrixShape* fragment = fragment_for(problem.dtype, device)) {
     return on_matrix_cores(
         *fragment, problem.matrix_candidates.empty() ? matrix_tiles() : problem.matrix_candidates);
   }
-  const Estimate plain = choose_shape(
-      {.problem = problem, .core = TileCore::Fma},
-      problem.fma_candidates.empty() ? fma_tiles() : problem.fma_candidates, capabilities);
-  if (problem.dtype != DType::F32 || !problem.may_pair) return plain;
+  const Estimate plain =
+      choose_shape({.problem = problem, .lean = few_registers, .few_registers = few_registers},
+                   problem.fma_candidates.empty() ? fma_tiles() : problem.fma_candidates, room);
+  // Where registers are few, splitting the factors takes more instructions than pairs save.
+  if (problem.dtype != DType::F32 || !problem.may_pair || few_registers) return plain;
   // Software drivers have no bf16 matrices, so tests run the same kernel in fp16's narrow range.
   const gpu::MatrixShape* fragment =
-      fragment_for(capabilities.software ? DType::F16 : DType::BF16, capabilities);
+      fragment_for(device.software ? DType::F16 : DType::BF16, device);
   if (fragment == nullptr) return plain;
   const Estimate paired = on_matrix_cores(*fragment, paired_tiles());
   return overridable("tile.pairs", 0) != 0 ? paired : cheaper(plain, paired);
@@ -259,6 +287,8 @@ codegen::Variant TilePlan::variant(const char* shader, bool a_wide, bool b_wide)
       .define("B_ALONG_K", problem.b_along_k)
       .define("A_WIDTH", a_wide ? width : 1)
       .define("B_WIDTH", b_wide ? width : 1);
+  if (lean) variant.define("LEAN", 1).define("FEW_REGISTERS", few_registers);
+  if (lean && core == TileCore::Fma) variant.define("SLICES_AT_ONCE", slices_at_once);
   if (core == TileCore::Matrix) {
     variant.dtype("FRAGMENT_TYPE", fragment.input)
         .define("FRAGMENT_M", fragment.m)
@@ -283,7 +313,12 @@ double TilePlan::flops() const {
 }
 
 TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabilities) {
-  TilePlan plan = choose_core(problem, capabilities).plan;
+  return plan_tiles(problem, capabilities, register_budget(capabilities));
+}
+
+TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabilities,
+                    int64_t registers) {
+  TilePlan plan = choose_core(problem, {capabilities, registers}).plan;
   if (plan.threads == 0) throw BadValue("the tuned tile does not fit this device");
   if (problem.may_split && plan.core != TileCore::Direct) {
     set_splits(plan, overridable("tile.splits", plan.splits));

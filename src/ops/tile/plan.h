@@ -17,6 +17,8 @@ struct TileShape {
   int64_t part_m = 0;  // what one thread accumulates, or one subgroup in the Matrix core
   int64_t part_n = 0;
   int64_t stages = 1;  // shared buffers
+
+  bool operator==(const TileShape&) const = default;
 };
 
 struct TileCandidate {
@@ -39,6 +41,7 @@ struct TileProblem {
   bool may_split = false;  // the caller can add up partial sums over k: see ops/tile/output.h
   bool may_pair = false;   // an fp32 element may be taken as the sum of two bf16 values
   int64_t shared_bytes_per_line = 0;  // what the caller keeps for each row and column of a tile
+  int64_t loader_registers = 0;  // what loaders that gather take, beyond a cursor for each piece
   // For loaders whose costs favour other shapes than those of ops/tile/candidates.h.
   std::span<const TileCandidate> fma_candidates{};
   std::span<const TileCandidate> matrix_candidates{};
@@ -64,6 +67,12 @@ struct TilePlan {
   TileCore core = TileCore::Fma;
   TileShape shape;
   gpu::MatrixShape fragment;  // of the Matrix core
+  int64_t factor_copies = 1;  // the device's
+  // A lean loop reads nothing ahead from shared memory: see product.glsl. The other kind is for
+  // NVIDIA's matrix cores, and for FMA units with registers to spare.
+  bool lean = false;
+  bool few_registers = false;
+  int64_t slices_at_once = 1;  // in an iteration of the lean Fma core
   int64_t threads = 0;
   int64_t width = 4;  // the elements in a wide piece
   int64_t splits = 1;
@@ -72,11 +81,16 @@ struct TilePlan {
   // A wide operand is fetched `width` elements at a time, and another one by one. The result has
   // the same bits either way.
   codegen::Variant variant(const char* shader, bool a_wide, bool b_wide) const;
+  bool is_paired() const { return core == TileCore::Matrix && problem.dtype == DType::F32; }
   TileGrid grid() const;
   int64_t groups() const;
   double flops() const;
 };
 
 TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabilities);
+
+// The same, with that many registers for a thread rather than the device's budget.
+TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabilities,
+                    int64_t registers);
 
 }  // namespace keel::ops

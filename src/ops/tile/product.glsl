@@ -10,6 +10,7 @@
 #else
 #include "ops/tile/core_matrix.glsl"
 #endif
+#include "ops/tile/afresh.glsl"
 #include "ops/tile/operands.glsl"
 
 void stash(uint stage) {
@@ -24,7 +25,22 @@ void stash_next(inout uint stage) {
   stash(stage);
 }
 
-#if CORE == CORE_MATRIX
+#ifdef LEAN
+// A lean loop reads no slice ahead, and leaves its waits to be hidden by other subgroups. No branch
+// surrounds the fetch, since Apple's GPUs would wait for memory at its end.
+void multiply_steps(uint remaining) {
+  uint stage = 0;
+  barrier();
+  [[dont_unroll]] for (; remaining != 0; --remaining) {
+    fetch_step(true);
+    multiply_stage(stage);
+    forget_thread(remaining);
+    stash_next(stage);
+    barrier();
+  }
+  multiply_stage(stage);
+}
+#elif CORE == CORE_MATRIX
 void multiply_all_but_last_slice(uint stage) {
   [[unroll]] for (uint slice = 1; slice < SLICES; ++slice) {
     load_slice(1, stage, slice);
@@ -80,6 +96,7 @@ void multiply_steps(uint remaining) {
 // The next step comes from memory while this one is multiplied.
 void multiply_tile(TileGrid grid, uint group) {
   locate_tile(grid, group);
+  forget_thread(0);
   const uint remaining = fetch_first(grid, tile.n);
   clear_sums();
   stash(0);

@@ -56,7 +56,8 @@ Defects examine(Examiner&& examiner, const gpu::Capabilities& device) {
   found.subgroups = device.subgroups && !examiner.passes(probe("SUBGROUPS"));
   for (const DType input : {DType::F16, DType::BF16}) {
     const gpu::MatrixShape* shape = device.matrix_shape(input);
-    if (shape == nullptr || found.subgroups || found.matrices) continue;
+    if (shape == nullptr || device.emulates_subgroups || found.subgroups || found.matrices)
+      continue;
     found.matrices = !examiner.passes(probe(input == DType::F16 ? "HALF" : "BFLOAT")
                                           .define("M", shape->m)
                                           .define("N", shape->n)

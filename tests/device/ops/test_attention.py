@@ -99,6 +99,11 @@ def test_matrix_cores():
         compare(*operands(1, 2, 37, 45, 16, torch.float16), is_causal=True)
 
 
+def test_matrix_cores_with_their_own_reductions():
+    with switched_on("attention.matrix_operations"):
+        test_matrix_cores()
+
+
 @pytest.mark.parametrize("scale", [0.7, 0.0, -0.3])
 @pytest.mark.parametrize("dtype", PRODUCTS)
 def test_scale(dtype, scale):
