@@ -24,7 +24,7 @@ CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
 .PHONY: help setup demo bench dist test test-core test-asan test-tsan test-python test-modes \
-	test-dist test-portability test-integrations conformance lint format clean
+	test-dist test-drivers test-portability test-integrations conformance lint format clean
 .DELETE_ON_ERROR:
 
 help:
@@ -32,12 +32,13 @@ help:
 	@echo "make test    run the tests: test-core, test-asan, test-tsan, test-python, test-modes"
 	@echo "make bench   time Keel beside CUDA, MPS or the CPU"
 	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
+	@echo "make test-drivers   compile the kernels with AMD's, Intel's and Apple's drivers"
 	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
 	@echo "make test-integrations   train with Transformers, Lightning, torchtune and others"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
 	@echo "make dist    write a wheel and an sdist to dist/ (make test-dist tries them)"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
-	@echo "Pass options to demo, bench, conformance, test-python and test-integrations with ARGS='...'."
+	@echo "Pass options to demo, bench, conformance, test-python, test-drivers and test-integrations with ARGS='...'."
 
 ifneq ($(CONDA),)
 PACKAGES := $(shell sed -n '/^dependencies:/,$$s/^  - //p' environment.yml)
@@ -105,18 +106,25 @@ test-dist: dist
 
 AS_APPLE = rm -rf build/apple && KEEL_EMULATE=apple KEEL_CACHE_DIR="$(CURDIR)/build/apple"
 END_TO_END = tests/device/test_workloads.py tests/device/cases tests/device/conformance
+AT_EACH_WIDTH = for gpu in rdna3 xe2; do KEEL_DEVICE=llvmpipe $(PYTEST) --like $$gpu
 
 test-modes: setup
 	KEEL_CHECK=1 KEEL_VALIDATE=1 $(PYTEST) -m modes
 	$(AS_APPLE) $(PYTEST) -m modes
 	$(IN_ENV) python tests/drivers/portability.py build/apple
 	LP_NATIVE_VECTOR_WIDTH=128 $(PYTEST) -m modes -k "reduce or softmax or norm or scan"
+	$(AT_EACH_WIDTH) tests/drivers/test_widths.py || exit; done
 
 # The whole of what test-modes samples. Lavapipe's widths give subgroups of 4, and none.
 test-portability: setup
 	$(AS_APPLE) $(PYTEST)
 	$(IN_ENV) python tests/drivers/portability.py build/apple --complete
 	for width in 128 64; do LP_NATIVE_VECTOR_WIDTH=$$width $(PYTEST) $(END_TO_END) || exit; done
+	$(AT_EACH_WIDTH) $(patsubst %,tests/device/ops/test_%.py,attention norm reduce softmax) || exit; done
+
+# It unpacks Mesa from Debian into build/drivers/, and installs nothing.
+test-drivers: setup
+	$(IN_ENV) python tests/drivers/compilers.py $(ARGS)
 
 # torchtune needs old releases of some packages, so the libraries get a venv that sees .env/'s.
 LIBRARIES := build/integrations
