@@ -106,7 +106,8 @@ test-dist: dist
 
 AS_APPLE = rm -rf build/apple && KEEL_EMULATE=apple KEEL_CACHE_DIR="$(CURDIR)/build/apple"
 END_TO_END = tests/device/test_workloads.py tests/device/cases tests/device/conformance
-AT_EACH_WIDTH = for gpu in rdna3 xe2; do KEEL_DEVICE=llvmpipe $(PYTEST) --like $$gpu
+EMULATED := $(if $(filter Linux,$(shell uname -s)),rdna3 xe2)  # only lavapipe emulates them
+AT_EACH_WIDTH = for gpu in $(EMULATED); do KEEL_DEVICE=llvmpipe $(PYTEST) --like $$gpu
 
 test-modes: setup
 	KEEL_CHECK=1 KEEL_VALIDATE=1 $(PYTEST) -m modes

@@ -242,8 +242,10 @@ AttentionProduct attention_product(DType dtype, int64_t head,
   }
   const bool operations =
       dtype == DType::BF16 ? capabilities.workgroup_matrices_bf16 : capabilities.workgroup_matrices;
-  if (overridable("attention.matrix_operations", operations) != 0)
+  // Lavapipe has those that fragments.glsl uses, which lets tests run it.
+  if (operations || (capabilities.software && overridable("attention.matrix_operations", 0) != 0)) {
     return AttentionProduct::Fragments;
+  }
   // A lane takes whole vectors from one row of a fragment.
   const uint32_t lanes = capabilities.subgroup_size;
   const bool has_teams = lanes >= shape->m && 4 * lanes <= shape->m * shape->n;
