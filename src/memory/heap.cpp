@@ -6,9 +6,9 @@
 
 namespace keel::memory {
 
-Heap::SlabId Heap::add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes, int64_t kept_for) {
+Heap::SlabId Heap::add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes) {
   const SlabId id = next_slab_++;
-  slabs_[id] = {.buffer = std::move(buffer), .bytes = bytes, .kept_for = kept_for};
+  slabs_[id] = {.buffer = std::move(buffer), .bytes = bytes};
   add_hole({bytes, id, 0});
   reserved_ += bytes;
   return id;
@@ -39,13 +39,8 @@ Heap::Placement* Heap::find(uint64_t key) {
 }
 
 Heap::Placement* Heap::place(const Block& block) {
-  auto hole = holes_.lower_bound({block.footprint(), 0, 0});
+  const auto hole = holes_.lower_bound({block.footprint(), 0, 0});
   if (hole == holes_.end()) return nullptr;
-  const auto suitable = std::find_if(hole, holes_.end(), [&](const Hole& candidate) {
-    const int64_t kept_for = slabs_.at(candidate.slab).kept_for;
-    return kept_for == 0 || kept_for == block.footprint();
-  });
-  if (suitable != holes_.end()) hole = suitable;
   Placement& placement = placements_[block.key()] = {.block = block};
   occupy(placement, *hole);
   return &placement;
@@ -164,14 +159,6 @@ bool Heap::open_hole(int64_t bytes, std::vector<Move>& moves) {
     return true;
   }
   return false;
-}
-
-std::optional<int64_t> Heap::least_used(int64_t bytes) const {
-  std::optional<int64_t> least;
-  for (const auto& [id, slab] : slabs_) {
-    if (slab.bytes >= bytes) least = std::min(slab.used, least.value_or(slab.used));
-  }
-  return least;
 }
 
 bool Heap::vacate(SlabId slab, std::vector<Move>& moves) {

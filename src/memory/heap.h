@@ -32,8 +32,7 @@ class Heap {
     uint64_t last_use = 0;
   };
 
-  // Unless `kept_for` is 0, blocks of other sizes come to the slab only if they fit nowhere else.
-  SlabId add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes, int64_t kept_for);
+  SlabId add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes);
   // The slab must be empty, and the device done with it.
   void remove_slab(SlabId slab);
   // The slabs that have a hole, emptiest first.
@@ -49,8 +48,6 @@ class Heap {
   // Moves blocks until there is a hole of `bytes`, and says whether there is. Either way the moves
   // that it appends must be carried out.
   bool open_hole(int64_t bytes, std::vector<Move>& moves);
-  // The fewest bytes in use in any slab of at least `bytes`.
-  std::optional<int64_t> least_used(int64_t bytes) const;
   // Moves a slab's blocks to holes in the others, if they all fit.
   bool vacate(SlabId slab, std::vector<Move>& moves);
 
@@ -64,7 +61,6 @@ class Heap {
   struct Slab {
     std::unique_ptr<gpu::Buffer> buffer;
     int64_t bytes = 0;
-    int64_t kept_for = 0;
     int64_t used = 0;
     std::map<int64_t, int64_t> holes;  // offset to size
   };

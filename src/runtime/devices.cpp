@@ -6,7 +6,8 @@
 #include <mutex>
 
 #include "runtime/visible_devices.h"
-#include "runtime/worker.h"
+#include "gpu/device.h"
+#include "support/errors.h"
 #include "support/log.h"
 #include "support/os/process.h"
 #include "support/settings.h"
@@ -92,7 +93,5 @@ void shut_down() noexcept {
     if (Stream* const opened = open_stream(device)) opened->close();
   }
 }
-
-void set_interrupt_check(void (*check)()) noexcept { interrupt_check = check; }
 
 }  // namespace keel::runtime

@@ -31,7 +31,4 @@ bool in_bad_fork() noexcept;
 // Drops what is still queued, and closes every device. Later use throws.
 void shut_down() noexcept;
 
-// `check` is called every few milliseconds of a wait, with no lock held, and may throw.
-void set_interrupt_check(void (*check)()) noexcept;
-
 }  // namespace keel::runtime

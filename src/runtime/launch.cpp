@@ -7,6 +7,7 @@
 #include "runtime/stream.h"
 #include "runtime/tape/cost.h"
 #include "runtime/tape/entry.h"
+#include "runtime/tape/pattern.h"
 
 namespace keel::runtime {
 namespace {
@@ -15,18 +16,6 @@ namespace {
 constexpr double kCrowdedFlopsPerByte = 8;
 
 Dispatch& dispatch_of(Entry& entry) { return get<Dispatch>(entry.work); }
-
-// Whether the elements fill their range, in some order of the dimensions.
-bool is_dense(const View& view) {
-  const int64_t count = view.numel();
-  for (int64_t covered = 1; covered < count;) {
-    size_t dim = 0;
-    while (dim < view.rank() && (view.sizes[dim] == 1 || view.strides[dim] != covered)) ++dim;
-    if (dim == view.rank()) return false;
-    covered *= view.sizes[dim];
-  }
-  return true;
-}
 
 // Maps count elements in 32 bits, and see a port as one dense run of them.
 std::optional<Port> find_port(const Entry& entry, const View& view, Use use, int64_t lanes) {
@@ -63,6 +52,7 @@ Launch& Launch::bind(const View& view, Use use) {
   if (const int64_t extent = view.extent(); extent > 0) {
     entry_->accesses.push_back(stream_->access(view.data, extent * size_of(view.dtype), use));
     entry_->accesses.back().argument = argument;
+    if (use != Use::Read) entry_->accesses.back().pattern = pattern_of(view);
   }
   return *this;
 }
@@ -106,7 +96,6 @@ Launch& Launch::checks_indices(const char* op) {
   Dispatch& dispatch = dispatch_of(*entry_);
   dispatch.checked_op = op;
   dispatch.fault_argument = dispatch.arguments.append_address();
-  dispatch.check_number = next_check_number();
   return *this;
 }
 

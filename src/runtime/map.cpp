@@ -9,6 +9,7 @@
 #include "runtime/stream.h"
 #include "runtime/tape/cost.h"
 #include "runtime/tape/entry.h"
+#include "runtime/tape/pattern.h"
 
 namespace keel::runtime {
 namespace {
@@ -155,6 +156,7 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
     entry.accesses.push_back(access(view->data, extent * size_of(view->dtype), use));
     bytes += std::min(extent, count) * size_of(view->dtype);
   }
+  entry.accesses[0].pattern = pattern_of(output);
   lay_out(views, map);
   entry.seconds = estimate_seconds(capabilities(), 0, static_cast<double>(bytes));
   entry.work = std::move(map);

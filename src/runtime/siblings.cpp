@@ -1,6 +1,10 @@
 #include "runtime/siblings.h"
 
 #include <atomic>
+#include <memory>
+#include <utility>
+
+#include "runtime/interrupts.h"
 
 namespace keel::runtime {
 namespace {
@@ -17,5 +21,12 @@ Siblings::Siblings() : previous_(current_siblings) {
 Siblings::~Siblings() { current_siblings = previous_; }
 
 uint64_t Siblings::current() { return current_siblings; }
+
+void run_without_siblings(void (*handler)()) {
+  uint64_t outer = std::exchange(current_siblings, 0);
+  const std::unique_ptr<uint64_t, void (*)(const uint64_t*)> restore(
+      &outer, [](const uint64_t* family) { current_siblings = *family; });
+  handler();
+}
 
 }  // namespace keel::runtime

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <utility>
 
@@ -18,23 +17,27 @@
 namespace keel::runtime {
 namespace {
 
-constexpr double kHostBytesPerSecond = 10e9;
-// KEEL_SPILL=1 lets live tensors grow to this many times the limit.
-constexpr int64_t kSpillFactor = 16;
+constexpr const char* kUseLess =
+    "Use a smaller batch, torch.autocast or activation checkpointing; raise the limit with "
+    "torch.keel.set_memory_limit(); or set KEEL_SPILL=1 to train slowly beyond it.";
+constexpr const char* kSplitIt =
+    "No setting raises the driver's bound. Make this one tensor smaller, with a smaller batch or a "
+    "16-bit type, or compute it in parts.";
+// Spilling moves whole tensors, so it is no help to one that exceeds the limit alone.
+constexpr const char* kRaiseTheLimit =
+    "Use a smaller batch or torch.autocast, or raise the limit with torch.keel.set_memory_limit().";
 
 }  // namespace
 
-void Stream::State::refuse(int64_t bytes, const std::string& cause) {
+void Stream::State::refuse(int64_t bytes, const std::string& cause, const char* advice) {
   ++out_of_memory_errors;
   if (Listener* listener = Listener::current()) listener->ran_out_of_memory();
   std::vector<std::string> largest;
   for (const int64_t size : blocks.largest(5)) largest.push_back(format_size(size));
   throw OutOfMemory(
-      "keel:{} is out of memory: tried to allocate {}, but {}. {} live tensors hold {}{}{}. "
-      "Use a smaller batch, torch.autocast or activation checkpointing; raise the limit with "
-      "torch.keel.set_memory_limit(); or set KEEL_SPILL=1 to train slowly beyond it.",
+      "keel:{} is out of memory: tried to allocate {}, but {}. {} live tensors hold {}{}{}. {}",
       index, format_size(bytes), cause, blocks.count.current, format_size(blocks.bytes.current),
-      largest.empty() ? "" : "; the largest are ", fmt::join(largest, ", "));
+      largest.empty() ? "" : "; the largest are ", fmt::join(largest, ", "), advice);
 }
 
 Stream::Stream(uint32_t index, const Settings& settings, std::optional<uint32_t> max_blocks)
@@ -58,13 +61,16 @@ memory::Pointer Stream::allocate(int64_t bytes) {
   const int64_t largest =
       capabilities().max_allocation_bytes / memory::kBlockAlignment * memory::kBlockAlignment;
   if (bytes < 0 || bytes > largest) {
-    state.refuse(bytes, fmt::format("the largest allocation that {} allows is {}",
-                                    capabilities().name, format_size(largest)));
+    state.refuse(bytes,
+                 fmt::format("the largest allocation that {} allows is {}", capabilities().name,
+                             format_size(largest)),
+                 kSplitIt);
   }
   const int64_t footprint = memory::Block{.bytes = bytes}.footprint();
-  const int64_t allowed = state.spill ? state.limit * kSpillFactor : state.limit;
+  const int64_t allowed = state.spill ? state.limit * Placer::kSpillFactor : state.limit;
   if (footprint > state.limit || state.blocks.bytes.current + footprint > allowed) {
-    state.refuse(bytes, fmt::format("the limit is {}", format_size(state.limit)));
+    state.refuse(bytes, fmt::format("the limit is {}", format_size(state.limit)),
+                 footprint > state.limit ? kRaiseTheLimit : kUseLess);
   }
   const memory::Pointer pointer(state.index, state.blocks.create(bytes).id);
   if (Listener* listener = Listener::current()) listener->allocated(*this, pointer, bytes);
@@ -118,79 +124,63 @@ void Stream::record(Entry entry) {
   state.worker.throttle();
 }
 
-void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
-  const auto* first = static_cast<const std::byte*>(source);
-  for (int64_t done = 0; done < bytes;) {
-    const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
-    for (auto& piece : state_->worker.uploads().copy(first + done, most)) {
-      if (Listener* listener = Listener::current()) listener->will_upload(first + done);
-      record({.work = Upload{std::move(piece.data)},
-              .accesses = {access(target + done, piece.bytes, Use::Write)},
-              .seconds = estimate_seconds(capabilities(), 0, 0) +
-                         (static_cast<double>(piece.bytes) / kHostBytesPerSecond)});
-      done += piece.bytes;
-    }
+void Stream::State::wait_for(const Mark& mark) {
+  if (!mark.reached) {
+    // Should the mark's window be waiting for memory, the next one makes the executor try again.
+    const std::scoped_lock lock(mutex);
+    worker.enqueue(tape.cut(true), true);
   }
+  worker.wait(mark);
+  collect_downloads();
 }
 
-void Stream::download(void* target, memory::Pointer source, int64_t bytes) {
-  if (bytes == 0) return;
-  leave_the_tape("it reads a tensor's values on the host");
-  const auto shared = std::make_shared<HostTarget>();
-  shared->base = static_cast<std::byte*>(target);
-  // However this ends, nothing may write to `target` afterwards.
-  const std::unique_ptr<HostTarget, void (*)(HostTarget*)> revoke(shared.get(), [](HostTarget* t) {
-    const std::scoped_lock lock(t->mutex);
-    t->base = nullptr;
-  });
-  Entry entry{.work = Download{shared},
-              .accesses = {access(source, bytes, Use::Read)},
-              .seconds = static_cast<double>(bytes) / kHostBytesPerSecond};
-  {
-    const std::scoped_lock lock(state_->mutex);
-    state_->tape.append(std::move(entry));
-  }
-  synchronize();
+void Stream::State::wait_for_all() {
+  const Cut cut = cut_at_mark(false);
+  worker.wait(*cut.mark);
+  checks_awaited = cut.checks;
+  collect_downloads();
 }
 
 std::shared_ptr<const Mark> Stream::mark() {
   leave_the_tape("it records an event");
-  std::shared_ptr<const Mark> mark = state_->cut_at_mark(true);
+  std::shared_ptr<const Mark> mark = state_->cut_at_mark(true).mark;
   state_->worker.throttle();
   return mark;
 }
 
 bool Stream::reached(const Mark& mark) {
   if (!mark.reached) state_->worker.poll();
-  if (mark.reached) return true;
+  if (mark.reached) {
+    state_->collect_downloads();
+    return true;
+  }
   state_->worker.mailbox().raise(Mailbox::Kind::Fatal);
   state_->worker.mailbox().raise(Mailbox::Kind::Blocked);
   return false;
 }
 
 void Stream::wait(const Mark& mark) {
-  if (!mark.reached) {
-    // Should the mark's window be waiting for memory, the next one makes the executor try again.
-    const std::scoped_lock lock(state_->mutex);
-    state_->worker.enqueue(state_->tape.cut(true), true);
-  }
-  state_->worker.wait(mark);
+  state_->wait_for(mark);
+  state_->worker.failures().raise_unseen();
 }
 
 void Stream::synchronize() {
   leave_the_tape("it waits for the device");
-  state_->worker.wait(*state_->cut_at_mark(false));
+  state_->wait_for_all();
+  state_->worker.failures().raise_unseen();
 }
 
+void Stream::catch_up() { state_->worker.catch_up(); }
+
 Counters Stream::counters() {
-  state_->with_executor([](Executor& executor, Ledger& /*ledger*/) { executor.retire(0); });
+  state_->with_executor([](Executor& executor) { executor.retire(0); });
   return counters_so_far();
 }
 
 Counters Stream::counters_so_far() { return state_->worker.figures().counters; }
 
 MemoryStats Stream::memory_stats() {
-  state_->with_executor([](Executor& /*executor*/, Ledger& /*ledger*/) {});
+  state_->with_executor([](Executor& /*executor*/) {});
   return memory_stats_so_far();
 }
 
@@ -216,16 +206,15 @@ std::vector<Holding> Stream::holdings() {
     count("entries being recorded", state_->tape.size(), Tape::kMaxEntries);
     count("kernel variants", state_->kernels.size(), state_->kernels.capacity());
   }
-  state_->with_executor([&](Executor& executor, Ledger& /*ledger*/) {
-    std::ranges::copy(executor.holdings(), std::back_inserter(all));
-  });
+  state_->with_executor(
+      [&](Executor& executor) { std::ranges::copy(executor.holdings(), std::back_inserter(all)); });
   return all;
 }
 
 void Stream::reset_peak_memory_stats() {
-  state_->with_executor([](Executor& /*executor*/, Ledger& ledger) {
-    ledger.reserved_bytes.reset_peak();
-    ledger.slabs.reset_peak();
+  state_->with_executor([](Executor& executor) {
+    executor.meter().reserved_bytes.reset_peak();
+    executor.meter().slabs.reset_peak();
   });
   const std::scoped_lock lock(state_->mutex);
   state_->blocks.bytes.reset_peak();
@@ -233,9 +222,9 @@ void Stream::reset_peak_memory_stats() {
 }
 
 void Stream::reset_accumulated_memory_stats() {
-  state_->with_executor([](Executor& /*executor*/, Ledger& ledger) {
-    ledger.reserved_bytes.reset_totals();
-    ledger.slabs.reset_totals();
+  state_->with_executor([](Executor& executor) {
+    executor.meter().reserved_bytes.reset_totals();
+    executor.meter().slabs.reset_totals();
   });
   const std::scoped_lock lock(state_->mutex);
   state_->blocks.bytes.reset_totals();
@@ -245,45 +234,35 @@ void Stream::reset_accumulated_memory_stats() {
 
 void Stream::set_memory_limit(std::optional<int64_t> bytes) {
   int64_t limit = 0;
-  state_->with_executor([&](Executor& executor, Ledger& ledger) {
-    limit = std::min(bytes.value_or(executor.default_limit()), capabilities().memory_bytes);
-    ledger.limit_bytes = limit;
-    ledger.spill_bytes = limit * kSpillFactor;
-    if (ledger.reserved_bytes.current > limit) executor.shrink();
-  });
+  state_->with_executor([&](Executor& executor) { limit = executor.set_limit(bytes); });
   const std::scoped_lock lock(state_->mutex);
   state_->limit = limit;
 }
 
 void Stream::empty_cache() {
-  state_->with_executor([](Executor& executor, Ledger& /*ledger*/) { executor.shrink(); });
+  state_->with_executor([](Executor& executor) { executor.shrink(); });
 }
 
 void Stream::start_profile() {
-  synchronize();
-  state_->with_executor([](Executor& /*executor*/, Ledger& ledger) {
-    ledger.profiling = true;
-    ledger.profile.clear();
-  });
+  leave_the_tape("it waits for the device");
+  state_->wait_for_all();
+  state_->with_executor([](Executor& executor) { executor.meter().profile.emplace(); });
 }
 
 std::vector<KernelTime> Stream::stop_profile() {
-  synchronize();
-  std::vector<KernelTime> times;
-  state_->with_executor([&](Executor& /*executor*/, Ledger& ledger) {
-    ledger.profiling = false;
-    times = std::exchange(ledger.profile, {});
-  });
-  return times;
+  leave_the_tape("it waits for the device");
+  state_->wait_for_all();
+  std::optional<std::vector<KernelTime>> times;
+  state_->with_executor([&](Executor& executor) { times.swap(executor.meter().profile); });
+  return std::move(times).value_or(std::vector<KernelTime>());
 }
 
 void Stream::lose_device() {
-  state_->with_executor([](Executor& executor, Ledger& /*ledger*/) { executor.lose_device(); });
+  state_->with_executor([](Executor& executor) { executor.lose_device(); });
 }
 
 void Stream::inject_faults(const std::string& schedule) {
-  state_->with_executor(
-      [&](Executor& executor, Ledger& /*ledger*/) { executor.inject_faults(schedule); });
+  state_->with_executor([&](Executor& executor) { executor.inject_faults(schedule); });
 }
 
 void Stream::close() noexcept { state_->worker.close(); }

@@ -1,6 +1,8 @@
 // What a stream is made of, for the runtime's own files.
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -28,6 +30,8 @@ inline void leave_the_tape(const char* what) {
 }
 
 struct Stream::State {
+  static constexpr size_t kMostVariants = 2048;
+
   State(uint32_t device, const Settings& settings, uint32_t max_blocks)
       : index(device),
         spill(settings.spill),
@@ -35,16 +39,27 @@ struct Stream::State {
         blocks(max_blocks),
         tape(estimate_seconds(worker.capabilities(), 0, 0)) {}
 
-  std::shared_ptr<Mark> cut_at_mark(bool timed) {
+  struct Cut {
+    std::shared_ptr<Mark> mark;
+    uint64_t checks;  // the tape's, up to the mark
+  };
+  struct StartedDownload {
+    std::shared_ptr<void> owner;  // points at the target
+    int64_t bytes;
+    std::shared_ptr<HostTarget> target;
+    std::shared_ptr<const Mark> mark;
+  };
+
+  Cut cut_at_mark(bool timed) {
     auto mark = std::make_shared<Mark>();
     mark->timed = timed;
     const std::scoped_lock lock(mutex);
     tape.add(mark);
     worker.enqueue(tape.cut(!timed), !timed);
-    return mark;
+    return {mark, tape.checks()};
   }
 
-  void with_executor(const std::function<void(Executor&, Ledger&)>& use) {
+  void with_executor(const std::function<void(Executor&)>& use) {
     leave_the_tape("it reads or changes the device's state");
     {
       const std::scoped_lock lock(mutex);
@@ -53,16 +68,27 @@ struct Stream::State {
     worker.with_executor(use);
   }
 
-  [[noreturn]] void refuse(int64_t bytes, const std::string& cause);
+  // Neither raises a failure, except that of a download which was started earlier.
+  void wait_for(const Mark& mark);
+  void wait_for_all();
+  // Lets go of the targets of finished downloads. collect_downloads() also raises their failure.
+  void release_downloads();
+  void collect_downloads();
+
+  [[noreturn]] void refuse(int64_t bytes, const std::string& cause, const char* advice);
 
   uint32_t index;
   bool spill;
   Worker worker;
+  std::atomic<uint64_t> checks_awaited = 0;
+  std::atomic<bool> has_downloads = false;
 
   std::mutex mutex;  // for what follows
   memory::BlockTable blocks;
   Tape tape;
-  LruCache<codegen::Variant, KernelPointer, VariantHash> kernels{2048};
+  LruCache<codegen::Variant, KernelPointer, VariantHash> kernels{kMostVariants};
+  std::deque<StartedDownload> downloads;
+  std::shared_ptr<Failure> failed_download;
   int64_t limit = 0;
   int64_t out_of_memory_errors = 0;
 };

@@ -2,50 +2,83 @@
 
 #include <utility>
 
+#include "runtime/interrupts.h"
 #include "support/os/system.h"
 
 namespace keel::runtime {
 namespace {
 
+// Most waits are over by then, and so no handler runs inside their operators.
+constexpr double kInterruptAfter = 0.25;
 constexpr double kInterruptEvery = 0.02;
+// Longer than a busy device takes to finish a submission.
+constexpr double kDeferAfter = 0.1;
+// What an operator may queue while its wait is deferred.
+constexpr int64_t kMostDeferredBytes = 256 * kMiB;
+// Waking from sleep costs tens of microseconds, which is little only beside a longer wait.
 constexpr double kSpinSeconds = 0.002;
 constexpr double kSleepSeconds = 0.001;
+constexpr double kWatchSeconds = 200e-6;
+// A waiting thread runs a window of less itself. It cannot be interrupted meanwhile.
+constexpr double kShortSeconds = 0.01;
 
 bool is_short(const Window& window) {
   double seconds = 0;
   for (const Entry& entry : window.entries) seconds += entry.seconds;
-  return seconds < 0.01;
+  return seconds < kShortSeconds;
 }
 
 }  // namespace
 
 Worker::Worker(uint32_t index, const Settings& settings)
-    : ledger_{.settings = settings},
-      executor_(index, ledger_, uploads_),
-      thread_([this] { serve(); }) {}
+    : executor_(index, settings, uploads_), thread_([this] { serve(); }) {}
 
 void Worker::enqueue(Window window, bool caller_waits) {
+  const int64_t bytes = window.host_bytes();
   {
     const std::scoped_lock lock(mutex_);
-    if (ledger_.closing) return;
+    if (executor_.is_closing()) return;
+    queued_bytes_ += bytes;
     queue_.push_back(std::move(window));
     ++unfinished_;
   }
   if (!caller_waits) work_ready_.notify_one();
 }
 
+void Worker::watch(std::shared_ptr<const Mark> mark) {
+  const std::scoped_lock lock(mutex_);
+  watched_ = std::move(mark);
+  work_ready_.notify_one();
+}
+
+bool Worker::is_watching() {
+  return watched_ && !watched_->reached && !mailbox().has(Mailbox::Kind::Fatal) &&
+         !mailbox().has(Mailbox::Kind::Blocked);
+}
+
 void Worker::serve() {
   for (;;) {
     {
       std::unique_lock lock(mutex_);
-      work_ready_.wait(lock, [&] { return ledger_.closing || !queue_.empty(); });
+      work_ready_.wait(lock,
+                       [&] { return executor_.is_closing() || !queue_.empty() || is_watching(); });
     }
-    if (ledger_.closing) return;
+    if (executor_.is_closing()) return;
+    bool ran = false;
     {
       const std::scoped_lock lock(executor_mutex_);
-      run_next(false);
+      ran = run_next(false);
+      if (!ran) {
+        executor_.retire(0);
+        publish();
+      }
     }
     progress_.notify_all();
+    if (ran) continue;
+    // It looks rather than waits, so as to leave the executor to any thread that does wait.
+    std::unique_lock lock(mutex_);
+    work_ready_.wait_for(lock, std::chrono::duration<double>(kWatchSeconds),
+                         [&] { return !queue_.empty() || !is_watching(); });
   }
 }
 
@@ -54,16 +87,20 @@ bool Worker::run_next(bool only_short) {
   if (queue_.empty() || (only_short && !is_short(queue_.front()))) return false;
   Window window = std::move(queue_.front());
   queue_.pop_front();
+  queued_bytes_ -= window.host_bytes();
+  if (queue_.size() < kMaxQueued) overdue_ = false;
   lock.unlock();
   executor_.run(std::move(window));
   publish();
+  lock.lock();
   --unfinished_;
   return true;
 }
 
 void Worker::publish() {
   const std::scoped_lock lock(mutex_);
-  figures_ = {ledger_.counters, ledger_.reserved_bytes, ledger_.slabs};
+  const Meter& meter = executor_.meter();
+  figures_ = {meter.counters, meter.reserved_bytes, meter.slabs};
 }
 
 Worker::Figures Worker::figures() {
@@ -93,13 +130,13 @@ void Worker::wait_until(const std::function<bool()>& done, bool for_device) {
     if (self->unfinished_ > 0) self->work_ready_.notify_one();
   });
   const double start = now_seconds();
-  double checked = start;
+  double next_check = start + kInterruptAfter;
   while (!done()) {
     const double now = now_seconds();
     const bool spin = !capabilities().on_cpu && now - start < kSpinSeconds;
-    if (ledger_.mailbox.has(Mailbox::Kind::Fatal) && !for_device) return;
-    ledger_.mailbox.raise(Mailbox::Kind::Fatal);
-    if (for_device && unfinished_ == 0) ledger_.mailbox.raise(Mailbox::Kind::Blocked);
+    if (mailbox().has(Mailbox::Kind::Fatal) && !for_device) return;
+    mailbox().raise(Mailbox::Kind::Fatal);
+    if (for_device && unfinished_ == 0) mailbox().raise(Mailbox::Kind::Blocked);
     const size_t unfinished = unfinished_;
     if (!help(for_device, spin)) {
       if (spin) {
@@ -110,28 +147,40 @@ void Worker::wait_until(const std::function<bool()>& done, bool for_device) {
                            [&] { return unfinished_ < unfinished; });
       }
     }
-    if (now - checked > kInterruptEvery) {
-      checked = now;
-      if (auto* const check = interrupt_check.load()) check();
+    if (auto* const check = interrupts.check.load(); check != nullptr && now > next_check) {
+      next_check = now + kInterruptEvery;
+      run_without_siblings(check);
     }
   }
 }
 
 void Worker::throttle() {
+  if (has_room()) return;
+  const double start = now_seconds();
+  bool deferred = false;
   std::unique_lock lock(mutex_);
-  while (!progress_.wait_for(lock, std::chrono::duration<double>(kInterruptEvery),
-                             [&] { return unfinished_ <= kMaxQueued || ledger_.closing; })) {
-    lock.unlock();
+  while (!has_room() && !(deferred && queued_bytes_ <= kMostDeferredBytes)) {
     work_ready_.notify_one();
-    if (auto* const check = interrupt_check.load()) check();
-    lock.lock();
+    auto* const defer = interrupts.defer.load();
+    if (!deferred && defer != nullptr && (overdue_ || now_seconds() - start > kDeferAfter)) {
+      lock.unlock();
+      deferred = defer();
+      lock.lock();
+      overdue_ = overdue_ || deferred;
+      if (deferred) continue;
+    }
+    progress_.wait_for(lock, std::chrono::duration<double>(kInterruptEvery));
   }
 }
 
-void Worker::wait(const Mark& mark) {
-  wait_until([&] { return mark.reached.load(); }, true);
-  ledger_.mailbox.raise(Mailbox::Kind::Fatal);
-  ledger_.mailbox.raise(Mailbox::Kind::Failed);
+void Worker::catch_up() {
+  wait_until([&] { return has_room(); }, false);
+}
+
+void Worker::wait(const Mark& mark, double most_seconds) {
+  const double deadline = now_seconds() + most_seconds;
+  wait_until([&] { return mark.reached || now_seconds() > deadline; }, true);
+  mailbox().raise(Mailbox::Kind::Fatal);
 }
 
 void Worker::poll() {
@@ -141,17 +190,17 @@ void Worker::poll() {
   publish();
 }
 
-void Worker::with_executor(const std::function<void(Executor&, Ledger&)>& use) {
+void Worker::with_executor(const std::function<void(Executor&)>& use) {
   wait_until([&] { return unfinished_ == 0; }, false);
   const std::scoped_lock lock(executor_mutex_);
-  use(executor_, ledger_);
+  use(executor_);
   publish();
 }
 
 void Worker::close() noexcept {
   {
     const std::scoped_lock lock(mutex_);
-    if (ledger_.closing.exchange(true)) return;
+    if (!executor_.begin_closing()) return;
   }
   work_ready_.notify_one();
   thread_.join();

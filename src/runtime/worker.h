@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <mutex>
 #include <thread>
 
@@ -24,19 +25,23 @@ class Worker {
   ~Worker() { close(); }
 
   const gpu::Capabilities& capabilities() const { return executor_.capabilities(); }
-  Mailbox& mailbox() { return ledger_.mailbox; }
+  Mailbox& mailbox() { return executor_.mailbox(); }
+  Failures& failures() { return executor_.failures(); }
   memory::UploadPool& uploads() { return uploads_; }
 
   // A caller that is about to wait need not wake the thread: running a short window itself saves
   // two trips through the scheduler.
   void enqueue(Window window, bool caller_waits);
-  // Waits while too many windows are queued.
+  // Has the thread see the mark reached, though nobody waits for it.
+  void watch(std::shared_ptr<const Mark> mark);
+  // Both wait while too many windows are queued: the first in an operator, the second between two.
   void throttle();
-  void wait(const Mark& mark);
+  void catch_up();
+  void wait(const Mark& mark, double most_seconds = std::numeric_limits<double>::infinity());
   // Retires what has finished, if the executor is free.
   void poll();
   // Waits until the queue is empty, and calls `use` with the executor to itself.
-  void with_executor(const std::function<void(Executor&, Ledger&)>& use);
+  void with_executor(const std::function<void(Executor&)>& use);
 
   struct Figures {
     Counters counters;
@@ -56,8 +61,10 @@ class Worker {
   void publish();
   void wait_until(const std::function<bool()>& done, bool for_device);
   bool help(bool for_device, bool spin);
+  bool has_room() const { return unfinished_ <= kMaxQueued || executor_.is_closing(); }
+  // `mutex_` must be held.
+  bool is_watching();
 
-  Ledger ledger_;
   memory::UploadPool uploads_;
   Executor executor_;
   std::mutex executor_mutex_;
@@ -67,11 +74,11 @@ class Worker {
   std::condition_variable progress_;
   std::deque<Window> queue_;
   std::atomic<size_t> unfinished_ = 0;  // queued or running
+  int64_t queued_bytes_ = 0;
+  bool overdue_ = false;  // a wait for room was deferred, and there has been none since
+  std::shared_ptr<const Mark> watched_;
   Figures figures_;
   std::thread thread_;
 };
-
-// See set_interrupt_check().
-inline std::atomic<void (*)()> interrupt_check = nullptr;
 
 }  // namespace keel::runtime

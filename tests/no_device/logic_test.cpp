@@ -5,15 +5,16 @@
 #include <random>
 #include <thread>
 
+#include "codegen/compile_pool.h"
 #include "codegen/disk_cache.h"
 #include "gpu/faults.h"
 #include "harness.h"
-#include "memory/allowance.h"
 #include "memory/copy_team.h"
 #include "memory/host_copy.h"
 #include "memory/upload_pool.h"
 #include "ops/tuning/tuning.h"
 #include "runtime/fusion/space.h"
+#include "runtime/recovery/disk_quota.h"
 #include "runtime/submit/hazards.h"
 #include "support/log.h"
 #include "support/lru_cache.h"
@@ -105,20 +106,28 @@ TEST(Hazards, GiveTheLevelsThatComparingEveryPairGives) {
   }
 }
 
-TEST(Allowance, KeepsOnlyWhatIsBorrowedAgainAndAgain) {
-  memory::Allowance allowance;
-  const auto borrow_after = [&](uint64_t entries) {
-    for (uint64_t i = 0; i < entries; ++i) allowance.tick();
-    allowance.note_live(1001 * kMiB);
-    allowance.note_reserved(1050 * kMiB);
-    if (allowance.usual_bytes() < 1050 * kMiB) allowance.note_return(1010 * kMiB);
+TEST(CompilePool, RunsNeededWorkFirstAndNeedsNoThread) {
+  using Task = codegen::CompilePool::Task;
+  std::atomic<bool> may_go = false;
+  std::vector<int> order;
+  const auto noting = [&](int number) {
+    return std::make_shared<Task>([&, number] {
+      may_go.wait(false);
+      order.push_back(number);
+    });
   };
-  allowance.note_live(1000 * kMiB);
-  allowance.note_reserved(1010 * kMiB);
-  for (int i = 0; i < 5; ++i) borrow_after(memory::Allowance::kEntriesToSettle);
-  EXPECT_EQ(allowance.ceiling(), 1010 * kMiB);
-  for (int i = 0; i < 5; ++i) borrow_after(100);
-  EXPECT_EQ(allowance.ceiling(), 1050 * kMiB);
+  const std::array tasks{noting(0), noting(1), noting(2), noting(3)};
+  codegen::CompilePool pool(1);
+  pool.add(tasks[0], codegen::Urgency::Needed);
+  pool.add(tasks[2], codegen::Urgency::Speculative);
+  pool.add(tasks[1], codegen::Urgency::Needed);
+  may_go = true;
+  may_go.notify_all();
+  while (!tasks[2]->is_done()) std::this_thread::yield();
+
+  codegen::CompilePool(0).add(tasks[3], codegen::Urgency::Needed);
+  tasks[3]->finish();
+  EXPECT_EQ(order, (std::vector{0, 1, 2, 3}));
 }
 
 TEST(CopyTeam, CopiesExactlyTheRangesForTwoCallersAtOnce) {
@@ -263,6 +272,20 @@ TEST_F(Folder, TheCacheStaysWithinItsBound) {
   for (int i = 0; i < 40; ++i) cache.store(std::to_string(i), {std::vector<uint32_t>(256), {}});
   EXPECT_LE(cache.trim(), 10 * kKiB);
   EXPECT_GT(cache.trim(), 0);
+}
+
+TEST_F(Folder, ProcessesShareADailyQuotaOfWritesToDisk) {
+  constexpr int64_t kSnapshot = 3'000'000'000;
+  const std::array quotas{runtime::DiskQuota(path), runtime::DiskQuota(path)};
+  for (const int64_t day : {1, 2}) {
+    int64_t written = 0;
+    for (int64_t minute = 0; minute < int64_t{24} * 60; ++minute) {
+      const double now = 60.0 * static_cast<double>((day * 24 * 60) + minute);
+      if (quotas.at(minute % 2).take(kSnapshot, now)) written += kSnapshot;
+    }
+    EXPECT_LE(written, runtime::DiskQuota::kBytesPerDay);
+    EXPECT_GE(written, (runtime::DiskQuota::kBytesPerDay / day) - (2 * kSnapshot));
+  }
 }
 
 TEST_F(Folder, ACopyOnDiskHasNoNameAndKeepsItsBytes) {

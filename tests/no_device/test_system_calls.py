@@ -15,7 +15,6 @@ SYSTEM = re.compile(
     r"|\b(?:(?:get|set|unset|put)env|on_exit|mko?stemp|sigaction|popen|fileno)\("
     r'|"/(?:proc|sys|dev)/'
 )
-NOT_YET_MOVED = {"memory/host_copy.cpp"}
 
 
 @pytest.mark.parametrize(
@@ -42,4 +41,4 @@ def test_only_one_folder_calls_the_system():
         if SYSTEM.search(path.read_text())
     }
     assert "support/os/process.cpp" in callers
-    assert {name for name in callers if not name.startswith("support/os/")} <= NOT_YET_MOVED
+    assert {name for name in callers if not name.startswith("support/os/")} == set()

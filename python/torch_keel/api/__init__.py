@@ -53,6 +53,7 @@ from torch_keel.api.random import (
     set_rng_state,
     set_rng_state_all,
 )
+from torch_keel.api.recovery import last_snapshot
 from torch_keel.api.streams import Event, Stream, current_stream, default_stream, set_stream, stream
 from torch_keel.capturing import capture
 from torch_keel.checking import VerificationError, detect_nonfinite, verify
@@ -90,6 +91,7 @@ __all__ = [
     "is_available",
     "is_bf16_supported",
     "is_initialized",
+    "last_snapshot",
     "leak_report",
     "manual_seed",
     "manual_seed_all",

@@ -11,38 +11,45 @@ from torch_keel.api.devices import DeviceLike, get_device_properties, index_of
 from torch_keel.capturing import captured
 
 
+def _placed(device: DeviceLike) -> int:
+    """The device's index, once recorded work has its memory. The slabs' figures lag until then."""
+    index = index_of(device)
+    _C.place_recorded_work(index)
+    return index
+
+
 def memory_stats_as_nested_dict(device: DeviceLike = None) -> dict[str, Any]:
     """The figures of `memory_stats`, nested at the dots."""
-    return torch._C._accelerator_getDeviceStats(index_of(device))
+    return torch._C._accelerator_getDeviceStats(_placed(device))
 
 
 def memory_stats(device: DeviceLike = None) -> dict[str, int]:
     """The allocator's figures, with CUDA's keys. A segment is a slab, and only "all" is filled."""
-    return torch.accelerator.memory_stats(index_of(device))
+    return torch.accelerator.memory_stats(_placed(device))
 
 
-def _bytes(gauge: str, figure: str, device: DeviceLike) -> int:
-    return int(memory_stats_as_nested_dict(device)[gauge]["all"][figure])
+def _bytes(gauge: str, figure: str, index: int) -> int:
+    return int(torch._C._accelerator_getDeviceStats(index)[gauge]["all"][figure])
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
-    """Bytes that live tensors hold."""
-    return _bytes("allocated_bytes", "current", device)
+    """Bytes that live tensors hold. It submits nothing and waits for nothing."""
+    return _bytes("allocated_bytes", "current", index_of(device))
 
 
 def max_memory_allocated(device: DeviceLike = None) -> int:
     """The peak of `memory_allocated` since `reset_peak_memory_stats`."""
-    return _bytes("allocated_bytes", "peak", device)
+    return _bytes("allocated_bytes", "peak", index_of(device))
 
 
 def memory_reserved(device: DeviceLike = None) -> int:
     """Bytes taken from the driver. A tensor takes none before its first use."""
-    return _bytes("reserved_bytes", "current", device)
+    return _bytes("reserved_bytes", "current", _placed(device))
 
 
 def max_memory_reserved(device: DeviceLike = None) -> int:
     """The peak of `memory_reserved` since `reset_peak_memory_stats`."""
-    return _bytes("reserved_bytes", "peak", device)
+    return _bytes("reserved_bytes", "peak", _placed(device))
 
 
 def reset_peak_memory_stats(device: DeviceLike = None) -> None:

@@ -11,6 +11,7 @@
 #include "aten/base/bits.h"
 #include "aten/common/errors.h"
 #include "aten/device/fallback_log.h"
+#include "aten/device/pinned_memory.h"
 
 namespace keel::aten {
 namespace {
@@ -60,7 +61,13 @@ void check_within_storage(const Tensor& tensor) {
               " needs ", needed, " bytes, but its storage has ", tensor.storage().nbytes());
 }
 
+// A tensor may be sent back before its download has been waited for.
+void finish_downloads_to(runtime::Stream& stream, const Tensor& host) {
+  stream.finish_downloads(host.storage().data(), static_cast<int64_t>(host.storage().nbytes()));
+}
+
 void upload(const Tensor& target, const Tensor& source) {
+  finish_downloads_to(stream_of(target), source);
   Tensor host = packed(source);
   const bool widens = host.itemsize() < target.itemsize() && is_core_type(host.scalar_type()) &&
                       is_core_type(target.scalar_type());
@@ -79,6 +86,24 @@ void download(const Tensor& target, const Tensor& source) {
   stream_of(dense).download(landing.mutable_data_ptr(), pointer_of(dense),
                             static_cast<int64_t>(dense.nbytes()));
   if (!direct) target.copy_(landing);
+}
+
+// As on CUDA, only a download straight into pinned memory goes on without its caller.
+bool starts_download(const Tensor& target, const Tensor& source) {
+  if (!target.is_cpu() || !target.is_non_overlapping_and_dense() || target.is_conj() ||
+      target.is_neg() || !is_pinned(target.const_data_ptr())) {
+    return false;
+  }
+  const bool direct = has_same_encoding(target, source);
+  if (!direct && target.dtype() != source.dtype() &&
+      !(is_core_type(target.scalar_type()) && is_core_type(source.scalar_type()))) {
+    return false;
+  }
+  const Tensor sent = direct ? source : twin_on(source.device(), target);
+  if (!direct) copy(sent, source);
+  stream_of(source).start_download(hold_pinned(target.mutable_data_ptr()), pointer_of(sent),
+                                   static_cast<int64_t>(sent.nbytes()));
+  return true;
 }
 
 void copy_through_host(const Tensor& target, const Tensor& source) {
@@ -165,7 +190,7 @@ void copy(const Tensor& target, const Tensor& source) {
   }
 }
 
-Tensor copy_from(const Tensor& source, const Tensor& target, bool /*non_blocking*/) {
+Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) {
   if (source.sizes() != target.sizes()) {
     const at::DimVector shape = at::infer_size_dimvector(target.sizes(), source.sizes());
     TORCH_CHECK(target.sizes() == at::IntArrayRef(shape), "output with shape ", target.sizes(),
@@ -183,7 +208,9 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool /*non_blocking
   if (source.is_complex() && !target.is_complex() && target.scalar_type() != at::kBool) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
-  translated([&] { copy(target, source); });
+  translated([&] {
+    if (!non_blocking || !starts_download(target, source)) copy(target, source);
+  });
   return target;
 }
 

@@ -75,9 +75,10 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     }
   }
 
+  // Trainers log these at every step, so this waits for nothing, and the slabs' figures may lag.
   DeviceStats getDeviceStats(c10::DeviceIndex device) override {
     runtime::MemoryStats memory;
-    if_open(device, [&](runtime::Stream& stream) { memory = stream.memory_stats(); });
+    if_open(device, [&](runtime::Stream& stream) { memory = stream.memory_stats_so_far(); });
     DeviceStats stats;
     stats.allocation = stats.active = to_stat(memory.blocks);
     stats.allocated_bytes = stats.active_bytes = stats.requested_bytes =
@@ -100,7 +101,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex device) override {
     return translated([&] {
       runtime::Stream& stream = stream_at(device);
-      const runtime::MemoryStats memory = stream.memory_stats();
+      const runtime::MemoryStats memory = stream.memory_stats_so_far();
       const int64_t total = stream.capabilities().memory_bytes;
       const int64_t free = memory.limit_bytes - memory.allocated_bytes.current;
       return std::pair<size_t, size_t>(std::clamp<int64_t>(free, 0, total), total);

@@ -23,7 +23,7 @@ class PinnedAllocator final : public at::HostAllocator {
     void* data = c10::alloc_cpu(bytes);
     if (data != nullptr) {
       const std::scoped_lock lock(mutex_);
-      sizes_.emplace(reinterpret_cast<uintptr_t>(data), bytes);
+      allocations_[reinterpret_cast<uintptr_t>(data)] = {{data, c10::free_cpu}, bytes};
       stats_.allocations.increase(1);
       stats_.allocated_bytes.increase(bytes);
     }
@@ -33,17 +33,18 @@ class PinnedAllocator final : public at::HostAllocator {
     default_copy_data(target, source, bytes);
   }
 
-  bool owns(const void* data) {
+  // The allocation that holds that byte, or null.
+  std::shared_ptr<void> find(const void* data) {
     const auto address = reinterpret_cast<uintptr_t>(data);
     const std::scoped_lock lock(mutex_);
-    const auto after = sizes_.upper_bound(address);
-    if (after == sizes_.begin()) return false;
-    const auto& [start, bytes] = *std::prev(after);
-    return address < start + bytes;
+    const auto after = allocations_.upper_bound(address);
+    if (after == allocations_.begin()) return nullptr;
+    const auto& [start, allocation] = *std::prev(after);
+    return address < start + allocation.bytes ? allocation.memory : nullptr;
   }
 
   bool record_event(void* data, void* /*context*/, c10::Stream /*stream*/) override {
-    return owns(data);
+    return find(data) != nullptr;
   }
   void empty_cache() override {}
   at::HostStats get_stats() override {
@@ -68,18 +69,22 @@ class PinnedAllocator final : public at::HostAllocator {
     on_fork({.before = [] { instance().mutex_.lock(); }, .in_parent = unlock, .in_child = unlock});
   }
 
+  struct Allocation {
+    std::shared_ptr<void> memory;
+    size_t bytes;
+  };
+
   void release(void* data) {
-    {
-      const std::scoped_lock lock(mutex_);
-      const auto node = sizes_.extract(reinterpret_cast<uintptr_t>(data));
-      stats_.allocations.decrease(1);
-      stats_.allocated_bytes.decrease(node.mapped());
-    }
-    c10::free_cpu(data);
+    std::shared_ptr<void> freed_after_the_lock;
+    const std::scoped_lock lock(mutex_);
+    const auto node = allocations_.extract(reinterpret_cast<uintptr_t>(data));
+    freed_after_the_lock = std::move(node.mapped().memory);
+    stats_.allocations.decrease(1);
+    stats_.allocated_bytes.decrease(node.mapped().bytes);
   }
 
   std::mutex mutex_;
-  std::map<uintptr_t, size_t> sizes_;
+  std::map<uintptr_t, Allocation> allocations_;
   at::HostStats stats_;
 };
 
@@ -89,6 +94,11 @@ REGISTER_HOST_ALLOCATOR(at::kPrivateUse1, &PinnedAllocator::instance())
 
 c10::Allocator* pinned_allocator() { return &PinnedAllocator::instance(); }
 
-bool is_pinned(const void* data) { return PinnedAllocator::instance().owns(data); }
+bool is_pinned(const void* data) { return PinnedAllocator::instance().find(data) != nullptr; }
+
+std::shared_ptr<void> hold_pinned(void* data) {
+  const std::shared_ptr<void> allocation = PinnedAllocator::instance().find(data);
+  return allocation ? std::shared_ptr<void>(allocation, data) : nullptr;
+}
 
 }  // namespace keel::aten

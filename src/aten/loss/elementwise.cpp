@@ -150,22 +150,31 @@ Parameter weight_or_one(const std::optional<Tensor>& weight) {
   return weight && weight->defined() ? Parameter(*weight) : Parameter(1.0);
 }
 
-Tensor binary_cross_entropy(const Tensor& self, const Tensor& target,
-                            const std::optional<Tensor>& weight, int64_t reduction) {
-  const Tensor probabilities = probabilities_for(self, target);
-  Tensor result = loss(kBinaryCrossEntropy, self, probabilities, weight_or_one(weight), reduction);
-  for (const Tensor& tensor : {self, probabilities}) {
+Tensor failing_unless_probabilities(Tensor result, const Tensor& self, const Tensor& target) {
+  for (const Tensor& tensor : {self, target}) {
     const Tensor dense = tensor.to(result.device()).contiguous();
-    ops::check_probabilities(stream_of(dense), view_of(dense));
+    ops::check_probabilities(stream_of(dense), view_of(dense), view_of(result));
   }
   return result;
 }
 
+Tensor binary_cross_entropy(const Tensor& self, const Tensor& target,
+                            const std::optional<Tensor>& weight, int64_t reduction) {
+  const Tensor probabilities = probabilities_for(self, target);
+  return failing_unless_probabilities(
+      loss(kBinaryCrossEntropy, self, probabilities, weight_or_one(weight), reduction), self,
+      probabilities);
+}
+
+// The gradient does not read the loss, so it must fail by itself.
 Tensor binary_cross_entropy_backward(const Tensor& grad_output, const Tensor& self,
                                      const Tensor& target, const std::optional<Tensor>& weight,
                                      int64_t reduction) {
-  return loss_backward(kBinaryCrossEntropyBackward, grad_output, self,
-                       probabilities_for(self, target), weight_or_one(weight), reduction);
+  const Tensor probabilities = probabilities_for(self, target);
+  return failing_unless_probabilities(
+      loss_backward(kBinaryCrossEntropyBackward, grad_output, self, probabilities,
+                    weight_or_one(weight), reduction),
+      self, probabilities);
 }
 
 }  // namespace

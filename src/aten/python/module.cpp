@@ -1,8 +1,10 @@
 // torch_keel._C. Most of torch.keel goes through torch.accelerator; this is the rest.
+#include <ATen/ops/empty.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
+#include <torch/csrc/utils/pybind.h>
 #include <torch/version.h>
 
 #include <tuple>
@@ -17,8 +19,10 @@
 #include "aten/distributed/collectives.h"
 #include "aten/dropin/drop_in.h"
 #include "aten/python/calls.h"
+#include "aten/python/exit.h"
 #include "aten/python/profiler.h"
 #include "aten/python/shaders.h"
+#include "aten/python/signals.h"
 #include "aten/python/source_lines.h"
 #include "aten/python/tuning.h"
 #include "gpu/capabilities.h"
@@ -37,27 +41,27 @@ using namespace py::literals;
 constexpr const char* kBuiltFor = "keel built for torch " C10_STRINGIZE(
     TORCH_VERSION_MAJOR) "." C10_STRINGIZE(TORCH_VERSION_MINOR);
 
-unsigned long main_thread = 0;
 PyObject* device_lost_error = nullptr;
 
-// The error is moved into the exception, since it may be caught on another thread.
-[[noreturn]] void throw_python_error() {
+void raise_device_lost(const char* message) {
+  const py::gil_scoped_acquire gil;
+  PyErr_SetString(device_lost_error, message);
+  // The error is moved into the exception, since it may be caught on another thread.
   python_error error;
   error.persist();
   throw std::move(error);
 }
 
-// Only the main thread handles signals, and another must not take the GIL during shutdown.
-void check_signals() {
-  if (PyThread_get_thread_ident() != main_thread) return;
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw_python_error();
-}
-
-void raise_device_lost(const char* message) {
-  const py::gil_scoped_acquire gil;
-  PyErr_SetString(device_lost_error, message);
-  throw_python_error();
+// A storage's bytes at the last snapshot, on the CPU.
+at::Tensor salvage(const at::Tensor& tensor) {
+  const c10::Storage& storage = tensor.storage();
+  const auto bytes = static_cast<int64_t>(storage.nbytes());
+  at::Tensor copy = at::empty({bytes}, at::TensorOptions(at::kCPU).dtype(at::kByte));
+  call_core([&] {
+    stream_at(tensor.device().index())
+        .salvage(copy.mutable_data_ptr(), memory::Pointer::from_raw(storage.data()), bytes);
+  });
+  return copy;
 }
 
 py::dict counters(c10::DeviceIndex device) {
@@ -156,12 +160,18 @@ void bind_device(py::module_& module) {
   module.def("counters", counters);
   module.def("figures_so_far", figures_so_far);
   module.def("holdings", holdings);
+  module.def("place_recorded_work", [](Index device) {
+    call_core([&] {
+      if (runtime::Stream* stream = open_stream_at(device)) stream->memory_stats();
+    });
+  });
+  module.def("salvage", salvage);
   module.def("default_generator", [](Index device) {
     at::Generator generator = call_core([&] { return default_generator(device); });
     return py::reinterpret_steal<py::object>(THPGenerator_Wrap(generator));
   });
   module.def("memory_limit", [](Index device) {
-    return call_core([&] { return stream_at(device).memory_stats().limit_bytes; });
+    return call_core([&] { return stream_at(device).memory_stats_so_far().limit_bytes; });
   });
   module.def("set_memory_limit", [](Index device, std::optional<int64_t> bytes) {
     call_core([&] { stream_at(device).set_memory_limit(bytes); });
@@ -175,14 +185,8 @@ void bind_device(py::module_& module) {
 }
 
 void connect_interpreter(py::module_& module) {
-  const py::object thread = py::module_::import("threading").attr("main_thread")();
-  main_thread = thread.attr("ident").cast<unsigned long>();
-  runtime::set_interrupt_check(check_signals);
-  // This runs after atexit handlers and finalizers, which may still use tensors.
-  Py_AtExit([] {
-    runtime::set_interrupt_check([] {});
-    runtime::shut_down();
-  });
+  connect_signals();
+  connect_exit();
 
   device_lost_error = PyErr_NewExceptionWithDoc(
       "torch_keel._C.DeviceLostError", "The GPU was reset, and its tensors could not be recovered.",

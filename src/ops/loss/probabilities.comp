@@ -4,6 +4,7 @@
 
 struct Args {
   Address values;
+  Address result;  // only declared, so that it fails with this kernel
   Address fault;
   uint type;
   uint count;

@@ -136,9 +136,6 @@ Entry Recording::Replay::bind(size_t index, const Sources& sources) {
     access.siblings = families_[access.siblings];
   }
   auto* dispatch = std::get_if<Dispatch>(&entry.work);
-  if (dispatch != nullptr && dispatch->checked_op != nullptr) {
-    dispatch->check_number = next_check_number();
-  }
   if (!step.source) return entry;
 
   if (dispatch != nullptr) {
@@ -150,6 +147,7 @@ Entry Recording::Replay::bind(size_t index, const Sources& sources) {
   } else {
     // An entry holds no more than a chunk, which is copied as one piece.
     const std::byte* source = sources.inputs[*step.source] + step.source_offset;
+    stream.finish_downloads(source, entry.accesses[0].bytes);
     auto pieces = stream.state().worker.uploads().copy(source, entry.accesses[0].bytes);
     entry.work = Upload{std::move(pieces.at(0).data)};
   }

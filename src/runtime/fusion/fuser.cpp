@@ -12,6 +12,7 @@
 namespace keel::runtime {
 namespace {
 
+// A window that comes this often is part of a loop with steady shapes.
 constexpr int64_t kRecurrence = 4;
 constexpr int64_t kMaxPlannedEntries = 64 * kKiB;
 
@@ -27,19 +28,19 @@ bool is_dead(const Entry& entry, const Unread& unread) {
 
 }  // namespace
 
-void Fuser::run(Window& window, codegen::Pipelines& pipelines) {
+void Fuser::run(Window& window, Room room, codegen::Pipelines& pipelines) {
   if (std::ranges::none_of(window.entries, &Entry::is_map)) return;
-  Known& known = look_up(window);
+  Known& known = look_up(window, room.limit_bytes);
   ++known.sightings;
   Plan fresh;
   if (!known.plan) {
-    fresh = ledger_.settings.fuse
-                ? planner_.plan_fused(window, known.sightings >= kRecurrence, pipelines)
-                : planner_.plan_unfused(window);
+    fresh = fuses_ ? planner_.plan_fused(window, known.sightings >= kRecurrence, room.limit_bytes,
+                                         pipelines)
+                   : planner_.plan_unfused(window);
   }
   const Plan& plan = known.plan ? *known.plan : fresh;
   // The budget was charged in the tape's order, so that is the one which is sure to fit.
-  if (plan.growth > 0 && ledger_.reserved_bytes.current + plan.growth > ledger_.limit_bytes) {
+  if (plan.growth > 0 && room.reserved_bytes + plan.growth > room.limit_bytes) {
     apply(planner_.plan_unfused(window), window);
     return;
   }
@@ -47,8 +48,8 @@ void Fuser::run(Window& window, codegen::Pipelines& pipelines) {
   if (!known.plan && fresh.settled && known.sightings > 1) keep(std::move(fresh), known);
 }
 
-Fuser::Known& Fuser::look_up(const Window& window) {
-  const std::array settings{ledger_.limit_bytes, overridable("fusion.at_once", 0),
+Fuser::Known& Fuser::look_up(const Window& window, int64_t limit_bytes) {
+  const std::array settings{limit_bytes, overridable("fusion.at_once", 0),
                             overridable("map.workgroup_size", 0),
                             overridable("map.bytes_per_thread", 0)};
   structure_.assign(reinterpret_cast<const char*>(settings.data()), sizeof(settings));

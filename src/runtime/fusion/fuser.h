@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "runtime/fusion/planner.h"
-#include "runtime/submit/stats.h"
 #include "support/lru_cache.h"
 
 namespace keel::runtime {
@@ -15,10 +14,16 @@ namespace keel::runtime {
 // Plans are kept by the window's structure, so a steady step only fills in blocks and scalars.
 class Fuser {
  public:
-  Fuser(gpu::Capabilities device, const Ledger& ledger)
-      : ledger_(ledger), planner_(std::move(device), ledger) {}
+  struct Room {
+    int64_t limit_bytes = 0;
+    int64_t reserved_bytes = 0;
+  };
 
-  void run(Window& window, codegen::Pipelines& pipelines);
+  // Unless `fuses`, each map becomes a kernel of its own.
+  Fuser(gpu::Capabilities device, bool fuses) : fuses_(fuses), planner_(std::move(device)) {}
+
+  // Leaves the window as it was if it throws.
+  void run(Window& window, Room room, codegen::Pipelines& pipelines);
   std::vector<Holding> holdings() const;
 
  private:
@@ -31,14 +36,16 @@ class Fuser {
     std::shared_ptr<const Plan> plan;  // once it has settled
   };
 
-  Known& look_up(const Window& window);
+  Known& look_up(const Window& window, int64_t limit_bytes);
   void keep(Plan plan, Known& known);
 
-  const Ledger& ledger_;
+  static constexpr size_t kMostWindows = 1024;
+
+  bool fuses_;
   Planner planner_;
   std::string structure_;
   int64_t planned_entries_ = 0;
-  LruCache<Digest, Known, DigestHash> windows_{1024};
+  LruCache<Digest, Known, DigestHash> windows_{kMostWindows};
 };
 
 // Drops every entry whose only effect is on blocks that the window frees unread.

@@ -133,11 +133,13 @@ void describe_structure(const Window& window, std::string& text) {
 }
 
 void apply(const Plan& plan, Window& window) {
-  std::vector<Entry> entries;
-  entries.reserve(plan.entries.size());
-  for (const PlannedEntry& planned : plan.entries) {
-    entries.push_back(planned.kernel ? planned.make(window.entries)
-                                     : std::move(window.entries[planned.source]));
+  // All that can throw comes before the first entry is moved.
+  std::vector<Entry> entries(plan.entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (plan.entries[i].kernel) entries[i] = plan.entries[i].make(window.entries);
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (!plan.entries[i].kernel) entries[i] = std::move(window.entries[plan.entries[i].source]);
   }
   window.entries = std::move(entries);
 }

@@ -10,6 +10,9 @@
 namespace keel::runtime {
 namespace {
 
+// Twice is common in code that runs once, such as a model's initialisation.
+constexpr int64_t kSightingsToEarn = 3;
+// Work that takes far longer than its launch, so that fusing it saves memory traffic that shows.
 constexpr double kHeavySeconds = 50e-6;
 // Sightings further apart than this many plans do not add up. Under changing shapes, rare groups
 // would otherwise go on earning kernels for ever.
@@ -55,10 +58,11 @@ Plan Planner::plan_unfused(const Window& window) {
   return plan;
 }
 
-Plan Planner::plan_fused(Window& window, bool recurs, codegen::Pipelines& pipelines) {
+Plan Planner::plan_fused(Window& window, bool recurs, int64_t limit_bytes,
+                         codegen::Pipelines& pipelines) {
   ++plans_made_;
   const std::vector<Group> groups = find_groups(window.entries);
-  Job job{window.entries, pipelines, recurs, Unread(window)};
+  Job job{window.entries, pipelines, recurs, limit_bytes, Unread(window)};
   for (const Group& group : std::views::reverse(groups)) {
     if (add_carried(job, group)) continue;
     add_chain(job, group.sweep);
@@ -121,7 +125,7 @@ void Planner::add_chain(Job& job, const Chain& chain) {
 bool Planner::add_fused(Job& job, const Stage& stage) {
   PlannedEntry planned = lower(job.entries, stage, device_, program_);
   Generated& generated = find_program();
-  if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(planned) ? 2 : 3)) {
+  if (!generated.kernel && earns_a_kernel(job, generated, true)) {
     generated.kernel = std::make_shared<codegen::Kernel>(program_.generate());
   }
   planned.kernel = generated.kernel;
@@ -139,7 +143,7 @@ bool Planner::add_carried(Job& job, const Group& group) {
   cargo_.write_key(carrier, key_);
   Generated& generated = find_generated();
   // A carrier has many variants, so a light pairing counts only where the whole window recurs.
-  if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(*planned) ? 2 : INT64_MAX)) {
+  if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(*planned))) {
     generated.kernel = std::make_shared<codegen::Kernel>(cargo_.generate(carrier));
   }
   planned->kernel = generated.kernel;
@@ -150,19 +154,20 @@ bool Planner::is_heavy(const PlannedEntry& planned) const {
   return !device_.software && planned.seconds > kHeavySeconds;
 }
 
-bool Planner::earns_a_kernel(const Job& job, Generated& generated, int64_t sightings) const {
+// A group earns its kernel when it has been seen often enough lately, or its whole window recurs.
+bool Planner::earns_a_kernel(const Job& job, Generated& generated, bool counts) const {
   if (plans_made_ - std::exchange(generated.last_seen, plans_made_) > kHorizon) {
     generated.sightings = 0;
   }
-  return ++generated.sightings >= sightings || job.recurs || at_once();
+  return job.recurs || at_once() || (counts && ++generated.sightings >= kSightingsToEarn);
 }
 
-bool Planner::add_if_ready(Job& job, PlannedEntry planned) const {
+bool Planner::add_if_ready(Job& job, PlannedEntry planned) {
   const Entry entry = planned.make(job.entries);
   // All of a kernel's tensors must be on the device at once, which the unfused ones need not be.
   int64_t bytes = 0;
   for (const Access& access : entry.accesses) bytes += access.block.footprint();
-  if (bytes > ledger_.limit_bytes) return false;
+  if (bytes > job.limit_bytes) return false;
   const Dispatch& dispatch = get<Dispatch>(entry.work);
   if (!planned.kernel ||
       (!job.pipelines.prepare(job.pipelines.alone(dispatch.kernel, dispatch.arguments.size()),

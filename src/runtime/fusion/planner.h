@@ -8,8 +8,8 @@
 #include "codegen/pipelines.h"
 #include "runtime/fusion/groups.h"
 #include "runtime/fusion/lowering.h"
-#include "runtime/submit/ledger.h"
 #include "runtime/tape/unread.h"
+#include "support/holding.h"
 #include "support/lru_cache.h"
 
 namespace keel::runtime {
@@ -18,16 +18,17 @@ namespace keel::runtime {
 // enough to be worth a kernel, and that kernel has compiled in the background.
 class Planner {
  public:
-  Planner(gpu::Capabilities device, const Ledger& ledger)
-      : device_(std::move(device)), ledger_(ledger) {}
+  explicit Planner(gpu::Capabilities device) : device_(std::move(device)) {}
 
   // `recurs` says that windows of this very structure keep coming.
-  Plan plan_fused(Window& window, bool recurs, codegen::Pipelines& pipelines);
+  Plan plan_fused(Window& window, bool recurs, int64_t limit_bytes, codegen::Pipelines& pipelines);
   Plan plan_unfused(const Window& window);
 
   Holding holding() const;
 
  private:
+  static constexpr size_t kMostGenerated = 4096;
+
   struct Generated {
     std::shared_ptr<const codegen::Kernel> kernel;  // made when first needed
     int64_t sightings = 0;
@@ -37,6 +38,7 @@ class Planner {
     const std::vector<Entry>& entries;
     codegen::Pipelines& pipelines;
     bool recurs;
+    int64_t limit_bytes;
     Unread unread;
     Plan plan;                   // last first: only what follows says what is read
     std::vector<Entry> outline;  // the accesses of the plan's entries
@@ -47,18 +49,17 @@ class Planner {
   static CarriedStages live_stages(const Job& job, const Group& group, uint32_t carrier);
   static void add(Job& job, PlannedEntry planned);
   bool is_heavy(const PlannedEntry& planned) const;
-  bool earns_a_kernel(const Job& job, Generated& generated, int64_t sightings) const;
+  bool earns_a_kernel(const Job& job, Generated& generated, bool counts) const;
   void add_chain(Job& job, const Chain& chain);
   bool add_fused(Job& job, const Stage& stage);
   bool add_carried(Job& job, const Group& group);
-  bool add_if_ready(Job& job, PlannedEntry planned) const;
+  static bool add_if_ready(Job& job, PlannedEntry planned);
   PlannedEntry lower_alone(const std::vector<Entry>& entries, uint32_t map);
   Generated& find_program();
   Generated& find_generated();
 
   gpu::Capabilities device_;
-  const Ledger& ledger_;
-  LruCache<std::string, Generated> generated_{4096};
+  LruCache<std::string, Generated> generated_{kMostGenerated};
   codegen::Program program_;
   codegen::Cargo cargo_;
   std::string key_;

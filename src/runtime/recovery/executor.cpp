@@ -12,6 +12,8 @@ namespace keel::runtime {
 namespace {
 
 constexpr int kRetries = 3;
+// Times the square of the retry, since a driver takes a moment to come back.
+constexpr std::chrono::milliseconds kPause(250);
 // Longer than the journal usually takes to fill, so that its buffers are not freed and faulted in
 // again between snapshots.
 constexpr double kSecondsPerTrim = 60;
@@ -43,48 +45,68 @@ void append(std::vector<T>& items, std::vector<T>& more) {
 
 }  // namespace
 
-Executor::Executor(uint32_t index, Ledger& ledger, memory::UploadPool& uploads)
+Executor::Executor(uint32_t index, Settings settings, memory::UploadPool& uploads)
     : index_(index),
-      ledger_(ledger),
+      settings_(std::move(settings)),
       uploads_(uploads),
-      faults_(schedule_faults(ledger.settings)),
-      disk_(ledger.settings.cache_dir, kDiskCacheBytes),
+      faults_(schedule_faults(settings_)),
+      disk_(settings_.cache_dir, kDiskCacheBytes),
       backend_(open_backend({})),
       capabilities_(backend_->device.capabilities()),
       default_limit_(find_default_limit(backend_->device)),
-      fuser_(capabilities_, ledger),
-      journal_(capabilities_, ledger) {}
+      fuser_(capabilities_, settings_.fuse && !defects_->arithmetic),
+      journal_(capabilities_, settings_, failures_, meter_.counters) {}
 
 std::unique_ptr<Backend> Executor::open_backend(HostCopies contents) {
-  auto backend = std::make_unique<Backend>(index_, ledger_, faults_, disk_, std::move(contents));
-  if (!defects_) {
-    defects_ = find_defects(index_, backend->device, ledger_.settings, *faults_, disk_);
-    if (defects_->arithmetic) ledger_.settings.fuse = false;
-  }
+  auto backend = std::make_unique<Backend>(
+      index_, Backend::Owner{settings_, faults_, disk_, pace_, meter_, failures_, closing_},
+      std::move(contents));
+  if (!defects_) defects_ = find_defects(index_, backend->device, settings_, *faults_, disk_);
   backend->device.distrust(defects_->subgroups, defects_->matrices);
   return backend;
 }
 
+int64_t Executor::set_limit(std::optional<int64_t> bytes) {
+  limit_ = std::min(bytes.value_or(default_limit_), capabilities_.memory_bytes);
+  if (backend_) backend_->placer.set_limit(limit_);
+  if (meter_.reserved_bytes.current > limit_) survive([&] { shrink_heap(); });
+  return limit_;
+}
+
 void Executor::run(Window window) {
-  survive([&] { fuser_.run(window, backend_->pipelines); });
+  if (!backend_) return;
+  try {
+    submit(std::move(window));
+  } catch (const std::exception& error) {
+    // The window is in neither the queue nor the journal, so no replay could make up for it.
+    give_up(
+        std::make_exception_ptr(DeviceLost("{}", describe_loss("the host failed", error.what()))));
+  }
+}
+
+void Executor::submit(Window window) {
+  failures_.follow(window);
+  survive(
+      [&] { fuser_.run(window, {limit_, meter_.reserved_bytes.current}, backend_->pipelines); });
   if (blocked_) {
     // Tensors freed since may have made the entry that was refused needless, or made room for it.
     append(blocked_->entries, window.entries);
     append(blocked_->freed, window.freed);
     append(blocked_->marks, window.marks);
+    blocked_->last_entry = window.last_entry;
     window = *std::exchange(blocked_, std::nullopt);
     drop_dead_entries(window);
   }
   std::optional<Backend::Remainder> remainder;
   survive([&] { remainder = backend_->run(window); });
   if (!backend_) return;
-  journal_.add(std::move(window));
+  journal_.add(std::move(window), limit_);
   if (remainder) {
     blocked_ = std::move(remainder->window);
-    ledger_.mailbox.post(Mailbox::Kind::Blocked, remainder->reason);
+    mailbox_.post(Mailbox::Kind::Blocked, remainder->reason);
     return;
   }
-  ledger_.mailbox.withdraw(Mailbox::Kind::Blocked);
+  mailbox_.withdraw(Mailbox::Kind::Blocked);
 
   survive([&] { journal_.tend(*backend_); });
   if (const double now = now_seconds(); now - last_trim_ > kSecondsPerTrim) {
@@ -100,15 +122,20 @@ void Executor::retire(double seconds) {
   });
 }
 
+void Executor::shrink_heap() {
+  try {
+    backend_->placer.shrink();
+  } catch (const NoRoom& error) {
+    warn(error.what());
+  }
+}
+
 void Executor::shrink() {
   survive([&] {
-    try {
-      backend_->placer.shrink();
-    } catch (const NoRoom& error) {
-      warn(error.what());
-    }
+    shrink_heap();
+    // Part of a blocked window has run, and its failures are not settled.
+    if (!blocked_) journal_.shrink(*backend_);
   });
-  journal_.release_spare();
   uploads_.release_spare();
 }
 
@@ -130,44 +157,51 @@ void Executor::survive(const std::function<void()>& work) {
     } catch (const Stalled& error) {
       cause = error.what();
       stalled = true;
-    } catch (const DeviceLost& error) {
-      cause = error.what();
-    } catch (const OutOfMemory& error) {
-      cause = error.what();  // in the middle of a batch, which only a replay can make whole
     } catch (const std::exception& error) {
-      if (losses == 0) return give_up(std::current_exception());
-      cause = error.what();  // a driver may be missing for a moment after a reset
+      // Whatever it was, it left a batch half made, which only a replay can make whole. The host's
+      // own failures often pass, and a driver may be missing for a moment after a reset.
+      cause = error.what();
     }
     log(LogLevel::Events, "device lost: {}", cause);
     discard_backend(stalled);
-    if (!journal_.can_replay() || losses == kRetries || ledger_.closing) {
-      const char* why = !ledger_.settings.recovery ? "KEEL_RECOVERY=0"
-                        : journal_.can_replay()    ? "it was lost again on every retry"
-                                                   : "recovery was suspended";
-      return give_up(std::make_exception_ptr(DeviceLost(
-          "keel:{} is lost, with its tensors, and was not recovered because {}: {}. Restart the "
-          "process from a checkpoint.{}",
-          index_, why, cause,
-          cause.find("nteractivity") == std::string::npos
-              ? ""
-              : " On some Macs AGX_RELAX_CDM_CTXSTORE_TIMEOUT=1 prevents this.")));
+    if (!journal_.can_replay() || losses == kRetries || closing_) {
+      const char* why = !settings_.recovery     ? "KEEL_RECOVERY=0"
+                        : journal_.can_replay() ? "it was lost again on every retry"
+                                                : "recovery was suspended";
+      return give_up(std::make_exception_ptr(DeviceLost("{}", describe_loss(why, cause))));
     }
-    if (losses == 0 && ledger_.counters.recoveries == 0) {
+    if (losses == 0 && meter_.counters.recoveries == 0) {
       warn(
           fmt::format("keel:{} was lost ({}). Keel restores it and repeats the work since its last "
                       "snapshot; results are unaffected.",
                       index_, cause));
     }
-    // If a watchdog was the cause, shorter submissions may satisfy it.
-    ledger_.submission_seconds = std::max(ledger_.submission_seconds / 2, 0.005);
-    std::this_thread::sleep_for(std::chrono::milliseconds(250 * losses * losses));
+    pace_.shorten();
+    std::this_thread::sleep_for(kPause * losses * losses);
   }
 }
 
+std::string Executor::describe_loss(const char* why, const std::string& cause) const {
+  std::string text = fmt::format(
+      "keel:{} is lost, with its tensors, and was not recovered because {}: {}. Restart the "
+      "process from a checkpoint.",
+      index_, why, cause);
+  if (journal_.snapshot().exists()) {
+    text += fmt::format(
+        " torch.keel.last_snapshot(model.state_dict()) still gives the tensors as they were {:.0f} "
+        "s before the loss.",
+        journal_.snapshot().age_seconds());
+  }
+  if (cause.find("nteractivity") != std::string::npos) {
+    text += " On some Macs AGX_RELAX_CDM_CTXSTORE_TIMEOUT=1 prevents this.";
+  }
+  return text;
+}
+
 void Executor::discard_backend(bool stalled) {
-  ledger_.reserved_bytes.remove(ledger_.reserved_bytes.current);
-  ledger_.slabs.remove(ledger_.slabs.current);
-  if (stalled) {
+  meter_.reserved_bytes.remove(meter_.reserved_bytes.current);
+  meter_.slabs.remove(meter_.slabs.current);
+  if (stalled && backend_) {
     backend_->pipelines.stop();
     abandon(std::move(backend_));
   }
@@ -175,31 +209,32 @@ void Executor::discard_backend(bool stalled) {
 }
 
 void Executor::replay() {
-  backend_ = open_backend(journal_.snapshot());
-  ledger_.replaying = true;
-  for (Window& window : journal_.windows()) {
+  backend_ = open_backend(journal_.snapshot().copies());
+  backend_->placer.set_limit(std::max(journal_.limit_bytes(), limit_));
+  for (const Window& window : journal_.windows()) {
     Window copy = window;  // a refusal would cut the journal's own
     if (const auto remainder = backend_->run(copy)) std::rethrow_exception(remainder->reason);
   }
+  backend_->placer.set_limit(limit_);
+  if (meter_.reserved_bytes.current > limit_) shrink_heap();
   backend_->submitter.confirm();
-  ledger_.replaying = false;
-  ++ledger_.counters.recoveries;
+  ++meter_.counters.recoveries;
   log(LogLevel::Events, "recovered by replaying {} windows", journal_.windows().size());
 }
 
 void Executor::give_up(std::exception_ptr error) {
   discard_backend(false);
-  ledger_.mailbox.post(Mailbox::Kind::Fatal, std::move(error));
+  mailbox_.post(Mailbox::Kind::Fatal, std::move(error));
 }
 
 void Executor::close() {
-  ledger_.mailbox.withdraw(Mailbox::Kind::Fatal);
+  mailbox_.withdraw(Mailbox::Kind::Fatal);
   give_up(
       std::make_exception_ptr(Error("keel:{} has been closed, as the process is exiting", index_)));
 }
 
 std::vector<Holding> Executor::holdings() const {
-  std::vector<Holding> all = journal_.holdings();
+  std::vector<Holding> all = journal_.holdings(limit_);
   all.push_back({"upload buffers", uploads_.held_bytes(), 2 * journal_.bound_bytes() + kGiB / 4});
   std::ranges::copy(fuser_.holdings(), std::back_inserter(all));
   all.push_back({"kernel cache on disk", disk_.trim(), disk_.bound()});

@@ -1,6 +1,7 @@
 // Runs windows, and sees them through a lost device. One thread uses it at a time.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,17 +10,28 @@
 #include "memory/upload_pool.h"
 #include "runtime/fusion/fuser.h"
 #include "runtime/recovery/journal.h"
+#include "runtime/recovery/mailbox.h"
 #include "runtime/submit/self_test.h"
 
 namespace keel::runtime {
 
-// Nothing here throws once the device is open: errors go to the ledger's mailbox.
+// Once the device is open, errors go to the mailbox or follow the data. Only salvage() and
+// inject_faults() throw.
 class Executor {
  public:
-  Executor(uint32_t index, Ledger& ledger, memory::UploadPool& uploads);
+  Executor(uint32_t index, Settings settings, memory::UploadPool& uploads);
 
+  // Any thread may call these five at any time.
   const gpu::Capabilities& capabilities() const { return capabilities_; }
-  int64_t default_limit() const { return default_limit_; }
+  Mailbox& mailbox() { return mailbox_; }
+  Failures& failures() { return failures_; }
+  bool is_closing() const { return closing_; }
+  // Makes the work in hand end soon. False if that was asked before.
+  bool begin_closing() { return !closing_.exchange(true); }
+
+  Meter& meter() { return meter_; }
+  // No value means the default. Returns the limit that now holds.
+  int64_t set_limit(std::optional<int64_t> bytes);
 
   void run(Window window);
   // Whether run() would find a batch free, and so not wait for the device.
@@ -27,6 +39,9 @@ class Executor {
   // Retires what has finished, after waiting up to `seconds` for the oldest batch.
   void retire(double seconds);
   void shrink();
+  void salvage(std::byte* target, const Access& range) const {
+    journal_.snapshot().read(target, range);
+  }
 
   void lose_device();
   void inject_faults(const std::string& schedule) { faults_->schedule(schedule); }
@@ -35,14 +50,22 @@ class Executor {
 
  private:
   std::unique_ptr<Backend> open_backend(HostCopies contents);
+  void submit(Window window);
+  void shrink_heap();
   // Calls `work` until it succeeds, rebuilding the device after each loss.
   void survive(const std::function<void()>& work);
   void discard_backend(bool stalled);
   void replay();
+  std::string describe_loss(const char* why, const std::string& cause) const;
   void give_up(std::exception_ptr error);
 
   uint32_t index_;
-  Ledger& ledger_;
+  Settings settings_;
+  Mailbox mailbox_;
+  Failures failures_;
+  Meter meter_;
+  Pace pace_;
+  std::atomic<bool> closing_ = false;
   memory::UploadPool& uploads_;
   std::shared_ptr<gpu::Faults> faults_;
   codegen::DiskCache disk_;
@@ -50,6 +73,7 @@ class Executor {
   std::unique_ptr<Backend> backend_;  // null once the device is gone for good
   gpu::Capabilities capabilities_;
   int64_t default_limit_ = 0;
+  int64_t limit_ = 0;
   Fuser fuser_;
   Journal journal_;
   std::optional<Window> blocked_;

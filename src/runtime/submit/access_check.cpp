@@ -12,7 +12,9 @@ constexpr int64_t kMargin = 4 * kKiB;
 
 void AccessCheck::declare(const Entry& entry, std::span<const gpu::Location> locations) {
   for (size_t i = 0; i < locations.size(); ++i) {
-    declared_.push_back({locations[i], entry.accesses[i].bytes, entry.accesses[i].writes()});
+    const Access& access = entry.accesses[i];
+    declared_.push_back(
+        {locations[i], access.bytes, access.writes(), !access.reads() && access.pattern == 0});
   }
 }
 
@@ -52,7 +54,7 @@ void AccessCheck::overlay(const Region& region, bool only_written,
   for (const Declared& range : declared_) {
     const int64_t at = range.start.offset - region.start.offset;
     if (range.start.buffer == region.start.buffer && at >= 0 && at < region.bytes &&
-        (range.writes || !only_written)) {
+        (only_written ? range.writes : !range.replaces)) {
       std::copy_n(from.begin() + at, range.bytes, to.begin() + at);
     }
   }

@@ -10,7 +10,8 @@
 namespace keel::runtime {
 
 // The memory around the declared ranges is poison while the dispatch runs, so a stray read shows in
-// its result. Afterwards only the ranges declared as written may have changed.
+// its result. So are the ranges that it is to replace. Afterwards only the ranges declared as
+// written may have changed.
 class AccessCheck {
  public:
   explicit AccessCheck(Submitter& submitter) : submitter_(submitter) {}
@@ -25,6 +26,7 @@ class AccessCheck {
     gpu::Location start;
     int64_t bytes;
     bool writes;
+    bool replaces;  // every byte, unread
   };
   struct Region {
     gpu::Location start;
@@ -36,7 +38,7 @@ class AccessCheck {
   void find_regions();
   std::vector<std::byte> fetch(const Region& region);
   void store(const Region& region, std::vector<std::byte> image);
-  // Copies the declared ranges, or only the written ones, between two images of a region.
+  // Copies the ranges that are written, or else those that are not replaced, between two images.
   void overlay(const Region& region, bool only_written, const std::vector<std::byte>& from,
                std::vector<std::byte>& to) const;
 

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "support/log.h"
+
 namespace keel::runtime {
 namespace {
 
@@ -32,13 +34,14 @@ std::vector<T> cut_off(std::vector<T>& items, size_t kept) {
 
 }  // namespace
 
-Backend::Backend(uint32_t index, Ledger& ledger, std::shared_ptr<gpu::Faults> faults,
-                 codegen::DiskCache& disk, HostCopies contents)
-    : device(index, ledger.settings, std::move(faults)),
-      pipelines(device, disk, ledger.counters.kernels_compiled),
-      submitter(device, ledger),
-      encoder(device.capabilities(), ledger, pipelines, submitter),
-      placer(device, ledger, encoder, submitter, std::move(contents)) {}
+Backend::Backend(uint32_t index, const Owner& owner, HostCopies contents)
+    : device(index, owner.settings, owner.faults),
+      pipelines(device, owner.disk, owner.meter.counters.kernels_compiled),
+      submitter(device, owner.pace, owner.meter, owner.failures, owner.closing,
+                owner.settings.log_level >= static_cast<int>(LogLevel::Kernels)),
+      encoder(device.capabilities(), pipelines, submitter, owner.failures,
+              owner.settings.check_access),
+      placer(device, owner.settings, owner.meter, encoder, submitter, std::move(contents)) {}
 
 std::optional<Backend::Remainder> Backend::run(Window& window) {
   const auto last_uses = find_last_uses(window);
@@ -65,15 +68,16 @@ std::optional<Backend::Remainder> Backend::run(Window& window) {
     }
   }
   encoder.flush();
-  placer.end_window();
+  placer.recycle();
   if (!refusal) {
+    submitter.settle_up_to(window.last_entry);
     for (const auto& mark : window.marks) submitter.attach(mark);
   }
   submitter.submit();
   if (!refusal) return std::nullopt;
-  return Remainder{
-      {cut_off(window.entries, done), cut_off(window.freed, freed), cut_off(window.marks, 0)},
-      refusal};
+  return Remainder{{cut_off(window.entries, done), cut_off(window.freed, freed),
+                    cut_off(window.marks, 0), std::exchange(window.last_entry, 0)},
+                   refusal};
 }
 
 }  // namespace keel::runtime

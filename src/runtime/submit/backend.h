@@ -10,8 +10,18 @@ namespace keel::runtime {
 
 class Backend {
  public:
-  Backend(uint32_t index, Ledger& ledger, std::shared_ptr<gpu::Faults> faults,
-          codegen::DiskCache& disk, HostCopies contents);
+  // What it uses of an owner that outlives it. Each part of it gets only those that it needs.
+  struct Owner {
+    const Settings& settings;
+    std::shared_ptr<gpu::Faults> faults;
+    codegen::DiskCache& disk;
+    Pace& pace;
+    Meter& meter;
+    Failures& failures;
+    const std::atomic<bool>& closing;
+  };
+
+  Backend(uint32_t index, const Owner& owner, HostCopies contents);
 
   // What a window left undone for want of memory.
   struct Remainder {

@@ -18,6 +18,9 @@ using codegen::PushHeader;
 constexpr size_t kFewestMerged = 4;
 constexpr size_t kMostMerged = 200;
 constexpr uint32_t kMostGroupsMerged = 1024;  // of each launch
+// Merging saves launches, so it is for kernels that take no longer than a few of them.
+constexpr double kMostLaunchesMerged = 5;
+constexpr size_t kMostArgumentBytesMerged = kKiB;
 
 // The twin of Push in codegen/glsl/arguments.glsl, with ARGS_IN_TABLE.
 struct TablePush {
@@ -35,6 +38,9 @@ const Dispatch* dispatch_of(const Entry* entry) {
 }  // namespace
 
 void Encoder::add(const Entry& entry, std::span<const gpu::Location> locations) {
+  // What was recorded after a read in place would have to wait for it.
+  const auto* download = std::get_if<Download>(&entry.work);
+  if (download != nullptr && Submitter::reads_in_place(locations[0], *download)) flush();
   ranges_.clear();
   for (size_t i = 0; i < locations.size(); ++i) {
     const Access& access = entry.accesses[i];
@@ -44,7 +50,8 @@ void Encoder::add(const Entry& entry, std::span<const gpu::Location> locations) 
   Step step{&entry, hazards_.add(ranges_), static_cast<uint32_t>(locations_.size())};
   const Dispatch* dispatch = dispatch_of(&entry);
   if (dispatch != nullptr && dispatch->groups <= kMostGroupsMerged &&
-      entry.seconds < 5 * estimate_seconds(device_, 0, 0) && dispatch->arguments.size() <= kKiB) {
+      entry.seconds < kMostLaunchesMerged * estimate_seconds(device_, 0, 0) &&
+      dispatch->arguments.size() <= kMostArgumentBytesMerged) {
     step.merge_key = dispatch->kernel->hash + dispatch->arguments.size();
   }
   steps_.push_back(step);
@@ -60,7 +67,7 @@ void Encoder::add_poison(gpu::Location location, int64_t bytes) {
 
 void Encoder::order() {
   // Shuffled, steps whose independence was wrongly declared give wrong results.
-  if (ledger_.settings.check_access) std::ranges::shuffle(steps_, shuffler_);
+  if (checks_access_) std::ranges::shuffle(steps_, shuffler_);
   std::ranges::stable_sort(steps_, {},
                            [](const Step& step) { return std::pair(step.level, step.merge_key); });
 }
@@ -113,17 +120,16 @@ void Encoder::encode(Steps run) {
   } else if (const auto* upload = std::get_if<Upload>(&step.entry->work)) {
     submitter_.write(locations_of(step)[0], upload->bytes, step.entry->accesses[0].bytes);
   } else if (const auto* download = std::get_if<Download>(&step.entry->work)) {
-    submitter_.read(locations_of(step)[0], step.entry->accesses[0].bytes, *download);
-  } else if (ledger_.settings.check_access) {
+    const Access& source = step.entry->accesses[0];
+    submitter_.read(locations_of(step)[0], source.bytes, *download, source.entry);
+  } else if (checks_access_) {
     AccessCheck check(submitter_);
     for (const Step& merged : run) check.declare(*merged.entry, locations_of(merged));
     check.before();
     encode_dispatch(run);
     if (!check.after()) {
-      ledger_.mailbox.post(Mailbox::Kind::Failed,
-                           std::make_exception_ptr(
-                               Error("keel: kernel '{}' wrote outside the ranges that it declared",
-                                     dispatch_of(step.entry)->kernel->name)));
+      failures_.announce(fmt::format("keel: kernel '{}' wrote outside the ranges that it declared.",
+                                     dispatch_of(step.entry)->kernel->name));
     }
   } else {
     encode_dispatch(run);
@@ -145,6 +151,15 @@ void Encoder::write_arguments(const Step& step, std::byte* target) {
   }
 }
 
+void Encoder::skip(Steps run, const Error& error) {
+  if (run.size() > 1) {
+    // Only the merged form may be at fault.
+    for (const Step& step : run) encode_dispatch({&step, 1});
+  } else if (!failures_.report_skipped(*run[0].entry, error.what())) {
+    throw;
+  }
+}
+
 void Encoder::encode_dispatch(Steps run) {
   const Dispatch& first = *dispatch_of(run[0].entry);
   const codegen::Pipelines::Request request = request_of(run);
@@ -156,9 +171,8 @@ void Encoder::encode_dispatch(Steps run) {
     throw;
   } catch (const OutOfMemory&) {
     throw;
-  } catch (const Error&) {
-    if (!ledger_.replaying) ledger_.mailbox.post(Mailbox::Kind::Failed, std::current_exception());
-    return;
+  } catch (const Error& error) {
+    return skip(run, error);
   }
 
   int64_t groups = 0;

@@ -14,9 +14,13 @@ namespace keel::runtime {
 
 class Encoder {
  public:
-  Encoder(const gpu::Capabilities& device, Ledger& ledger, codegen::Pipelines& pipelines,
-          Submitter& submitter)
-      : device_(device), ledger_(ledger), pipelines_(pipelines), submitter_(submitter) {}
+  Encoder(const gpu::Capabilities& device, codegen::Pipelines& pipelines, Submitter& submitter,
+          Failures& failures, bool checks_access)
+      : device_(device),
+        pipelines_(pipelines),
+        submitter_(submitter),
+        failures_(failures),
+        checks_access_(checks_access) {}
 
   // `locations` has one for each of the entry's accesses. The entry must live until flush().
   void add(const Entry& entry, std::span<const gpu::Location> locations);
@@ -40,13 +44,16 @@ class Encoder {
   codegen::Pipelines::Request request_of(Steps run) const;
   void encode(Steps run);
   void encode_dispatch(Steps run);
+  // For a run whose kernel does not compile. Call it while that error is being handled.
+  void skip(Steps run, const Error& error);
   void write_arguments(const Step& step, std::byte* target);
   std::span<const gpu::Location> locations_of(const Step& step) const;
 
   const gpu::Capabilities& device_;
-  Ledger& ledger_;
   codegen::Pipelines& pipelines_;
   Submitter& submitter_;
+  Failures& failures_;
+  bool checks_access_;
   Hazards hazards_;
   std::vector<Step> steps_;
   std::vector<gpu::Location> locations_;

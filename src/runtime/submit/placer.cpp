@@ -16,25 +16,25 @@ using memory::Heap;
 // kernels are all latency, keep theirs a little longer.
 constexpr int64_t kHeldBackBlock = kMiB;
 constexpr int64_t kHeldBackTotal = 8 * kMiB;
-constexpr int64_t kSmallestSlab = 16 * kMiB;
+// What the rest of the machine must be left with.
 constexpr int64_t kHostReserve = 256 * kMiB;
+// Of those that a driver allows, for staging and the like.
+constexpr size_t kOtherAllocations = 32;
+// Spilling frees this part of the limit more than it must, so that the next blocks find room too.
+constexpr int64_t kLimitPerHeadroom = 8;
 
 }  // namespace
 
-std::shared_ptr<memory::HostCopy> make_host_copy(int64_t bytes, bool on_disk,
-                                                 const Settings& settings) {
-  if (!on_disk || bytes < memory::HostCopy::kLarge) {
-    return std::make_shared<memory::HostCopy>(bytes);
-  }
+std::string folder_for_copies(const Settings& settings) {
   // Not /tmp, which is often memory itself.
-  return std::make_shared<memory::HostCopy>(
-      bytes, settings.cache_dir.empty() ? "/var/tmp" : settings.cache_dir);
+  return settings.cache_dir.empty() ? "/var/tmp" : settings.cache_dir;
 }
 
-Placer::Placer(const gpu::Device& device, Ledger& ledger, Encoder& encoder, Submitter& submitter,
-               HostCopies contents)
+Placer::Placer(const gpu::Device& device, const Settings& settings, Meter& meter, Encoder& encoder,
+               Submitter& submitter, HostCopies contents)
     : device_(device),
-      ledger_(ledger),
+      settings_(settings),
+      meter_(meter),
       encoder_(encoder),
       submitter_(submitter),
       off_device_(std::move(contents)) {}
@@ -42,7 +42,7 @@ Placer::Placer(const gpu::Device& device, Ledger& ledger, Encoder& encoder, Subm
 Placer::~Placer() { device_.wait_until_idle(); }
 
 std::span<const gpu::Location> Placer::locate(const Entry& entry) {
-  allowance_.tick();
+  packer_.tick();
   // Making room moves blocks, and may evict those of this very entry, so it starts over.
   for (size_t attempt = 0;; ++attempt) {
     locations_.clear();
@@ -50,24 +50,23 @@ std::span<const gpu::Location> Placer::locate(const Entry& entry) {
       Heap::Placement* placement = heap_.find(access.block.key());
       if (placement == nullptr) placement = try_place(access.block);
       if (placement == nullptr) break;
-      placement->last_use = allowance_.clock();
+      placement->last_use = packer_.clock();
       locations_.push_back(placement->location + access.offset);
     }
     if (locations_.size() == entry.accesses.size()) return locations_;
     const int64_t bytes = entry.accesses[locations_.size()].block.footprint();
     if (attempt > 8 * (entry.accesses.size() + 4)) {
       throw NoRoom("keel: out of memory: the tensors of one operator do not fit in the limit of {}",
-                   format_size(ledger_.limit_bytes));
+                   format_size(limit_));
     }
     make_room(bytes, entry, attempt > 2 * entry.accesses.size());
-    allowance_.note_reserved(heap_.reserved_bytes());
   }
 }
 
 Heap::Placement* Placer::try_place(const memory::Block& block) {
   Heap::Placement* placement = heap_.place(block);
   if (placement == nullptr) return nullptr;
-  allowance_.note_live(live_bytes());
+  packer_.note_live(live_bytes());
   if (const auto copy = off_device_.empty() ? nullptr : off_device(block.key())) {
     encoder_.flush();
     submitter_.barrier();
@@ -87,7 +86,7 @@ void Placer::release(const memory::Block& block) {
     return;
   }
   const int64_t bytes = block.footprint();
-  if (ledger_.settings.check_access) encoder_.add_poison(placement->location, bytes);
+  if (settings_.check_access) encoder_.add_poison(placement->location, bytes);
   if (bytes <= kHeldBackBlock && held_back_bytes_ + bytes <= kHeldBackTotal) {
     held_back_.push_back(block.key());
     held_back_bytes_ += bytes;
@@ -96,159 +95,76 @@ void Placer::release(const memory::Block& block) {
   }
 }
 
-void Placer::end_window() {
-  recycle();
-  // Where much is free, a slab can go without being missed at once.
-  const int64_t usual = std::min(allowance_.usual_bytes(), ledger_.limit_bytes);
-  const int64_t borrowed = heap_.reserved_bytes() - usual;
-  if (borrowed > 0 && heap_.reserved_bytes() - heap_.placed_bytes() >= 4 * borrowed) {
-    give_back_slabs(usual);
-    allowance_.note_return(heap_.reserved_bytes());
-  }
-  // Whole slabs seldom add up to what was borrowed. The difference comes back as a small one, so
-  // that the total does not wander.
-  const int64_t missing = usual - heap_.reserved_bytes();
-  if (missing > 0 && !grow(missing, missing)) allowance_.note_refusal(heap_.reserved_bytes());
-}
-
 void Placer::recycle() {
   for (const uint64_t key : held_back_) heap_.release(key);
   held_back_.clear();
   held_back_bytes_ = 0;
 }
 
-// Each step costs more than the one before it.
 void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
-  const int64_t limit = ledger_.limit_bytes;
   const int64_t live = live_bytes() + bytes;
-  allowance_.note_live(live);
-  const int64_t comfortable = std::min(allowance_.comfortable_bytes(), limit);
-  const auto room = [&](int64_t bound) {
-    return tight ? std::min(bytes, bound - heap_.reserved_bytes()) : bound - heap_.reserved_bytes();
-  };
-  const int64_t ceiling = std::min(allowance_.ceiling(), limit);
-  if (grow(bytes, room(ceiling))) return;
+  packer_.note_live(live);
+  if (tight ? packer_.add_slab(bytes, limit_) : packer_.grow(bytes, limit_)) return;
 
   encoder_.flush();
   recycle();
-  if (live > limit) evict_cold_blocks(live - limit + (limit / 8), &entry);
-  if (compact(bytes)) return;
-  if (clear_a_slab(bytes, room(comfortable))) return;
-  give_back_slabs(ceiling - bytes);
-  if (grow(bytes, room(ceiling)) || grow(bytes, std::min(bytes, room(comfortable)))) return;
-  if (shrink_a_slab(room(comfortable)) && grow(bytes, std::min(bytes, room(comfortable)))) return;
-  if (clear_a_slab(bytes, room(limit)) || grow(bytes, std::min(bytes, room(limit)))) return;
+  if (live > limit_) evict_cold_blocks(live - limit_ + (limit_ / kLimitPerHeadroom), &entry);
+  if (packer_.repack(bytes, limit_)) return;
 
   // What stands in the way now is the limit, or else the driver.
-  while (heap_.reserved_bytes() + bytes > limit && evict_slab()) {
+  while (heap_.reserved_bytes() + bytes > limit_ && evict_slab()) {
   }
-  give_back_slabs(0);
-  if (grow(bytes, std::min(bytes, room(limit)))) return;
-  if (ledger_.settings.spill && evict_cold_blocks(bytes, &entry)) return;
+  packer_.give_back_spare();
+  if (packer_.add_slab(bytes, limit_)) return;
+  if (settings_.spill && evict_cold_blocks(bytes, &entry)) return;
   throw NoRoom(
       "keel: out of memory: the driver has no room for {} more, with {} reserved of a limit of {}. "
       "Another program may be using the device's memory. The queued work is kept, and runs once "
       "there is room: free tensors, use a smaller batch, or set KEEL_SPILL=1.",
-      format_size(bytes), format_size(heap_.reserved_bytes()), format_size(limit));
+      format_size(bytes), format_size(heap_.reserved_bytes()), format_size(limit_));
 }
 
-bool Placer::grow(int64_t needed, int64_t most, int64_t kept_for) {
+int64_t Placer::largest_slab() {
   const gpu::Capabilities& can = device_.capabilities();
-  constexpr size_t kOtherAllocations = 32;
-  if (most < needed || heap_.slab_count() + kOtherAllocations >= can.max_allocations) return false;
-  const int64_t available = device_.budget().possible;
-  if (available < needed) return false;
+  if (heap_.slab_count() + kOtherAllocations >= can.max_allocations) return 0;
+  return std::min(device_.budget().possible, can.max_allocation_bytes) / memory::kBlockAlignment * memory::kBlockAlignment;
+}
 
-  // Sizes repeat, so a multiple of this one leaves no awkward end.
-  const int64_t usual = std::min({std::clamp(allowance_.peak() / 16, kSmallestSlab, kGiB), most,
-                                  available, can.max_allocation_bytes});
-  const int64_t bytes = std::max(usual / needed, int64_t{1}) * needed;
+std::optional<std::unique_ptr<gpu::Buffer>> Placer::take_slab(int64_t bytes) {
   std::unique_ptr<gpu::Buffer> buffer;
   try {
     buffer = std::make_unique<gpu::Buffer>(device_.context(), bytes, gpu::MemoryKind::Device);
   } catch (const OutOfMemory&) {
     log(LogLevel::Events, "the driver refused a slab of {}", format_size(bytes));
-    return false;
+    return std::nullopt;
   }
-  if (ledger_.settings.check_access) {
+  if (settings_.check_access) {
     encoder_.add_poison({buffer.get(), 0}, bytes);
     encoder_.flush();  // before any block moves in
   }
-  heap_.add_slab(std::move(buffer), bytes, kept_for);
-  ledger_.reserved_bytes.add(bytes);
-  ledger_.slabs.add(1);
+  meter_.reserved_bytes.add(bytes);
+  meter_.slabs.add(1);
   log(LogLevel::Events, "added a slab of {}: {} reserved", format_size(bytes),
-      format_size(heap_.reserved_bytes()));
-  return true;
+      format_size(meter_.reserved_bytes.current));
+  return buffer;
 }
 
-void Placer::run(const std::vector<memory::Move>& moves) {
+void Placer::move(std::span<const memory::Move> moves) {
   if (moves.empty()) return;
   int64_t bytes = 0;
   for (const memory::Move& move : moves) {
     submitter_.move(move.target, move.source, move.bytes);
     bytes += move.bytes;
   }
-  ++ledger_.counters.compactions;
+  ++meter_.counters.compactions;
   log(LogLevel::Events, "moved {} blocks, {}", moves.size(), format_size(bytes));
 }
 
-bool Placer::compact(int64_t bytes) {
-  std::vector<memory::Move> moves;
-  const bool opened = heap_.open_hole(bytes, moves);
-  run(moves);
-  // A loop would move the same blocks at every step, unless they get slabs of their own.
-  if (opened && !moves.empty() && allowance_.note_compaction(bytes)) {
-    const int64_t most = std::min(allowance_.promised_bytes(), ledger_.limit_bytes);
-    for (const memory::Move& move : moves) {
-      if (move.bytes < kHeldBackBlock) continue;
-      grow(move.bytes, std::min(move.bytes, most - heap_.reserved_bytes()), move.bytes);
-    }
-  }
-  return opened;
-}
-
-// A large slab that holds a little needs only a small one to move that to.
-bool Placer::clear_a_slab(int64_t bytes, int64_t room) {
-  const int64_t in_the_way = heap_.least_used(bytes).value_or(bytes);
-  return in_the_way < bytes && grow(in_the_way, std::min(in_the_way, room)) && compact(bytes);
-}
-
-// The slab with the most free room may be too small for the block that needs one. Its contents then
-// move to a slab of just their size.
-bool Placer::shrink_a_slab(int64_t room) {
-  const std::vector<Heap::SlabId> slabs = heap_.slabs_with_room();
-  const auto free_bytes = [&](Heap::SlabId id) {
-    return heap_.slab_bytes(id) - heap_.used_bytes(id);
-  };
-  const auto emptiest = std::ranges::max_element(slabs, {}, free_bytes);
-  if (emptiest == slabs.end() || free_bytes(*emptiest) < kSmallestSlab) return false;
-  const int64_t used = heap_.used_bytes(*emptiest);
-  return (used == 0 || grow(used, std::min(used, room))) && give_back(*emptiest);
-}
-
-bool Placer::give_back(Heap::SlabId slab) {
-  std::vector<memory::Move> moves;
-  if (!heap_.vacate(slab, moves)) return false;
-  run(moves);
-  remove_slab(slab);
-  return true;
-}
-
-void Placer::give_back_slabs(int64_t down_to) {
-  for (const Heap::SlabId slab : heap_.slabs_with_room()) {
-    if (heap_.reserved_bytes() <= down_to) return;
-    give_back(slab);
-  }
-}
-
-void Placer::remove_slab(Heap::SlabId slab) {
+void Placer::release_slab(int64_t bytes) {
   // Destroying any buffer while work is queued can lose the device on MoltenVK.
   submitter_.drain();
-  const int64_t bytes = heap_.slab_bytes(slab);
-  heap_.remove_slab(slab);
-  ledger_.reserved_bytes.remove(bytes);
-  ledger_.slabs.remove(1);
+  meter_.reserved_bytes.remove(bytes);
+  meter_.slabs.remove(1);
   log(LogLevel::Events, "gave back a slab of {}", format_size(bytes));
 }
 
@@ -272,7 +188,7 @@ bool Placer::evict_slab() {
   const std::vector<Heap::SlabId> slabs = heap_.slabs_with_room();
   if (slabs.empty()) return false;
   evict(heap_.placements(slabs.front()));
-  remove_slab(slabs.front());
+  packer_.remove_slab(slabs.front());
   return true;
 }
 
@@ -284,8 +200,11 @@ void Placer::evict(const std::vector<Heap::Placement>& blocks) {
   HostCopies copies;
   try {
     for (const Heap::Placement& placement : blocks) {
+      const int64_t size = placement.block.bytes;
       copies[placement.block.key()] =
-          make_host_copy(placement.block.bytes, on_disk, ledger_.settings);
+          on_disk && size >= memory::HostCopy::kLarge
+              ? std::make_shared<memory::HostCopy>(size, folder_for_copies(settings_))
+              : std::make_shared<memory::HostCopy>(size);
     }
   } catch (const OutOfMemory& error) {
     throw NoRoom("{}", error.what());
@@ -297,24 +216,24 @@ void Placer::evict(const std::vector<Heap::Placement>& blocks) {
     heap_.release(key);
   }
   off_device_.merge(copies);
-  ledger_.counters.spills += static_cast<int64_t>(blocks.size());
+  meter_.counters.spills += static_cast<int64_t>(blocks.size());
   log(LogLevel::Events, "moved {} blocks, {}, to the host", blocks.size(), format_size(bytes));
 }
 
 void Placer::shrink() {
   recycle();
-  give_back_slabs(0);
-  const int64_t excess = heap_.placed_bytes() - ledger_.limit_bytes;
-  if (excess > 0 && ledger_.settings.spill) evict_cold_blocks(excess, nullptr);
-  while (heap_.reserved_bytes() > ledger_.limit_bytes && evict_slab()) {
+  packer_.give_back_spare();
+  const int64_t excess = heap_.placed_bytes() - limit_;
+  if (excess > 0 && settings_.spill) evict_cold_blocks(excess, nullptr);
+  while (heap_.reserved_bytes() > limit_ && evict_slab()) {
   }
-  allowance_.restart(heap_.placed_bytes(), heap_.reserved_bytes());
+  packer_.forget_peak();
 }
 
 void Placer::copy_out(uint64_t key, const memory::HostCopy& copy) {
   const auto target = std::make_shared<HostTarget>();
   target->base = copy.data();
-  submitter_.read(heap_.find(key)->location, copy.size(), {target});
+  submitter_.read(heap_.find(key)->location, copy.size(), {.target = target, .awaited = true});
 }
 
 std::shared_ptr<memory::HostCopy> Placer::off_device(uint64_t key) const {
@@ -325,8 +244,7 @@ std::shared_ptr<memory::HostCopy> Placer::off_device(uint64_t key) const {
 Holding Placer::holding() const {
   int64_t bytes = 0;
   for (const auto& [key, copy] : off_device_) bytes += copy->size();
-  return {"blocks off the device", bytes,
-          ledger_.settings.spill ? ledger_.spill_bytes : ledger_.limit_bytes};
+  return {"blocks off the device", bytes, settings_.spill ? kSpillFactor * limit_ : limit_};
 }
 
 }  // namespace keel::runtime

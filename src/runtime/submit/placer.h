@@ -1,5 +1,5 @@
-// Keeps the blocks that work needs on the device, within the limit: it grows the heap, compacts it,
-// and moves blocks to the host and back.
+// Keeps the blocks that work needs on the device, within the limit. The packer finds them holes,
+// and where it cannot, blocks move to the host and back.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "memory/allowance.h"
-#include "memory/heap.h"
 #include "memory/host_copy.h"
+#include "memory/packer.h"
 #include "runtime/submit/encoder.h"
 
 namespace keel::runtime {
@@ -23,20 +22,25 @@ class NoRoom : public OutOfMemory {
   using OutOfMemory::OutOfMemory;
 };
 
-class Placer {
+class Placer final : memory::SlabSource {
  public:
+  // KEEL_SPILL=1 lets live tensors grow to this many times the limit.
+  static constexpr int64_t kSpillFactor = 16;
+
   // `contents` start off the device, and come to it as they are needed.
-  Placer(const gpu::Device& device, Ledger& ledger, Encoder& encoder, Submitter& submitter,
-         HostCopies contents);
+  Placer(const gpu::Device& device, const Settings& settings, Meter& meter, Encoder& encoder,
+         Submitter& submitter, HostCopies contents);
   Placer(const Placer&) = delete;
   Placer& operator=(const Placer&) = delete;
   ~Placer();
+
+  void set_limit(int64_t bytes) { limit_ = bytes; }
 
   // Where each of the entry's accesses is, until the next call. Throws NoRoom.
   std::span<const gpu::Location> locate(const Entry& entry);
   void release(const memory::Block& block);
   // Call it when the encoder has been flushed: places held back from reuse are then free.
-  void end_window();
+  void recycle();
 
   // Gives back every slab that can be emptied, and whatever else exceeds the limit.
   void shrink();
@@ -50,35 +54,32 @@ class Placer {
  private:
   memory::Heap::Placement* try_place(const memory::Block& block);
   int64_t live_bytes() const { return heap_.placed_bytes() - held_back_bytes_; }
-  void recycle();
   void make_room(int64_t bytes, const Entry& entry, bool tight);
-  bool grow(int64_t needed, int64_t most, int64_t kept_for = 0);
-  bool compact(int64_t bytes);
-  bool shrink_a_slab(int64_t room);
-  bool clear_a_slab(int64_t bytes, int64_t room);
-  // Unless its blocks fit nowhere else.
-  bool give_back(memory::Heap::SlabId slab);
-  void give_back_slabs(int64_t down_to);
-  void run(const std::vector<memory::Move>& moves);
-  void remove_slab(memory::Heap::SlabId slab);
+
+  int64_t largest_slab() override;
+  std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) override;
+  void move(std::span<const memory::Move> moves) override;
+  void release_slab(int64_t bytes) override;
+
   bool evict_cold_blocks(int64_t bytes, const Entry* keep);
   bool evict_slab();
   void evict(const std::vector<memory::Heap::Placement>& blocks);
 
   const gpu::Device& device_;
-  Ledger& ledger_;
+  const Settings& settings_;
+  Meter& meter_;
   Encoder& encoder_;
   Submitter& submitter_;
+  int64_t limit_ = 0;
   memory::Heap heap_;
+  memory::Packer packer_{heap_, *this};
   HostCopies off_device_;
   std::vector<uint64_t> held_back_;
   int64_t held_back_bytes_ = 0;
   std::vector<gpu::Location> locations_;
-  memory::Allowance allowance_;
 };
 
-// In memory or in a temporary file. Throws OutOfMemory.
-std::shared_ptr<memory::HostCopy> make_host_copy(int64_t bytes, bool on_disk,
-                                                 const Settings& settings);
+// Where copies go that do not fit the host's memory.
+std::string folder_for_copies(const Settings& settings);
 
 }  // namespace keel::runtime

@@ -20,8 +20,12 @@ codegen::Variant probe(const char* check) {
 class Examiner {
  public:
   Examiner(uint32_t index, const Settings& settings, codegen::DiskCache& disk)
-      : ledger_{.settings = settings, .limit_bytes = kMiB},
-        backend_(index, ledger_, std::make_shared<gpu::Faults>(), disk, {}) {}
+      : backend_(
+            index,
+            {settings, std::make_shared<gpu::Faults>(), disk, pace_, meter_, failures_, closing_},
+            {}) {
+    backend_.placer.set_limit(kMiB);
+  }
 
   // Each thread leaves its index, plus one, if it got the right answers.
   bool passes(const codegen::Variant& variant) {
@@ -39,6 +43,7 @@ class Examiner {
                               {std::move(dispatch), whole(Use::Update)},
                               {Download{target}, whole(Use::Read)}},
                   .freed = {block}};
+    failures_.follow(window);
     if (const auto remainder = backend_.run(window)) std::rethrow_exception(remainder->reason);
     backend_.submitter.drain();
     int32_t expected = 0;
@@ -46,7 +51,10 @@ class Examiner {
   }
 
  private:
-  Ledger ledger_;
+  Pace pace_;
+  Meter meter_;
+  Failures failures_;
+  std::atomic<bool> closing_ = false;
   Backend backend_;
 };
 

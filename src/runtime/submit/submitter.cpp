@@ -14,12 +14,25 @@
 namespace keel::runtime {
 namespace {
 
+// One being recorded, one running, and enough between them to ride out a pause of either side.
 constexpr size_t kSlots = 4;
+// Transfers go in pieces, so that the host copies one batch's while the device copies another's.
 constexpr int64_t kStagingBytes = 8 * kMiB;
 constexpr int64_t kPieceBytes = 2 * kMiB;
+constexpr int64_t kStagingAlignment = 64;  // a cache line
+// For moves whose ranges overlap.
 constexpr int64_t kBounceBytes = 8 * kMiB;
+// A move is cut into copies that even a slow device ends well within a submission's budget.
+constexpr int64_t kLongestCopy = 256 * kMiB;
 constexpr size_t kMaxProfile = 1U << 20U;
 constexpr double kWaitSlice = 0.05;
+// A stall is a wait far beyond what the work should take. A software driver compiles as it runs, on
+// cores that it may have to share.
+constexpr int64_t kPatienceMs = 30'000;
+constexpr int64_t kSoftwarePatienceMs = 600'000;
+constexpr double kPatiencePerSecond = 100;
+// A stopped process or a sleeping laptop is no stall, so it takes this many looks to find one.
+constexpr double kFewestLooks = 10;
 
 // What report_bad_index() writes. The first record of a batch holds its sequence number instead.
 struct FaultRecord {
@@ -29,27 +42,28 @@ struct FaultRecord {
   int64_t unused;
 };
 
-std::exception_ptr error_for(const char* op, const FaultRecord& record) {
-  const char* const late =
-      "Keel reports this at the next synchronisation, so the call may be on an earlier line.";
+Failure failure_for(const char* op, uint64_t kernel, const FaultRecord& record) {
   // A negative size marks a bad value that is not an index. `op` then says what is wrong.
-  if (record.size < 0) return std::make_exception_ptr(Error("{}. {}", op, late));
-  return std::make_exception_ptr(
-      BadIndex("{}: index {} is out of bounds for a dimension with size {}. {}", op, record.index,
-               record.size, late));
+  if (record.size < 0) return {.text = fmt::format("{}.", op), .kernel = kernel};
+  return {.text = fmt::format("{}: index {} is out of bounds for a dimension with size {}.", op,
+                              record.index, record.size),
+          .index = Failure::Index{record.index, record.size},
+          .kernel = kernel};
 }
 
 }  // namespace
 
 struct Submitter::Slot {
   struct Read {
-    int64_t staged_at;
+    const std::byte* source;
     int64_t bytes;
     Download download;
+    uint64_t entry;
   };
   struct Check {
     const char* op;
-    uint64_t number;
+    uint64_t entry;
+    uint64_t kernel;
   };
   struct Launched {
     std::shared_ptr<const codegen::Kernel> kernel;
@@ -59,14 +73,21 @@ struct Submitter::Slot {
 
   explicit Slot(const gpu::Device& device)
       : batch(device.context()),
-        staging(device.context(), kTableBytes + kStagingBytes, gpu::MemoryKind::Staging),
+        staging(device.context(), kTableBytes + kStagingBytes + kStagingAlignment, gpu::MemoryKind::Staging),
         table(device.context(), kTableBytes, gpu::MemoryKind::Device),
         status(device.context(), (kMaxChecks + 1) * sizeof(FaultRecord), gpu::MemoryKind::Shared) {}
 
   FaultRecord* records() const { return reinterpret_cast<FaultRecord*>(status.data()); }
-  gpu::Location stage(int64_t bytes) {
-    const gpu::Location location{&staging, kTableBytes + staged_bytes};
-    staged_bytes += round_up(bytes, 64);
+  void check_signature() const {
+    if (static_cast<uint32_t>(records()[0].faulted) != sequence) {
+      throw DeviceLost("a submission was reported as finished, but its work did not run");
+    }
+  }
+  // Some drivers copy with one thread unless both ends lie alike within a word.
+  gpu::Location stage(int64_t bytes, gpu::Location other_end) {
+    const int64_t skew = other_end.offset % 4;
+    const gpu::Location location{&staging, kTableBytes + staged_bytes + skew};
+    staged_bytes += round_up(bytes + skew, kStagingAlignment);
     return location;
   }
 
@@ -77,15 +98,15 @@ struct Submitter::Slot {
   }
 
   // Neighbouring reads for one reader are copied together.
-  void deliver_reads() {
+  void deliver_reads(const Failures& failures) {
     std::vector<memory::Copy> copies;
     for (auto read = reads.begin(); read != reads.end(); copies.clear()) {
       HostTarget& target = *read->download.target;
       const std::scoped_lock lock(target.mutex);
+      if (!target.failure) target.failure = failures.failure_of(read->entry);
       for (; read != reads.end() && read->download.target.get() == &target; ++read) {
-        if (target.base == nullptr) continue;
-        copies.push_back(
-            {target.base + read->download.offset, staging.data() + read->staged_at, read->bytes});
+        if (target.base == nullptr || target.failure) continue;
+        copies.push_back({target.base + read->download.offset, read->source, read->bytes});
       }
       memory::CopyTeam::shared().copy(copies);
     }
@@ -98,6 +119,7 @@ struct Submitter::Slot {
   gpu::Buffer status;
   uint64_t ticket = 0;
   uint32_t sequence = 0;
+  uint64_t last_entry = 0;  // of the windows that end in it
   double seconds = 0;
   int64_t staged_bytes = 0;
   int64_t table_bytes = 0;
@@ -111,9 +133,14 @@ struct Submitter::Slot {
   std::vector<std::shared_ptr<Mark>> marks;
 };
 
-Submitter::Submitter(const gpu::Device& device, Ledger& ledger)
+Submitter::Submitter(const gpu::Device& device, Pace& pace, Meter& meter, Failures& failures,
+                     const std::atomic<bool>& closing, bool times_kernels)
     : device_(device),
-      ledger_(ledger),
+      pace_(pace),
+      meter_(meter),
+      failures_(failures),
+      closing_(closing),
+      times_kernels_(times_kernels),
       bounce_(device.context(), kBounceBytes, gpu::MemoryKind::Device) {
   for (size_t i = 0; i < kSlots; ++i) slots_.push_back(std::make_unique<Slot>(device));
 }
@@ -124,12 +151,16 @@ Submitter::Slot& Submitter::current() { return *slots_[next_]; }
 
 Submitter::Slot& Submitter::oldest() { return *slots_[(next_ + kSlots - in_flight_) % kSlots]; }
 
+Submitter::Slot* Submitter::newest() {
+  if (open_) return &current();
+  return in_flight_ > 0 ? slots_[(next_ + kSlots - 1) % kSlots].get() : nullptr;
+}
+
 void Submitter::open() {
-  if (ledger_.closing) throw Error("keel: the device is being closed");
+  if (closing_) throw Error("keel: the device is being closed");
   while (in_flight_ == kSlots) retire(kWaitSlice);
   Slot& slot = current();
-  slot.timed =
-      ledger_.profiling || ledger_.settings.log_level >= static_cast<int>(LogLevel::Kernels);
+  slot.timed = times_kernels_ || meter_.profile.has_value();
   slot.sequence = ++sequence_;
   slot.seconds = 0;
   slot.staged_bytes = slot.table_bytes = 0;
@@ -141,6 +172,7 @@ void Submitter::open() {
 }
 
 void Submitter::reserve(const Needs& needs) {
+  if (lent_) drain();
   if (open_) {
     const Slot& slot = current();
     const size_t timestamps = 2 * (slot.launched.size() + 2);
@@ -161,7 +193,7 @@ gpu::Batch& Submitter::command() {
   // Every batch ends with a barrier, so none needs one first.
   if (barrier_due_ && !slot.empty) {
     slot.batch.barrier();
-    ++ledger_.counters.barriers;
+    ++meter_.counters.barriers;
   }
   barrier_due_ = false;
   slot.empty = false;
@@ -178,7 +210,7 @@ Submitter::Table Submitter::take_table(int64_t bytes) {
 
 uint64_t Submitter::take_fault_record(const Dispatch& dispatch) {
   Slot& slot = current();
-  slot.checks.push_back({dispatch.checked_op, dispatch.check_number});
+  slot.checks.push_back({dispatch.checked_op, dispatch.entry, dispatch.kernel->hash});
   slot.records()[slot.checks.size()] = {};
   return slot.status.address() + (slot.checks.size() * sizeof(FaultRecord));
 }
@@ -193,11 +225,24 @@ void Submitter::dispatch(const std::shared_ptr<const codegen::Kernel>& kernel,
   batch.dispatch(*pipeline, push, groups);
   if (slot.timed) batch.timestamp();
   slot.launched.push_back({kernel, std::move(pipeline), origin});
-  ++ledger_.counters.dispatches;
+  ++meter_.counters.dispatches;
+}
+
+// Only while the device is idle is it known that nothing still uses the place. Otherwise staging
+// costs less than waiting would.
+bool Submitter::write_in_place(gpu::Location target, const std::byte* source, int64_t bytes) {
+  if (target.buffer->data() == nullptr || (open_ && !current().empty)) return false;
+  while (retire(0)) {
+  }
+  if (in_flight_ > 0 || lent_) return false;
+  const memory::Copy copy{target.buffer->data() + target.offset, source, bytes};
+  memory::CopyTeam::shared().copy({&copy, 1});
+  return true;
 }
 
 void Submitter::write(gpu::Location target, const std::shared_ptr<const std::byte>& source,
                       int64_t bytes) {
+  if (write_in_place(target, source.get(), bytes)) return;
   if (gpu::Batch::can_write(target, bytes)) {
     reserve({});
     command().write(target, std::span(source.get(), bytes));
@@ -206,20 +251,34 @@ void Submitter::write(gpu::Location target, const std::shared_ptr<const std::byt
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
     const int64_t piece = std::min(bytes - done, kPieceBytes);
     reserve({.staging_bytes = piece});
-    const gpu::Location staged = current().stage(piece);
+    const gpu::Location staged = current().stage(piece, target + done);
     current().writes.push_back({staged.buffer->data() + staged.offset, source.get() + done, piece});
     current().sources.push_back(source);
     command().copy(target + done, staged, piece);
   }
 }
 
-void Submitter::read(gpu::Location source, int64_t bytes, const Download& download) {
+bool Submitter::reads_in_place(gpu::Location source, const Download& download) {
+  return download.awaited && source.buffer->data() != nullptr && source.buffer->cached();
+}
+
+void Submitter::read(gpu::Location source, int64_t bytes, const Download& download,
+                     uint64_t entry) {
+  if (reads_in_place(source, download)) {
+    if (!open_) open();
+    current().reads.push_back({source.buffer->data() + source.offset, bytes, download, entry});
+    lent_ = true;
+    return;
+  }
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
     const int64_t piece = std::min(bytes - done, kPieceBytes);
     reserve({.staging_bytes = piece});
-    const gpu::Location staged = current().stage(piece);
+    const gpu::Location staged = current().stage(piece, source + done);
     command().copy(staged, source + done, piece);
-    current().reads.push_back({staged.offset, piece, {download.target, download.offset + done}});
+    current().reads.push_back({staged.buffer->data() + staged.offset,
+                               piece,
+                               {download.target, download.offset + done},
+                               entry});
   }
 }
 
@@ -233,7 +292,7 @@ void Submitter::move(gpu::Location target, gpu::Location source, int64_t bytes) 
   };
   const int64_t gap = target.buffer == source.buffer ? source.offset - target.offset : bytes;
   const bool bounces = gap < std::min(bytes, kBounceBytes / 2);
-  const int64_t step = bounces ? kBounceBytes : std::min(gap, 256 * kMiB);
+  const int64_t step = bounces ? kBounceBytes : std::min(gap, kLongestCopy);
   for (int64_t done = 0; done < bytes; done += step) {
     const int64_t piece = std::min(bytes - done, step);
     if (bounces) copy({&bounce_, 0}, source + done, piece);
@@ -248,13 +307,19 @@ void Submitter::poison(gpu::Location target, int64_t bytes) {
 
 void Submitter::attach(const std::shared_ptr<Mark>& mark) {
   if (mark->reached) return;
-  if (open_ || mark->timed) {
-    reserve({});
-    current().marks.push_back(mark);
-  } else if (in_flight_ > 0) {
-    slots_[(next_ + kSlots - 1) % kSlots]->marks.push_back(mark);
+  if (mark->timed && !open_) open();
+  if (Slot* slot = newest()) {
+    slot->marks.push_back(mark);
   } else {
     mark->reached = true;
+  }
+}
+
+void Submitter::settle_up_to(uint64_t last_entry) {
+  if (Slot* slot = newest()) {
+    slot->last_entry = std::max(slot->last_entry, last_entry);
+  } else {
+    failures_.settle(last_entry);
   }
 }
 
@@ -274,30 +339,24 @@ void Submitter::submit() {
   open_ = false;
   next_ = (next_ + 1) % kSlots;
   ++in_flight_;
-  ++ledger_.counters.submits;
+  ++meter_.counters.submits;
 }
 
 bool Submitter::retire(double seconds) {
   if (in_flight_ == 0) return false;
   Slot& slot = oldest();
   if (!device_.wait(slot.ticket, seconds)) {
-    // Only time spent waiting counts: a stopped process or a sleeping laptop is no stall.
-    waited_seconds_ += seconds;
-    check_deadline(slot);
+    check_deadline(slot, seconds);
     return false;
   }
-  waited_seconds_ = 0;
-  const auto check_signature = [&] {
-    if (static_cast<uint32_t>(slot.records()[0].faulted) != slot.sequence) {
-      throw DeviceLost("a submission was reported as finished, but its work did not run");
-    }
-  };
-  check_signature();
+  waited_seconds_ = looked_at_ = 0;
+  slot.check_signature();
   const std::vector<double> times = slot.batch.read_timestamps();
-  slot.deliver_reads();
-  report_bad_index(slot);
-  check_signature();
+  report_faults(slot);
+  slot.deliver_reads(failures_);
+  slot.check_signature();
   account(slot, times);
+  failures_.settle(std::exchange(slot.last_entry, 0));
   for (const auto& mark : slot.marks) {
     if (mark->reached) continue;
     mark->gpu_seconds = times.back();
@@ -305,39 +364,31 @@ bool Submitter::retire(double seconds) {
   }
   slot.marks.clear();
   slot.launched.clear();
-  --in_flight_;
+  if (--in_flight_ == 0 && !open_) lent_ = false;
   return true;
 }
 
-void Submitter::report_bad_index(Slot& slot) {
-  // The batch is in dependency order, but the fault to report is the first on the tape.
-  const Slot::Check* first = nullptr;
-  const uint64_t reported = ledger_.last_reported_check;
+void Submitter::report_faults(Slot& slot) {
+  std::vector<std::pair<Slot::Check, FaultRecord>> faults;
   for (size_t i = 0; i < slot.checks.size(); ++i) {
-    const Slot::Check& check = slot.checks[i];
-    if (slot.records()[i + 1].faulted == 0 || (ledger_.replaying && check.number <= reported))
-      continue;
-    if (first == nullptr || check.number < first->number) first = &check;
-    ledger_.last_reported_check = std::max(ledger_.last_reported_check, check.number);
-  }
-  if (first != nullptr) {
-    const FaultRecord& record = slot.records()[first - slot.checks.data() + 1];
-    ledger_.mailbox.post(Mailbox::Kind::Failed, error_for(first->op, record));
+    const FaultRecord& record = slot.records()[i + 1];
+    if (record.faulted != 0) faults.emplace_back(slot.checks[i], record);
   }
   slot.checks.clear();
+  slot.check_signature();
+  for (const auto& [check, record] : faults) {
+    failures_.report(check.entry,
+                     std::make_shared<Failure>(failure_for(check.op, check.kernel, record)));
+  }
 }
 
 void Submitter::account(Slot& slot, const std::vector<double>& times) {
   const double seconds = times.back() - times.front();
-  Counters& counters = ledger_.counters;
+  Counters& counters = meter_.counters;
   counters.gpu_busy_ms += seconds * 1e3;
   counters.longest_submit_ms = std::max(counters.longest_submit_ms, seconds * 1e3);
-  // Slowness rises at once and falls gradually, since overrunning costs more than a short batch.
   // A driver on the CPU has no watchdog, and its times include compiling and other programs' work.
-  if (!device_.capabilities().on_cpu && slot.seconds > budget_seconds() / 50) {
-    ledger_.slowness =
-        std::clamp(std::max(seconds / slot.seconds, ledger_.slowness * 0.9), 0.5, 50.0);
-  }
+  if (!device_.capabilities().on_cpu) pace_.observe(seconds, slot.seconds);
   log(LogLevel::Submissions, "submission {}: {} dispatches, {:.3f} ms (estimated {:.3f})",
       slot.sequence, slot.launched.size(), seconds * 1e3, slot.seconds * 1e3);
   if (!slot.timed) return;
@@ -346,20 +397,24 @@ void Submitter::account(Slot& slot, const std::vector<double>& times) {
     const KernelTime time{slot.launched[i].kernel->name, times[(2 * i) + 1],
                           times[(2 * i) + 2] - times[(2 * i) + 1], slot.launched[i].origin};
     log(LogLevel::Kernels, "  {:9.1f} us  {}", time.seconds * 1e6, time.name);
-    if (!ledger_.profiling || ledger_.profile.size() >= limit) continue;
-    ledger_.profile.push_back(time);
-    if (ledger_.profile.size() == limit) {
+    if (!meter_.profile || meter_.profile->size() >= limit) continue;
+    meter_.profile->push_back(time);
+    if (meter_.profile->size() == limit) {
       warn(fmt::format("keel: the profile is full, and keeps only its first {} kernels", limit));
     }
   }
 }
 
-void Submitter::check_deadline(const Slot& slot) const {
-  // A software driver compiles as it runs, on cores that it may have to share.
-  const int64_t patience_ms = device_.capabilities().on_cpu ? 600'000 : 30'000;
-  const double deadline =
-      (static_cast<double>(overridable("wait.patience_ms", patience_ms)) / 1e3) +
-      (100 * slot.seconds * ledger_.slowness);
+void Submitter::check_deadline(const Slot& slot, double waited) {
+  const int64_t patience_ms = overridable(
+      "wait.patience_ms", device_.capabilities().on_cpu ? kSoftwarePatienceMs : kPatienceMs);
+  const double deadline = (static_cast<double>(patience_ms) / 1e3) +
+                          (kPatiencePerSecond * pace_.expected_seconds(slot.seconds));
+  // The time between looks counts too, for a program that only polls.
+  const double now = now_seconds();
+  if (looked_at_ != 0) waited = std::max(waited, now - looked_at_);
+  waited_seconds_ += std::min(waited, deadline / kFewestLooks);
+  looked_at_ = now;
   if (waited_seconds_ < deadline) return;
   std::set<std::string_view> names;
   for (const Slot::Launched& launched : slot.launched) {

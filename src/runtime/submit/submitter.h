@@ -1,6 +1,7 @@
 // Records commands into a few batches in turn, submits them, and confirms that they ran.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,8 +10,10 @@
 #include <vector>
 
 #include "gpu/batch.h"
-#include "runtime/submit/ledger.h"
-#include "runtime/tape/entry.h"
+#include "runtime/submit/meter.h"
+#include "runtime/submit/pace.h"
+#include "runtime/tape/failures.h"
+#include "support/errors.h"
 
 namespace keel::runtime {
 
@@ -36,13 +39,15 @@ class Submitter {
     uint64_t address;
   };
 
-  Submitter(const gpu::Device& device, Ledger& ledger);
+  // With `times_kernels` each is timed alone, as it is during a profile.
+  Submitter(const gpu::Device& device, Pace& pace, Meter& meter, Failures& failures,
+            const std::atomic<bool>& closing, bool times_kernels);
   Submitter(const Submitter&) = delete;
   Submitter& operator=(const Submitter&) = delete;
   ~Submitter();
 
   // The most estimated time that one submission should hold.
-  double budget_seconds() const { return ledger_.submission_seconds / ledger_.slowness; }
+  double budget_seconds() const { return pace_.budget_seconds(); }
 
   // Makes sure that the open batch has that much room, by submitting it if need be. Call it before
   // the three that follow.
@@ -57,14 +62,18 @@ class Submitter {
   void barrier() { barrier_due_ = true; }
   // `source` is read when the batch is submitted.
   void write(gpu::Location target, const std::shared_ptr<const std::byte>& source, int64_t bytes);
-  // The bytes arrive when the batch retires.
-  void read(gpu::Location source, int64_t bytes, const Download& download);
+  // The bytes arrive when the batch retires, unless the tape's `entry` fails.
+  void read(gpu::Location source, int64_t bytes, const Download& download, uint64_t entry = 0);
+  // Whether they come straight from the block. Later commands then wait until they have.
+  static bool reads_in_place(gpu::Location source, const Download& download);
   // Between barriers. The ranges may overlap if the target is the lower.
   void move(gpu::Location target, gpu::Location source, int64_t bytes);
   // Every byte becomes 0xff: NaN, or -1.
   void poison(gpu::Location target, int64_t bytes);
   // Sets the mark when everything recorded so far has run.
   void attach(const std::shared_ptr<Mark>& mark);
+  // Tells the failures, at the same moment, that they know all about the entries up to this one.
+  void settle_up_to(uint64_t last_entry);
 
   void submit();
   // Retires the oldest batch in flight if it finishes within `seconds`, and says whether it did.
@@ -73,8 +82,7 @@ class Submitter {
   void drain();
   // Proves that the device was still alive after all that has been read back.
   void confirm();
-  bool is_idle() const { return in_flight_ == 0; }
-  bool has_spare_batch() const { return in_flight_ + 1 < slots_.size(); }
+  bool has_spare_batch() const { return !lent_ && in_flight_ + 1 < slots_.size(); }
 
   Holding holding() const;
 
@@ -83,22 +91,31 @@ class Submitter {
 
   Slot& current();
   Slot& oldest();
+  // The one with the latest commands, or null if all have run.
+  Slot* newest();
   // The open batch, after any barrier that is due.
   gpu::Batch& command();
   void open();
-  void report_bad_index(Slot& slot);
+  bool write_in_place(gpu::Location target, const std::byte* source, int64_t bytes);
+  void report_faults(Slot& slot);
   void account(Slot& slot, const std::vector<double>& times);
-  void check_deadline(const Slot& slot) const;
+  void check_deadline(const Slot& slot, double waited);
 
   const gpu::Device& device_;
-  Ledger& ledger_;
+  Pace& pace_;
+  Meter& meter_;
+  Failures& failures_;
+  const std::atomic<bool>& closing_;
+  bool times_kernels_;
   std::vector<std::unique_ptr<Slot>> slots_;
   gpu::Buffer bounce_;
   size_t next_ = 0;  // the slot that is open, or opens next
   size_t in_flight_ = 0;
   uint32_t sequence_ = 0;
   double waited_seconds_ = 0;  // for the oldest batch
+  double looked_at_ = 0;       // when it was last found unfinished, or 0
   bool open_ = false;
+  bool lent_ = false;  // a read in place is still to be made
   bool barrier_due_ = false;
 };
 

@@ -1,7 +1,6 @@
 // What the tape is made of.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -19,6 +18,9 @@
 
 namespace keel::runtime {
 
+struct Failure;
+
+// A Write replaces every element of its view. Anything less is an Update.
 enum class Use : uint8_t { Read = 1, Write = 2, Update = 3 };
 
 // A range of one block that an entry touches.
@@ -30,6 +32,8 @@ struct Access {
   uint32_t argument = 0;  // where in a dispatch's arguments its address goes
   // Writes that share a non-zero number touch different elements, even where their ranges overlap.
   uint64_t siblings = 0;
+  uint32_t pattern = 0;  // of a write: see pattern_of()
+  uint64_t entry = 0;    // the number on the tape of the entry that made it, which fusion keeps
 
   bool reads() const { return use != Use::Write; }
   bool writes() const { return use != Use::Read; }
@@ -78,18 +82,13 @@ struct Dispatch {
   uint32_t groups = 0;
   const char* checked_op = nullptr;  // set if the kernel can report a bad index
   uint32_t fault_argument = 0;
-  uint64_t check_number = 0;  // increases along the tape, so a replay reports nothing twice
+  uint64_t entry = 0;                       // as in Access; 0 for one that is made of maps
   std::optional<uint32_t> random_argument;  // where a Philox seed is, followed by its offset
   std::optional<Port> input;
   std::optional<Port> output;
   bool sweeps_rows = false;
   bool crowded = false;  // it is bound by arithmetic on a GPU, and so fills the registers with sums
 };
-
-inline uint64_t next_check_number() {
-  static std::atomic<uint64_t> checks = 0;
-  return ++checks;
-}
 
 // A pointwise operator, kept as a description until the window is planned so that it can fuse.
 struct Map {
@@ -120,11 +119,13 @@ struct Upload {
 struct HostTarget {
   std::mutex mutex;
   std::byte* base = nullptr;
+  std::shared_ptr<Failure> failure;  // why the bytes were withheld
 };
 
 struct Download {
   std::shared_ptr<HostTarget> target;
   int64_t offset = 0;
+  bool awaited = false;  // its thread records nothing more until the bytes are there
 };
 
 struct Entry {
@@ -141,6 +142,17 @@ struct Window {
   std::vector<Entry> entries;
   std::vector<memory::Block> freed;  // no later window uses these
   std::vector<std::shared_ptr<Mark>> marks;
+  uint64_t last_entry = 0;  // see Failures::follow()
+
+  // What it takes of the host's memory, roughly.
+  int64_t host_bytes() const {
+    constexpr int64_t kEntryBytes = 512;
+    int64_t bytes = kEntryBytes * (std::ssize(entries) + 1);
+    for (const Entry& entry : entries) {
+      if (holds_alternative<Upload>(entry.work)) bytes += entry.accesses[0].bytes;
+    }
+    return bytes;
+  }
 };
 
 }  // namespace keel::runtime

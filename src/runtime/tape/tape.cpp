@@ -6,7 +6,12 @@
 namespace keel::runtime {
 namespace {
 
+// One batch's staging, so that the device copies one window's uploads while the next are made.
 constexpr int64_t kMaxUploaded = 8 * kMiB;
+// Even a chain of maps ends after this many of the longest windows, lest the device idle for it.
+constexpr double kMostWindowsInAChain = 100;
+// Slow enough that the device still works on one window while the next is recorded.
+constexpr double kGrowth = 1.5;
 // A cut waits for this many more entries. They show what would fuse across it, and by then the
 // temporaries before it have been freed.
 constexpr size_t kLookahead = 12;
@@ -33,11 +38,14 @@ int64_t fusible_bytes(const Entry& writer, const Entry& reader) {
 }  // namespace
 
 bool Tape::is_overfull() const {
-  return size() >= kMaxEntries || uploaded_ >= kMaxUploaded || seconds_ > 100 * longest_;
+  return size() >= kMaxEntries || uploaded_ >= kMaxUploaded ||
+         seconds_ > kMostWindowsInAChain * longest_;
 }
 
 bool Tape::append(Entry entry) {
   if (holds_alternative<Upload>(entry.work)) uploaded_ += entry.accesses[0].bytes;
+  const auto* dispatch = std::get_if<Dispatch>(&entry.work);
+  if (dispatch != nullptr && dispatch->checked_op != nullptr) ++checks_;
   seconds_ += entry.seconds;
   // The foreach operators of an optimizer make chains that span hundreds of maps.
   const bool may_end = !entry.is_map();
@@ -47,7 +55,7 @@ bool Tape::append(Entry entry) {
 }
 
 Window Tape::cut(bool before_wait) {
-  bound_ = before_wait ? shortest_ : std::min(bound_ * 1.5, longest_);
+  bound_ = before_wait ? shortest_ : std::min(bound_ * kGrowth, longest_);
   fewest_entries_ =
       before_wait ? 1 : std::min(fewest_entries_ + (fewest_entries_ / 2) + 4, kUsualEntries);
   seconds_ = 0;

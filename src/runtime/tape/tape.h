@@ -13,7 +13,9 @@ class Tape {
  public:
   // `launch_seconds` is the estimate for an empty kernel.
   explicit Tape(double launch_seconds)
-      : shortest_(40 * launch_seconds), longest_(1000 * launch_seconds), bound_(shortest_) {}
+      : shortest_(kShortestLaunches * launch_seconds),
+        longest_(kLongestLaunches * launch_seconds),
+        bound_(shortest_) {}
 
   // Says whether to call cut_at_bound() now.
   bool append(Entry entry);
@@ -23,6 +25,8 @@ class Tape {
     return window_.entries.empty() && window_.freed.empty() && window_.marks.empty();
   }
   size_t size() const { return window_.entries.size(); }
+  // How many entries that check their indices it has ever taken.
+  uint64_t checks() const { return checks_; }
 
   // Takes everything. After a wait the device is idle, so windows start short. They grow while it
   // has work.
@@ -33,6 +37,11 @@ class Tape {
   static constexpr size_t kMaxEntries = 4096;
 
  private:
+  // A window is first worth about one submission's latency, and grows until that cost is lost in
+  // it.
+  static constexpr double kShortestLaunches = 40;
+  static constexpr double kLongestLaunches = 1000;
+
   bool is_overfull() const;
   size_t find_cheapest_cut(size_t due) const;
 
@@ -43,6 +52,7 @@ class Tape {
   double longest_;
   double bound_;
   size_t fewest_entries_ = 1;
+  uint64_t checks_ = 0;
   std::optional<size_t> due_;  // the window's size when it reached its bound
 };
 

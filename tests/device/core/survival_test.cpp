@@ -2,9 +2,10 @@
 #include <array>
 #include <deque>
 #include <random>
+#include <thread>
 
 #include "harness.h"
-#include "memory/allowance.h"
+#include "memory/packer.h"
 #include "support/log.h"
 
 namespace keel::test {
@@ -101,15 +102,15 @@ TEST(Memory, ABlockThatMovesToANewSlabIsNotPoisoned) {
   EXPECT_TRUE(get(stream, tensors[2]) == iota(3 * kMiB));
 }
 
-TEST(Memory, ASettledHeapGivesBackWhatItBorrows) {
+TEST(Memory, ASettledHeapKeepsItsSize) {
   Stream stream(0, plain());
   make_two_large_slabs(stream);
-  for (uint64_t i = 0; i < memory::Allowance::kEntriesToSettle; ++i) put(stream, iota(1));
+  for (uint64_t i = 0; i < memory::Packer::kEntriesToSettle; ++i) put(stream, iota(1));
   const int64_t settled = stream.memory_stats().reserved_bytes.current;
   {
     const std::array tensors{filled(stream, 100), filled(stream, 10), filled(stream, 10),
                              filled(stream, 95)};
-    EXPECT_GT(stream.memory_stats().reserved_bytes.current, settled);
+    EXPECT_EQ(stream.memory_stats().reserved_bytes.current, settled);
   }
   EXPECT_EQ(stream.memory_stats().reserved_bytes.current, settled);
 }
@@ -210,15 +211,125 @@ TEST(Recovery, GivesUpRatherThanReturnGarbage) {
   }
 }
 
-TEST(Recovery, IsSuspendedWithAWarningIfTheDiskRefuses) {
+TEST(Recovery, IsSuspendedOnlyIfTheHostHasNeitherDiskNorMemory) {
   const Overridden journal("journal.bound_bytes", kMiB);
   const Overridden on_disk("snapshot.memory_bytes", 0);
   Settings chosen = plain();
   chosen.cache_dir = "/dev/null/no-folder";
   Stream stream(0, chosen);
+  accumulate(stream, 4);
+  stream.lose_device();
+  EXPECT_EQ(stream.counters().recoveries, 1);
+
+  const Overridden no_memory("host.spare_bytes", 0);
+  stream.empty_cache();
   take_warnings();
   accumulate(stream, 4);
   EXPECT_MENTIONS(take_warnings().at(0), "suspended");
+}
+
+TEST(Recovery, PaysForASnapshotWhenTheJournalIsFull) {
+  const Overridden journal("journal.bound_bytes", 3 * kMiB);
+  Stream stream(0, plain());
+  const Scratch state = stream.scratch(DType::F32, {16 * kMiB});
+  const View first = state.view().narrow(0, 0, 1);
+  for (int step = 0; step < 8; ++step) {
+    stream.copy(first, put(stream, iota(300'000, static_cast<float>(step))).view().narrow(0, 0, 1));
+    stream.synchronize();
+  }
+  stream.lose_device();
+  EXPECT_EQ(get(stream, state)[0], 7);
+}
+
+TEST(Recovery, ReplaysUnderTheLimitThatTheWorkHad) {
+  Stream stream(0, plain());
+  const Scratch kept = stream.scratch(DType::F32, {1});
+  stream.copy(kept.view(), filled(stream, 8).view().narrow(0, 0, 1));
+  stream.set_memory_limit(4 * kMiB);
+  stream.lose_device();
+  EXPECT_EQ(get(stream, kept), Floats{1});
+  EXPECT_LE(stream.memory_stats().reserved_bytes.current, 4 * kMiB);
+}
+
+TEST(Recovery, KeepsTheLastSnapshotWhenItFails) {
+  Stream stream(0, plain());
+  const Scratch x = put(stream, iota(4));
+  {
+    const Overridden at_once("snapshot.every_windows", 1);
+    stream.counters();
+  }
+  stream.fill(x.view(), 0);
+  const Scratch later = put(stream, iota(4));
+  stream.inject_faults("silent@1+");
+  EXPECT_MENTIONS(message_of<DeviceLost>([&] { get(stream, x); }), "last_snapshot");
+  Floats found(3);
+  stream.salvage(found.data(), x.view().data + 4, 12);
+  EXPECT_EQ(found, iota(3, 1));
+  EXPECT_THROW(stream.salvage(found.data(), later.view().data, 12), Error);
+}
+
+int64_t held(Stream& stream, const std::string& name) {
+  const std::vector<Holding> all = stream.holdings();
+  return std::ranges::find(all, name, &Holding::name)->used;
+}
+
+TEST(Recovery, EmptyingTheCacheDropsFreedTensorsFromTheSnapshot) {
+  Stream stream(0, plain());
+  const Scratch kept = stream.scratch(DType::F32, {1});
+  {
+    std::optional<Overridden> at_once(std::in_place, "snapshot.every_windows", 1);
+    const Scratch large = filled(stream, 32);
+    EXPECT_GE(held(stream, "snapshot in memory"), 32 * kMiB);
+    at_once.reset();
+    stream.copy(kept.view(), large.view().narrow(0, 0, 1));
+  }
+  stream.empty_cache();
+  EXPECT_LT(held(stream, "snapshot in memory"), kMiB);
+  stream.lose_device();
+  EXPECT_EQ(get(stream, kept), Floats{1});
+}
+
+TEST(Recovery, PollingNoticesAStall) {
+  Stream stream(0, plain());
+  const Scratch x = put(stream, iota(4));
+  stream.fill(x.view(), 1);
+  stream.synchronize();
+  const Overridden patience("wait.patience_ms", 1000);
+  stream.inject_faults("stall@1");
+  stream.fill(x.view(), 2);
+  const auto mark = stream.mark();
+  for (int look = 0; look < 1000 && !stream.reached(*mark); ++look) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  EXPECT_TRUE(stream.reached(*mark));
+  EXPECT_EQ(get(stream, x), Floats(4, 2));
+}
+
+TEST(Recovery, FailedDataStaysUnreadableThroughSnapshotsAndLosses) {
+  for (const int64_t windows : {1, 1000}) {
+    const Overridden snapshots("snapshot.every_windows", windows);
+    Stream stream(0, plain());
+    const Scratch x = put(stream, iota(4));
+    const Scratch result = stream.scratch(DType::F32, {4});
+    kernel(stream, "Address y;", "nonsense;").writes(result.view()).dispatch(1);
+    const Scratch derived = apply(stream, kAdd, x.view(), result.view());
+    stream.lose_device();
+    EXPECT_EQ(get(stream, x), iota(4));
+    EXPECT_MENTIONS(message_of<Error>([&] { get(stream, derived); }), "does not compile");
+    stream.lose_device();
+    EXPECT_MENTIONS(message_of<Error>([&] { get(stream, result); }), "cannot be read");
+    EXPECT_NO_THROW(stream.synchronize());
+  }
+}
+
+TEST(Recovery, DoesNotDeliverAFinishedDownloadAgain) {
+  Stream stream(0, plain());
+  const auto target = std::make_shared<float>();
+  stream.start_download(target, put(stream, {3}).view().data, 4);
+  stream.synchronize();
+  EXPECT_EQ(std::exchange(*target, 5), 3);
+  stream.lose_device();
+  EXPECT_EQ(*target, 5);
 }
 
 TEST(SelfTest, HidesOnlyWhatTheDriverGetsWrong) {

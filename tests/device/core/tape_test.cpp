@@ -114,8 +114,9 @@ TEST(Errors, LeaveTheStreamWorking) {
       .u32(1)
       .dispatch(1);
   EXPECT_MENTIONS(next_error(), "needs 512 threads and 36000 bytes");
-  EXPECT_MENTIONS(message_of<OutOfMemory>([&] { stream.allocate(5 * kGiB); }),
-                  "largest allocation");
+  const std::string too_large = message_of<OutOfMemory>([&] { stream.allocate(4096 * kGiB); });
+  EXPECT_MENTIONS(too_large, "largest allocation");
+  EXPECT_EQ(too_large.find("KEEL_SPILL"), std::string::npos);
   EXPECT_THROW(stream.fill(x.view().narrow(0, 2, 3), 0), Error);
   EXPECT_EQ(get(stream, x), iota(4));
 }

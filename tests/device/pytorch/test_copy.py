@@ -125,3 +125,16 @@ def test_bad_copies_raise_as_on_the_cpu():
 
 def test_empty_tensors():
     assert torch.empty(0, 3).to("keel").half().cpu().shape == (0, 3)
+
+
+def test_a_download_may_go_on_without_its_caller():
+    x = torch.arange(6.0, device="keel").view(2, 3)
+    pinned = torch.zeros(3, 2, dtype=torch.float16, pin_memory=True)
+    pinned.copy_(x.t(), non_blocking=True)
+    host = (x * 2).to("cpu", non_blocking=True)
+    x.zero_()
+    back = host.to("keel", non_blocking=True)
+    (x + 1).to("cpu", non_blocking=True)  # its target is gone before it arrives
+    torch.keel.synchronize()
+    assert pinned.tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert host.tolist() == back.tolist() == [[0, 2, 4], [6, 8, 10]]

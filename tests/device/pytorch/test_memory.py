@@ -96,3 +96,13 @@ def test_pinned_memory():
     back = pinned.to("keel", non_blocking=True).to("cpu", non_blocking=True)
     torch.keel.synchronize()
     assert torch.equal(back, x)
+
+
+def test_asking_what_is_allocated_submits_nothing():
+    x = torch.ones(4, device="keel")
+    before = torch.keel.stats()["submits"]
+    for _ in range(5):
+        x += 1
+        assert torch.keel.max_memory_allocated() >= torch.keel.memory_allocated() > 0
+        assert torch.keel.mem_get_info()[0] > 0
+    assert torch.keel.stats()["submits"] == before + 1

@@ -95,3 +95,62 @@ torch.keel.Event().record()
 """
     )
     assert printed.split() == ["interrupted", "1.0", "exiting"]
+
+
+# The kernels have compiled, so that what follows waits only for the device.
+WARM = """
+import os, signal, time
+from torch_keel import testing
+x = torch.ones(64, device="keel")
+(x + 1).sum().item(), x.add_(0).cpu()
+"""
+
+
+def test_ctrl_c_ends_any_long_wait_within_a_second():
+    source = """
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+testing.inject_faults("stall@1")
+def record():
+    while True:
+        x.add_(1)
+for wait in (x.cpu, record, torch.keel.synchronize):
+    start = time.monotonic()
+    signal.setitimer(signal.ITIMER_REAL, 1.0)
+    try:
+        wait()
+    except KeyboardInterrupt:
+        print(time.monotonic() - start < 2, end=" ", flush=True)
+os._exit(0)
+"""
+    assert run_python(WARM + source) == "True True True"
+
+
+def test_handlers_see_whole_operators_and_autograd():
+    source = """
+import signal
+tensors = [torch.zeros(1 << 16, device="keel") for _ in range(100)]
+weight, seen = torch.ones(1, device="keel", requires_grad=True), []
+def handler(*_):
+    seen.append((torch.stack([t[0] for t in tensors]).unique().numel(), (weight * 2).requires_grad))
+signal.signal(signal.SIGALRM, handler)
+for trial in range(8):
+    signal.setitimer(signal.ITIMER_REAL, 0.05 + 0.01 * trial)
+    while len(seen) == trial:
+        torch._foreach_add_(tensors, 1)
+print(set(seen))
+"""
+    assert run_python(source) == "{(1, True)}"
+
+
+def test_a_handler_in_a_long_read_runs_above_autograd():
+    source = """
+weight = torch.ones(1, requires_grad=True)
+def handler(*_):
+    print((weight * 2).requires_grad, flush=True)
+    os._exit(0)
+signal.signal(signal.SIGALRM, handler)
+testing.inject_faults("stall@1")
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+x.nonzero()
+"""
+    assert run_python(WARM + source) == "True"

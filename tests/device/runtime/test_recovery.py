@@ -86,3 +86,26 @@ def test_a_huge_product_is_submitted_in_parts():
 def test_summary_shows_the_snapshot_and_the_journal():
     summary = torch.keel.memory_summary()
     assert all(name in summary for name in ("journal", "snapshot in memory", "snapshot on disk"))
+
+
+def test_the_last_snapshot_outlives_a_failed_recovery():
+    source = """
+        from overrides import tuned
+        from torch_keel import testing
+        model = torch.nn.Linear(3, 2).to("keel")
+        state = model.state_dict() | {"tied": model.weight.detach().t(), "epoch": 4}
+        want = model.weight.detach().cpu()
+        with tuned(snapshot_every_windows=1):
+            model.bias.detach().fill_(2)
+            torch.keel.stats()
+        testing.inject_faults("submit@1+")
+        try:
+            model.weight.detach().zero_().cpu()
+        except torch.keel.DeviceLostError as error:
+            assert "last_snapshot" in str(error)
+            got = torch.keel.last_snapshot(state)
+        assert torch.equal(got["weight"], want) and torch.equal(got["tied"], want.t())
+        assert got["tied"].data_ptr() == got["weight"].data_ptr()
+        print(got["bias"].tolist(), got["epoch"])
+    """
+    assert run_python(source) == "[2.0, 2.0] 4"

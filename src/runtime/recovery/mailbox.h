@@ -1,4 +1,4 @@
-// Carries errors from where the tape runs to the threads that recorded it.
+// Carries what stops the tape from where it runs to the threads that recorded it.
 #pragma once
 
 #include <array>
@@ -15,7 +15,6 @@ class Mailbox {
   enum class Kind : uint8_t {
     Fatal,    // the device is gone for good; raised every time
     Blocked,  // the tape is kept, but cannot run until memory is found
-    Failed,   // an entry went wrong, and the tape went on
   };
 
   // The first of a kind is kept.
@@ -51,7 +50,7 @@ class Mailbox {
   std::exception_ptr& slot(Kind kind) { return errors_.at(static_cast<size_t>(kind)); }
 
   std::mutex mutex_;
-  std::array<std::exception_ptr, 3> errors_;
+  std::array<std::exception_ptr, 2> errors_;
   std::atomic<uint32_t> posted_ = 0;
 };
 

@@ -1,0 +1,105 @@
+#include "memory/packer.h"
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "support/arithmetic.h"
+
+namespace keel::memory {
+namespace {
+
+// The promise is a tenth over the peak. The fixed part spares small jobs all compaction.
+constexpr int64_t kPeakPerSlack = 12;
+constexpr int64_t kFixedSlack = 48 * kMiB;
+// Random shapes keep setting records by smaller margins than this.
+constexpr int64_t kPeakPerMargin = 64;
+// Slabs are few, since drivers count them, yet small enough that the last one wastes little.
+constexpr int64_t kSlabsInPeak = 16;
+constexpr int64_t kSmallestSlab = 16 * kMiB;
+constexpr int64_t kLargestSlab = kGiB;
+
+}  // namespace
+
+void Packer::note_live(int64_t bytes) {
+  peak_ = std::max(peak_, bytes);
+  if (peak_ <= record_ + (record_ / kPeakPerMargin)) return;
+  record_ = peak_;
+  record_at_ = clock_;
+}
+
+int64_t Packer::allowance() const { return peak_ + (peak_ / kPeakPerSlack) + kFixedSlack; }
+
+int64_t Packer::ceiling(int64_t limit) const {
+  return std::min(is_settled() ? heap_.reserved_bytes() : allowance(), limit);
+}
+
+bool Packer::grow(int64_t bytes, int64_t limit) {
+  const int64_t room = ceiling(limit) - heap_.reserved_bytes();
+  if (room < bytes) return false;
+  const int64_t usual = std::min({std::clamp(peak_ / kSlabsInPeak, kSmallestSlab, kLargestSlab),
+                                  room, source_.largest_slab()});
+  // Sizes repeat, so a multiple of this one leaves no awkward end.
+  return add_slab(std::max(usual / bytes, int64_t{1}) * bytes, limit);
+}
+
+bool Packer::repack(int64_t bytes, int64_t limit) {
+  return compact(bytes) || exchange(bytes, limit);
+}
+
+bool Packer::compact(int64_t bytes) {
+  std::vector<Move> moves;
+  const bool opened = heap_.open_hole(bytes, moves);
+  source_.move(moves);
+  return opened;
+}
+
+bool Packer::exchange(int64_t bytes, int64_t limit) {
+  const int64_t total = heap_.reserved_bytes();
+  const int64_t most = ceiling(limit);
+  std::vector<Heap::SlabId> slabs = heap_.slabs_with_room();
+  for (const Heap::SlabId slab : slabs) {
+    if (heap_.reserved_bytes() + bytes <= most) break;
+    give_back(slab, std::min(allowance(), limit));
+  }
+  const int64_t returned = std::min(total, limit) - heap_.reserved_bytes();
+  return (returned > bytes && add_slab(std::min(returned, source_.largest_slab()), limit) &&
+          compact(bytes)) ||
+         add_slab(bytes, limit);
+}
+
+bool Packer::give_back(Heap::SlabId slab, int64_t limit) {
+  std::vector<Move> moves;
+  if (!heap_.vacate(slab, moves)) {
+    const int64_t used = heap_.used_bytes(slab);
+    if (heap_.slab_bytes(slab) - used < kSmallestSlab || !add_slab(used, limit)) return false;
+    if (!heap_.vacate(slab, moves)) return false;
+  }
+  source_.move(moves);
+  remove_slab(slab);
+  return true;
+}
+
+bool Packer::add_slab(int64_t bytes, int64_t limit) {
+  if (bytes <= 0 || heap_.reserved_bytes() + bytes > limit || bytes > source_.largest_slab())
+    return false;
+  std::optional<std::unique_ptr<gpu::Buffer>> buffer = source_.take_slab(bytes);
+  if (buffer) heap_.add_slab(*std::move(buffer), bytes);
+  return buffer.has_value();
+}
+
+void Packer::remove_slab(Heap::SlabId slab) {
+  source_.release_slab(heap_.slab_bytes(slab));
+  heap_.remove_slab(slab);
+}
+
+void Packer::give_back_spare() {
+  for (const Heap::SlabId slab : heap_.slabs_with_room()) give_back(slab, 0);
+}
+
+void Packer::forget_peak() {
+  peak_ = record_ = heap_.placed_bytes();
+  record_at_ = clock_;
+}
+
+}  // namespace keel::memory

@@ -1,0 +1,77 @@
+// Decides which slabs the heap has, so that every block finds a hole and the total stays flat.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "memory/heap.h"
+
+namespace keel::memory {
+
+// What a packer needs of a device.
+class SlabSource {
+ public:
+  SlabSource(const SlabSource&) = delete;
+  SlabSource& operator=(const SlabSource&) = delete;
+
+  // The largest slab that is likely to be had now.
+  virtual int64_t largest_slab() = 0;
+  // No value if the driver refuses.
+  virtual std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) = 0;
+  virtual void move(std::span<const Move> moves) = 0;
+  // An empty slab is about to be destroyed.
+  virtual void release_slab(int64_t bytes) = 0;
+
+ protected:
+  SlabSource() = default;
+  ~SlabSource() = default;
+};
+
+// When no hole fits a block:
+//  1. Grow, if live memory has lately set a record and the total stays within the allowance.
+//  2. Compact: move blocks until there is a hole.
+//  3. Exchange the free parts of several slabs for one slab of the same total size.
+// Its clock counts entries, so what it does depends on the tape alone.
+class Packer {
+ public:
+  // Several steps of a large model. By then a loop has the slabs that suit it.
+  static constexpr uint64_t kEntriesToSettle = 20'000;
+
+  Packer(Heap& heap, SlabSource& source) : heap_(heap), source_(source) {}
+
+  void tick() { ++clock_; }
+  uint64_t clock() const { return clock_; }
+  void note_live(int64_t bytes);
+  // The most that slabs should total.
+  int64_t allowance() const;
+
+  // Each says whether it opened a hole of `bytes`. The first is step 1, and moves nothing.
+  bool grow(int64_t bytes, int64_t limit);
+  bool repack(int64_t bytes, int64_t limit);
+  // Adds a slab of just that size.
+  bool add_slab(int64_t bytes, int64_t limit);
+  void remove_slab(Heap::SlabId slab);
+  // Gives back every slab that can be emptied.
+  void give_back_spare();
+  void forget_peak();
+
+ private:
+  bool is_settled() const { return clock_ - record_at_ >= kEntriesToSettle; }
+  int64_t ceiling(int64_t limit) const;
+  bool compact(int64_t bytes);
+  bool exchange(int64_t bytes, int64_t limit);
+  // Gives a slab back. What finds no hole elsewhere gets a slab of just its size, if the total
+  // stays within `limit` meanwhile.
+  bool give_back(Heap::SlabId slab, int64_t limit);
+
+  Heap& heap_;
+  SlabSource& source_;
+  uint64_t clock_ = 0;
+  int64_t peak_ = 0;
+  int64_t record_ = 0;  // the last peak that was more than marginal
+  uint64_t record_at_ = 0;
+};
+
+}  // namespace keel::memory

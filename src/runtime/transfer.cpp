@@ -1,0 +1,120 @@
+// Stream::upload, download and their relatives: bytes between the host and the device.
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "runtime/stream_state.h"
+
+namespace keel::runtime {
+namespace {
+
+// A copy across the bus, or through staging: the slowest that is common.
+constexpr double kHostBytesPerSecond = 10e9;
+
+double seconds_for(int64_t bytes) { return static_cast<double>(bytes) / kHostBytesPerSecond; }
+
+std::shared_ptr<HostTarget> append_download(Stream& stream, void* target, memory::Pointer source,
+                                            int64_t bytes, bool awaited) {
+  leave_the_tape("it reads a tensor's values on the host");
+  auto shared = std::make_shared<HostTarget>();
+  shared->base = static_cast<std::byte*>(target);
+  Entry entry{.work = Download{.target = shared, .awaited = awaited},
+              .accesses = {stream.access(source, bytes, Use::Read)},
+              .seconds = seconds_for(bytes)};
+  const std::scoped_lock lock(stream.state().mutex);
+  stream.state().tape.append(std::move(entry));
+  return shared;
+}
+
+// Afterwards nothing writes to the target, not even a replay.
+void revoke(HostTarget* target) {
+  const std::scoped_lock lock(target->mutex);
+  target->base = nullptr;
+}
+
+}  // namespace
+
+void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
+  const auto* first = static_cast<const std::byte*>(source);
+  for (int64_t done = 0; done < bytes;) {
+    const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
+    for (auto& piece : state_->worker.uploads().copy(first + done, most)) {
+      if (Listener* listener = Listener::current()) listener->will_upload(first + done);
+      record({.work = Upload{std::move(piece.data)},
+              .accesses = {access(target + done, piece.bytes, Use::Write)},
+              .seconds = estimate_seconds(capabilities(), 0, 0) + seconds_for(piece.bytes)});
+      done += piece.bytes;
+    }
+  }
+}
+
+void Stream::download(void* target, memory::Pointer source, int64_t bytes) {
+  if (bytes == 0) return;
+  const std::shared_ptr<HostTarget> shared = append_download(*this, target, source, bytes, true);
+  const std::unique_ptr<HostTarget, void (*)(HostTarget*)> however_this_ends(shared.get(), revoke);
+  state_->wait_for_all();
+  if (shared->failure) state_->worker.failures().raise(shared->failure);
+}
+
+void Stream::start_download(std::shared_ptr<void> target, memory::Pointer source, int64_t bytes) {
+  if (bytes == 0) return;
+  State& state = *state_;
+  auto shared = append_download(*this, target.get(), source, bytes, false);
+  auto mark = std::make_shared<Mark>();
+  mark->timed = false;
+  {
+    const std::scoped_lock lock(state.mutex);
+    state.downloads.push_back({std::move(target), bytes, std::move(shared), mark});
+    state.has_downloads = true;
+    state.tape.add(mark);
+    state.worker.enqueue(state.tape.cut(false), false);
+  }
+  state.worker.watch(mark);
+  state.release_downloads();
+  state.worker.throttle();
+}
+
+void Stream::finish_downloads(const void* target, int64_t bytes) {
+  if (!state_->has_downloads) return;
+  const auto begin = reinterpret_cast<intptr_t>(target);
+  std::shared_ptr<const Mark> last;
+  {
+    const std::scoped_lock lock(state_->mutex);
+    for (const State::StartedDownload& download : state_->downloads) {
+      const auto start = reinterpret_cast<intptr_t>(download.owner.get());
+      if (start < begin + bytes && begin < start + download.bytes) last = download.mark;
+    }
+  }
+  if (last) state_->wait_for(*last);
+  state_->collect_downloads();
+}
+
+void Stream::State::release_downloads() {
+  // Freeing a large target takes a while, so that happens after the lock.
+  std::vector<StartedDownload> finished;
+  const std::scoped_lock lock(mutex);
+  for (; !downloads.empty() && downloads.front().mark->reached; downloads.pop_front()) {
+    const StartedDownload& download = finished.emplace_back(std::move(downloads.front()));
+    revoke(download.target.get());
+    if (!failed_download) failed_download = download.target->failure;
+  }
+  has_downloads = !downloads.empty() || failed_download != nullptr;
+}
+
+void Stream::State::collect_downloads() {
+  if (!has_downloads) return;
+  release_downloads();
+  std::unique_lock lock(mutex);
+  const std::shared_ptr<Failure> failure = std::exchange(failed_download, nullptr);
+  lock.unlock();
+  if (failure) worker.failures().raise(failure);
+}
+
+void Stream::salvage(void* target, memory::Pointer source, int64_t bytes) {
+  if (bytes == 0) return;
+  const Access range = access(source, bytes, Use::Read);
+  state_->with_executor(
+      [&](Executor& executor) { executor.salvage(static_cast<std::byte*>(target), range); });
+}
+
+}  // namespace keel::runtime
