@@ -46,7 +46,7 @@ target_precompile_headers(keel_core PRIVATE src/support/pch.h)
 target_link_libraries(keel_core
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits
-          ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+          SPIRV-Tools-opt ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS src/ops/*.cpp)
 add_library(keel_ops STATIC ${ops_sources})

@@ -14,7 +14,7 @@ if(EXISTS ${toolchain}/conda-meta)
 endif()
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)
-find_package(SPIRV-Tools-opt CONFIG QUIET)  # some builds of glslang need it but do not look for it
+find_package(SPIRV-Tools-opt CONFIG QUIET)  # first: some builds of glslang need it but do not look
 find_package(glslang CONFIG QUIET)
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
@@ -31,7 +31,8 @@ macro(require found debian homebrew)
   endif()
 endmacro()
 require(fmt_FOUND libfmt-dev fmt)
-require(glslang_FOUND "glslang-dev glslang-tools spirv-tools" glslang)
+require(glslang_FOUND "glslang-dev glslang-tools" glslang)
+require(SPIRV-Tools-opt_FOUND spirv-tools spirv-tools)
 require(VULKAN_INCLUDE_DIR "libvulkan-dev mesa-vulkan-drivers" "vulkan-headers vulkan-loader molten-vk")
 require(XXHASH_INCLUDE_DIR libxxhash-dev xxhash)
 if(missing)
@@ -44,7 +45,7 @@ if(missing)
     "Keel needs libraries that are not installed. Install them with\n"
     "  ${install}${missing}\n"
     "or your system's equivalent. In a conda environment:\n"
-    "  conda install -c conda-forge libvulkan-loader libvulkan-headers glslang fmt xxhash\n"
+    "  conda install -c conda-forge libvulkan-loader libvulkan-headers glslang spirv-tools fmt xxhash\n"
     "If you ran make, you can instead put micromamba on PATH, delete .env and run it again.")
 endif()
 

@@ -5,8 +5,11 @@
 
 #include "codegen/glslang.h"
 #include "codegen/spirv.h"
+#include "codegen/unroll.h"
+#include "codegen/vetting/crashes.h"
 #include "support/arithmetic.h"
 #include "support/log.h"
+#include "support/os/stack.h"
 #include "support/os/system.h"
 
 namespace keel::codegen {
@@ -33,15 +36,45 @@ void check_limits(const Kernel& kernel, const KernelFacts& facts, size_t argumen
 }
 
 // By their numbers in the SPIR-V specification.
-bool offers(uint32_t capability, const gpu::Capabilities& device) {
+bool offers(uint32_t needed, const gpu::Capabilities& device) {
   // Shader, Int64, Int16, 16-bit storage, 8-bit storage and addresses.
   constexpr std::array kAlways{1U, 11U, 22U, 4433U, 4448U, 5347U};
-  constexpr uint32_t kFloat16 = 9;
-  constexpr uint32_t kFirstSubgroup = 61;
-  constexpr uint32_t kLastSubgroup = 66;
-  if (capability == kFloat16) return device.float16_arithmetic;
-  if (capability >= kFirstSubgroup && capability <= kLastSubgroup) return device.subgroups;
-  return std::ranges::find(kAlways, capability) != kAlways.end();
+  if (needed == capability::kFloat16) return device.float16_arithmetic;
+  if (needed >= capability::kSubgroups && needed <= capability::kLastSubgroupOperation) {
+    return device.subgroups;
+  }
+  return std::ranges::find(kAlways, needed) != kAlways.end();
+}
+
+std::vector<uint32_t> translate(const Kernel& kernel, const std::string& source,
+                                const gpu::Capabilities& device) {
+  std::vector<uint32_t> spirv;
+  try {
+    spirv = make_exact(compile_glsl(source, device.spirv_minor), device);
+  } catch (const Error& error) {
+    throw Error("keel: kernel '{}' does not compile:\n{}", kernel.name, error.what());
+  }
+  if (device.translates_to_cpp) spirv = unroll_loops(without_names(spirv));
+  label(spirv, kernel.name);
+  return spirv;
+}
+
+std::shared_ptr<gpu::Pipeline> create(const Kernel& kernel, Binary& binary, bool optimise,
+                                      const gpu::Device& device) {
+  // What the driver stored may be what it crashed on.
+  if (!optimise) binary.driver_data.clear();
+  try {
+    return std::make_shared<gpu::Pipeline>(device.context(), binary.spirv,
+                                           has_subgroups(kernel, device.capabilities()),
+                                           binary.driver_data, optimise);
+  } catch (const DeviceLost&) {
+    throw;
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    throw Error("{}\n{} was compiling the kernel '{}'.", error.what(), device.capabilities().driver,
+                kernel.name);
+  }
 }
 
 }  // namespace
@@ -71,21 +104,20 @@ std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, si
   const double start = now_seconds();
   const gpu::Capabilities& can = device.capabilities();
   const std::string source = assemble(kernel, passing, can);
-  const std::string key = fmt::format("{} {} {}\n{}", device.identity(), kExactPassVersion,
-                                      can.fence_arithmetic, compiler_input(source));
+  const std::string key =
+      fmt::format("{} {} {} {} {} {}\n{}", device.identity(), kPassesVersion, can.fence_arithmetic,
+                  can.translates_to_cpp, can.preserves_denormals, can.preserves_half_denormals,
+                  compiler_input(source));
   std::optional<Binary> binary = cache.load(key);
   const bool cached = binary.has_value();
-  if (!cached) {
-    try {
-      binary = Binary{.spirv = make_exact(compile_glsl(source, can.spirv_minor), can)};
-      label(binary->spirv, kernel.name);
-    } catch (const Error& error) {
-      throw Error("keel: kernel '{}' does not compile:\n{}", kernel.name, error.what());
-    }
-  }
-  check_limits(kernel, inspect(binary->spirv), argument_bytes, can);
-  auto pipeline = std::make_shared<gpu::Pipeline>(device.context(), binary->spirv,
-                                                  has_subgroups(kernel, can), binary->driver_data);
+  std::shared_ptr<gpu::Pipeline> pipeline;
+  with_large_stack([&] {
+    if (!cached) binary = Binary{.spirv = translate(kernel, source, can)};
+    check_limits(kernel, inspect(binary->spirv), argument_bytes, can);
+    Crashes(device, cache).guard(kernel.name, binary->spirv, [&](bool optimise) {
+      pipeline = create(kernel, *binary, optimise, device);
+    });
+  });
   if (!cached) cache.store(key, *binary);
   log(LogLevel::Submissions, "{} '{}' in {:.0f} ms", cached ? "loaded" : "compiled", kernel.name,
       (now_seconds() - start) * 1e3);
@@ -94,8 +126,10 @@ std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, si
 
 std::string diagnose(const Kernel& kernel, const gpu::Capabilities& device) {
   try {
-    const KernelFacts facts =
-        inspect(compile_glsl(assemble(kernel, Passing::Table, device), device.spirv_minor));
+    KernelFacts facts;
+    with_large_stack([&] {
+      facts = inspect(compile_glsl(assemble(kernel, Passing::Table, device), device.spirv_minor));
+    });
     check_limits(kernel, facts, facts.argument_bytes, device);
     if (facts.has_descriptors) return "images and samplers are not supported";
     for (const uint32_t capability : facts.capabilities) {

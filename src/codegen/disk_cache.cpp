@@ -34,7 +34,7 @@ void read_into(std::ifstream& file, T* items, size_t count) {
 }  // namespace
 
 DiskCache::DiskCache(const std::string& folder, int64_t bound_bytes)
-    : folder_(folder.empty() ? "" : folder + "/kernels"), bound_(bound_bytes) {}
+    : root_(folder), folder_(folder.empty() ? "" : folder + "/kernels"), bound_(bound_bytes) {}
 
 std::string DiskCache::path_of(const std::string& key) const {
   const XXH128_hash_t hash = XXH3_128bits(key.data(), key.size());

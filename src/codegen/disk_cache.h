@@ -27,10 +27,13 @@ class DiskCache {
   // The bytes on disk, after dropping the oldest entries if they exceed the bound.
   int64_t trim() const;
   int64_t bound() const { return bound_; }
+  // The folder that it was given, of which it uses only kernels/.
+  const std::string& root() const { return root_; }
 
  private:
   std::string path_of(const std::string& key) const;
 
+  std::string root_;
   std::string folder_;
   int64_t bound_;
   std::atomic<int64_t> stored_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "codegen/spills.h"
 #include "support/errors.h"
 #include "support/log.h"
 
@@ -40,6 +41,7 @@ Pipelines::Slot Pipelines::start(const Request& request, Urgency urgency) {
                                                          bytes = request.argument_bytes] {
     try {
       outcome->pipeline = compile(*kernel, passing, bytes, device_, disk_);
+      note_statistics(device_.capabilities(), kernel->name, *outcome->pipeline);
     } catch (const std::exception& error) {
       outcome->error = std::current_exception();
       outcome->may_pass = !is_lasting(error);

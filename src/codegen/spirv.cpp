@@ -46,6 +46,7 @@ enum Op : uint16_t {
   kVectorTimesScalar = 142,
   kDot = 148,
   kBitwiseXor = 198,
+  kLoopMerge = 246,
 };
 constexpr size_t kHeaderWords = 5;
 constexpr size_t kBoundWord = 3;
@@ -54,6 +55,7 @@ constexpr uint32_t kOffsetDecoration = 35;
 constexpr uint32_t kNoContraction = 42;
 constexpr uint32_t kWorkgroupStorage = 4;
 constexpr uint32_t kGlslFma = 50;
+constexpr uint32_t kUnrollControl = 1;
 
 struct FloatMode {
   uint32_t capability;
@@ -70,6 +72,11 @@ uint32_t opcode(Instruction instruction) { return instruction[0] & 0xffffU; }
 
 std::string_view text_at(Instruction instruction, size_t word) {
   return reinterpret_cast<const char*>(&instruction[word]);
+}
+
+// See glsl/arguments.glsl.
+bool names_end_of_args(Instruction instruction) {
+  return opcode(instruction) == kMemberName && text_at(instruction, 3) == "end_of_args";
 }
 
 std::vector<Instruction> split(std::span<const uint32_t> spirv) {
@@ -222,6 +229,16 @@ std::vector<uint32_t> make_exact(std::span<const uint32_t> spirv, const gpu::Cap
   return ExactPass(spirv, device).run();
 }
 
+std::vector<uint32_t> without_names(std::span<const uint32_t> spirv) {
+  Words kept(spirv.begin(), spirv.begin() + kHeaderWords);
+  for (const Instruction instruction : split(spirv)) {
+    const bool is_name = opcode(instruction) == kName || opcode(instruction) == kMemberName;
+    if (is_name && !names_end_of_args(instruction)) continue;
+    kept.insert(kept.end(), instruction.begin(), instruction.end());
+  }
+  return kept;
+}
+
 void label(std::vector<uint32_t>& spirv, std::string_view name) {
   name = name.substr(0, 1024);
   Words operands(2 + (name.size() / 4));
@@ -249,12 +266,15 @@ KernelFacts inspect(std::span<const uint32_t> spirv) {
         facts.has_descriptors |= words[2] == kDescriptorSetDecoration;
         break;
       case kMemberName:
-        if (text_at(words, 3) == "end_of_args") row_type = words[1];
+        if (names_end_of_args(words)) row_type = words[1];
         break;
       case kMemberDecorate:
         if (words[1] == row_type && words[3] == kOffsetDecoration) {
           facts.argument_bytes = std::max(facts.argument_bytes, words[4]);
         }
+        break;
+      case kLoopMerge:
+        facts.asks_to_unroll |= (words[3] & kUnrollControl) != 0;
         break;
       case kTypeBool:
         amount[words[1]] = 4;

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "gpu/context.h"
-#include "gpu/quirks.h"
 #include "gpu/selection.h"
 #include "support/os/system.h"
 
@@ -73,11 +72,7 @@ bool Device::wait(uint64_t ticket, double seconds) const {
 
 void Device::wait_until_idle() const noexcept { context_->vkDeviceWaitIdle(context_->device); }
 
-void Device::distrust(bool subgroups, bool matrices) const {
-  Capabilities& can = context_->adapter->capabilities;
-  if (subgroups) can.subgroups = false;
-  if (subgroups || matrices) hide_matrix_cores(can);
-}
+void Device::distrust(Features features) const { hide(features, context_->adapter->capabilities); }
 
 void Device::lose() const {
   context_->lost = true;

@@ -11,6 +11,7 @@
 
 #include "gpu/capabilities.h"
 #include "gpu/faults.h"
+#include "gpu/features.h"
 #include "support/settings.h"
 
 namespace keel::gpu {
@@ -76,7 +77,7 @@ class Pipeline {
  public:
   // `driver_data` is what an earlier pipeline left there, or empty. Any thread may make one.
   Pipeline(std::shared_ptr<Context> context, std::span<const uint32_t> spirv, bool full_subgroups,
-           std::vector<std::byte>& driver_data);
+           std::vector<std::byte>& driver_data, bool optimise = true);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
@@ -114,8 +115,8 @@ class Device {
   // Ignores errors, so that it is safe before teardown.
   void wait_until_idle() const noexcept;
 
-  // Hides what the self-test found wrong. Matrix cores need subgroups, so they go with them.
-  void distrust(bool subgroups, bool matrices) const;
+  // Hides what the driver has got wrong from capabilities().
+  void distrust(Features features) const;
 
   // Every later call throws DeviceLost.
   void lose() const;

@@ -13,7 +13,8 @@ namespace keel::gpu {
 namespace {
 
 constexpr auto kKinds = std::to_array<std::string_view>(
-    {"submit", "wait", "create", "silent", "stall", "memory", "wake", "subgroups", "matrices"});
+    {"submit", "wait", "create", "silent", "stall", "memory", "wake", "crash", "subgroups",
+     "arithmetic", "halves", "matrices", "matrices2", "order"});
 
 }  // namespace
 

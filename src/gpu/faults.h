@@ -16,9 +16,15 @@ enum class Fault : uint8_t {
   LoseSilently,  // the work is skipped, yet its wait succeeds
   Stall,
   RefuseMemory,
-  WakeEarly,       // a wait ends before the work has
-  WrongSubgroups,  // in the self-test
+  WakeEarly,  // a wait ends before the work has
+  CrashInCompile,
+  // In the self-test:
+  WrongSubgroups,
+  WrongArithmetic,
+  WrongHalves,
   WrongMatrices,
+  WrongMatrixOperations,
+  WrongOrder,
 };
 
 // A schedule of faults. It outlives the devices that it breaks.

@@ -1,3 +1,5 @@
+#include <csignal>
+#include <tuple>
 #include <utility>
 
 #include "gpu/context.h"
@@ -8,10 +10,11 @@
 namespace keel::gpu {
 
 Pipeline::Pipeline(std::shared_ptr<Context> context, std::span<const uint32_t> spirv,
-                   bool full_subgroups, std::vector<std::byte>& driver_data)
+                   bool full_subgroups, std::vector<std::byte>& driver_data, bool optimise)
     : context_(std::move(context)) {
   Context& vk = *context_;
   vk.maybe_lose(Fault::LoseInCreate, "vkCreateComputePipelines");
+  if (vk.faults->strikes(Fault::CrashInCompile)) std::ignore = std::raise(SIGSEGV);
   const VkShaderModuleCreateInfo module_info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                              .codeSize = spirv.size_bytes(),
                                              .pCode = spirv.data()};
@@ -40,6 +43,7 @@ Pipeline::Pipeline(std::shared_ptr<Context> context, std::span<const uint32_t> s
   if (vk.adapter->capabilities.reports_spills) {
     info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
   }
+  if (!optimise) info.flags |= VK_PIPELINE_CREATE_DISABLE_OPTIMIZATION_BIT;
   if (full_subgroups && vk.adapter->pins_subgroup_size) {
     info.stage.pNext = &width;
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;

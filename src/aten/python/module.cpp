@@ -25,6 +25,7 @@
 #include "aten/python/signals.h"
 #include "aten/python/source_lines.h"
 #include "aten/python/tuning.h"
+#include "codegen/spills.h"
 #include "gpu/capabilities.h"
 #include "runtime/devices.h"
 #include "runtime/submit/stats.h"
@@ -121,6 +122,16 @@ py::dict capabilities(c10::DeviceIndex device) {
       "has_fused_multiply_add"_a = can.fused_multiply_add);
 }
 
+py::tuple spills(c10::DeviceIndex device) {
+  const auto found =
+      call_core([&] { return codegen::spills_on(stream_at(device).capabilities()); });
+  py::list rows;
+  for (const auto& [name, statistics] : found.spilling) {
+    rows.append(py::make_tuple(name, statistics.registers, statistics.spilled_bytes));
+  }
+  return py::make_tuple(found.kernels, rows);
+}
+
 py::list holdings(c10::DeviceIndex device) {
   py::list rows;
   for (const auto& held : call_core([&] { return stream_at(device).holdings(); })) {
@@ -166,6 +177,7 @@ void bind_device(py::module_& module) {
     });
   });
   module.def("salvage", salvage);
+  module.def("spills", spills);
   module.def("default_generator", [](Index device) {
     at::Generator generator = call_core([&] { return default_generator(device); });
     return py::reinterpret_steal<py::object>(THPGenerator_Wrap(generator));

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "codegen/vetting/self_test.h"
 #include "support/log.h"
 #include "support/os/system.h"
 
@@ -54,15 +55,17 @@ Executor::Executor(uint32_t index, Settings settings, memory::UploadPool& upload
       backend_(open_backend({})),
       capabilities_(backend_->device.capabilities()),
       default_limit_(find_default_limit(backend_->device)),
-      fuser_(capabilities_, settings_.fuse && !defects_->arithmetic),
+      fuser_(capabilities_, settings_.fuse && !defects_->has(gpu::Feature::ExactArithmetic)),
       journal_(capabilities_, settings_, failures_, meter_.counters) {}
 
 std::unique_ptr<Backend> Executor::open_backend(HostCopies contents) {
   auto backend = std::make_unique<Backend>(
       index_, Backend::Owner{settings_, faults_, disk_, pace_, meter_, failures_, closing_},
       std::move(contents));
-  if (!defects_) defects_ = find_defects(index_, backend->device, settings_, *faults_, disk_);
-  backend->device.distrust(defects_->subgroups, defects_->matrices);
+  if (!defects_) {
+    defects_ = codegen::find_defects(index_, backend->device, settings_, *faults_, disk_);
+  }
+  backend->device.distrust(*defects_);
   return backend;
 }
 

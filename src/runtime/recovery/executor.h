@@ -11,7 +11,6 @@
 #include "runtime/fusion/fuser.h"
 #include "runtime/recovery/journal.h"
 #include "runtime/recovery/mailbox.h"
-#include "runtime/submit/self_test.h"
 
 namespace keel::runtime {
 
@@ -69,7 +68,7 @@ class Executor {
   memory::UploadPool& uploads_;
   std::shared_ptr<gpu::Faults> faults_;
   codegen::DiskCache disk_;
-  std::optional<Defects> defects_;
+  std::optional<gpu::Features> defects_;
   std::unique_ptr<Backend> backend_;  // null once the device is gone for good
   gpu::Capabilities capabilities_;
   int64_t default_limit_ = 0;

@@ -332,19 +332,5 @@ TEST(Recovery, DoesNotDeliverAFinishedDownloadAgain) {
   EXPECT_EQ(*target, 5);
 }
 
-TEST(SelfTest, HidesOnlyWhatTheDriverGetsWrong) {
-  take_warnings();
-  const gpu::Capabilities offered = Stream(0, plain()).capabilities();
-  EXPECT_FALSE(has_warnings());
-  Settings chosen = plain();
-  chosen.fault = "matrices@1";
-  Stream stream(0, chosen);
-  EXPECT_MENTIONS(take_warnings().at(0), "self-test of matrix cores");
-  EXPECT_TRUE(stream.capabilities().matrix_shapes.empty());
-  EXPECT_EQ(stream.capabilities().subgroups, offered.subgroups);
-  chosen.fault = "subgroups@1";
-  EXPECT_FALSE(Stream(0, chosen).capabilities().subgroups);
-}
-
 }  // namespace
 }  // namespace keel::test

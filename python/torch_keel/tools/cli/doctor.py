@@ -5,20 +5,22 @@ import os
 import platform
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 
 import torch
 
 from torch_keel import _C, __version__, api
 from torch_keel.tools import tuning
-from torch_keel.tools.cli import checks
+from torch_keel.tools.cli import checks, privacy, rates
 
 # No check starts later than this. Those that are left are named.
 FULL_SECONDS = 60
 
 
 def _line(label: str, text: object) -> None:
-    print(f"  {label:<30} {text}", flush=True)
+    print(f"  {label:<30} {privacy.without_folders(str(text))}", flush=True)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -72,6 +74,27 @@ def _self_test(index: int, full: bool) -> bool:
     return passed
 
 
+def _show_rates(index: int) -> None:
+    measures: dict[str, Callable[[int], str]] = {
+        "product": partial(rates.product, dtype=torch.float32),
+        "product, float16": partial(rates.product, dtype=torch.float16),
+        "copy": rates.copy,
+    }
+    for name, measure in measures.items():
+        try:
+            _line(f"rate, {name}", measure(index))
+        except RuntimeError as error:
+            _line(f"rate, {name}", "not measured: " + " ".join(str(error).split()))
+
+
+def _show_spills(index: int) -> None:
+    """Of the kernels that the checks and the rates have used."""
+    kernels, spilling = _C.spills(index)
+    _line("spills", f"in {len(spilling)} of {kernels} kernels" if kernels else "not reported")
+    for name, registers, spilled in spilling:
+        _line("", f"{_C.format_size(spilled)}, with {registers} registers: {name}")
+
+
 def _examine(index: int, options: argparse.Namespace) -> bool:
     _describe(index)
     if options.full:
@@ -80,6 +103,8 @@ def _examine(index: int, options: argparse.Namespace) -> bool:
                 _line(name, value)
     passed = options.no_test or _self_test(index, options.full)
     if options.full:
+        _show_rates(index)
+        _show_spills(index)
         _line("totals", ", ".join(f"{key} {value:.0f}" for key, value in api.stats(index).items()))
     return passed
 
@@ -89,12 +114,12 @@ def _report(options: argparse.Namespace) -> bool:
     print(platform.platform())
     for name, value in sorted(os.environ.items()):
         if name.startswith(("KEEL_", "VK_", "MVK_", "USE_KEEL")):
-            print(f"{name}={value}")
+            print(privacy.setting(name, value))
     try:
         # With no device, opening the first one raises the error that has the remedy.
         passed = [_examine(index, options) for index in range(max(1, api.device_count()))]
     except (RuntimeError, ValueError) as error:
-        print(f"\n{error}")
+        print(f"\n{privacy.without_folders(str(error))}")
         return False
     print("\nKeel is ready." if all(passed) else "\nDo not train on a device that failed a check.")
     return all(passed)
