@@ -1,7 +1,6 @@
 """Sees every operator that computes on Keel, and knows which line of the user's asked for it."""
 
 import linecache
-import os
 import sys
 import threading
 from collections import OrderedDict
@@ -12,17 +11,16 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from torch_keel._user_code import outside_framework
 from torch_keel.checking.calls import Call
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _REMEMBERED_NODES = 100_000
 
 Line = tuple[str, int]
 
 
 def _user_line(frame: FrameType | None) -> Line | None:
-    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
-        frame = frame.f_back
+    frame = outside_framework(frame)
     return (frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 

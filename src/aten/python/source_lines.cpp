@@ -2,19 +2,17 @@
 
 #include <pybind11/stl.h>
 
-#include <algorithm>
 #include <string_view>
 
 #include "aten/device/allocation_sites.h"
+#include "aten/python/user_code.h"
 
 namespace keel::aten {
 namespace {
 
 namespace py = pybind11;
 
-// Both are guarded by the GIL.
-std::vector<std::string> library_prefixes;
-unsigned long tracking_thread = 0;
+unsigned long tracking_thread = 0;  // guarded by the GIL
 
 template <class Object>
 py::object own(Object* object) {
@@ -33,13 +31,12 @@ std::string_view file_of(const py::object& frame) {
   return name == nullptr ? "<a file whose name is not UTF-8>" : name;
 }
 
-// The innermost line outside the libraries.
+// The innermost line of the user's.
 std::optional<SourceLine> user_line(PyThreadState* thread) {
   py::object frame = own(PyThreadState_GetFrame(thread));
   for (; frame; frame = own(PyFrame_GetBack(as_frame(frame)))) {
     const std::string_view file = file_of(frame);
-    const auto contains = [&](const std::string& prefix) { return file.starts_with(prefix); };
-    if (std::ranges::none_of(library_prefixes, contains)) {
+    if (author_of(file) == Author::User) {
       return SourceLine{.file = std::string(file), .line = PyFrame_GetLineNumber(as_frame(frame))};
     }
   }
@@ -61,10 +58,10 @@ SourceLine locate() {
 }  // namespace
 
 void bind_source_lines(py::module_& module) {
-  module.def("track_sites", [](const std::optional<std::vector<std::string>>& libraries) {
-    library_prefixes = libraries.value_or(std::vector<std::string>());
+  bind_user_code(module);
+  module.def("track_sites", [](bool on) {
     tracking_thread = PyThread_get_thread_ident();
-    track_sites(libraries ? locate : nullptr);
+    track_sites(on ? locate : nullptr);
   });
   module.def("count_step", count_step);
   module.def("site_usage", [] {

@@ -16,7 +16,6 @@ from torch_keel import _C
 from torch_keel.tools.leaks.findings import MOST_SITES_SHOWN, Leak, LeakReport
 from torch_keel.tools.leaks.graphs import Graph, all_tensors, graph_behind
 from torch_keel.tools.leaks.sites import (
-    LIBRARY_PREFIXES,
     Block,
     Line,
     Site,
@@ -67,7 +66,7 @@ class Tracker:
         self._first_node = _sequence_number()
         self._step_ends = deque([self._first_node], maxlen=MOST_STEPS_KEPT)
         self._hook = register_optimizer_step_post_hook(self._count_step)
-        _C.track_sites(list(LIBRARY_PREFIXES))
+        _C.track_sites(True)
 
     def _count_step(self, *_: object) -> None:
         self.steps += 1
@@ -77,7 +76,7 @@ class Tracker:
 
     def stop(self) -> None:
         self._hook.remove()
-        _C.track_sites(None)
+        _C.track_sites(False)
 
     def _links_steps(self, chain: list[int]) -> bool:
         """Whether one graph has gone on through several steps, up to the last few."""

@@ -12,7 +12,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from torch_keel.tools.leaks.sites import LIBRARY_PREFIXES, Block, Line, blocks_of
+from torch_keel._user_code import is_users
+from torch_keel.tools.leaks.sites import Block, Line, blocks_of
 from torch_keel.tools.leaks.statements import lines_that_add_to
 
 MOST_ATTRIBUTES = 6  # trainer.logger.history.losses has three
@@ -50,7 +51,7 @@ class Variable:
 def _is_users(module: object) -> bool:
     members = vars(module) if issubclass(type(module), ModuleType) else {}
     if isinstance(file := members.get("__file__"), str):
-        return not file.startswith(LIBRARY_PREFIXES)
+        return is_users(file)
     # Code that is typed in has no file.
     return members.get("__name__") not in sys.builtin_module_names
 
@@ -90,7 +91,7 @@ def _files_of(value: Any) -> set[str]:
     files = {one.__code__.co_filename for one in members if type(one) is FunctionType}
     if type(value) is ModuleType:
         files.add(vars(value).get("__file__") or "")
-    return {file for file in files if not file.startswith(LIBRARY_PREFIXES)}
+    return {file for file in files if is_users(file)}
 
 
 def _lines_of(code: CodeType) -> set[int]:
@@ -111,7 +112,7 @@ def scopes_of(frames: Iterable[FrameType]) -> Iterator[Scope]:
     """The locals and globals of the frames that run the user's code."""
     for frame in frames:
         code = frame.f_code
-        if not code.co_filename.startswith(LIBRARY_PREFIXES):
+        if is_users(code.co_filename):
             yield Scope(frame.f_locals, code.co_filename, _lines_of(code))
             yield Scope(frame.f_globals, code.co_filename)
 
@@ -146,7 +147,7 @@ class _Search:
         if type(value) is MethodType:
             value = value.__self__
         if type(value) is FunctionType:
-            if not value.__code__.co_filename.startswith(LIBRARY_PREFIXES):
+            if is_users(value.__code__.co_filename):
                 self.add(_closure_of(value))
         elif variable.name.count(".") < MOST_ATTRIBUTES and (members := _attributes(value)):
             files = variable.files | _files_of(value)
