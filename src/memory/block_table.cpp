@@ -41,6 +41,10 @@ const Block& BlockTable::use(Pointer pointer, int64_t size) {
 std::optional<Block> BlockTable::destroy(uint32_t id) {
   if (id >= rows_.size() || rows_[id].block.bytes == 0) return std::nullopt;
   Row& row = rows_[id];
+  if (row.holders > 0) {
+    --row.holders;
+    return std::nullopt;
+  }
   const Block block = row.block;
   bytes.remove(block.footprint());
   count.remove(1);

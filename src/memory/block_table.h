@@ -18,6 +18,8 @@ class BlockTable {
   Block create(int64_t bytes);
   // The block that holds that range, now noted as used. Throws Error if there is none.
   const Block& use(Pointer pointer, int64_t bytes);
+  // The block then lasts through one more destroy().
+  void hold(uint32_t id) { ++rows_.at(id).holders; }
   // Returns the block if it was ever used, since only then can it have a place to give back.
   std::optional<Block> destroy(uint32_t id);
 
@@ -31,6 +33,7 @@ class BlockTable {
   struct Row {
     Block block;  // of zero bytes while the id is free
     bool used = false;
+    uint32_t holders = 0;
   };
 
   uint32_t capacity_;

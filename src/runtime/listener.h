@@ -26,9 +26,11 @@ class Listener {
   virtual void released(memory::Pointer block) noexcept = 0;
   // The next entry uploads bytes from there.
   virtual void will_upload(const std::byte* source) = 0;
-  virtual void recorded(Stream& stream, const Entry& entry) = 0;
+  // Returns whether the entry goes on the tape.
+  virtual bool recorded(Stream& stream, const Entry& entry) = 0;
   // The thread does something that no entry stands for, such as "it waits for the device".
-  virtual void left_the_tape(const char* what) = 0;
+  // `waits` says whether that needs the work so far to have run. It may throw.
+  virtual void left_the_tape(const char* what, bool waits) = 0;
 
  protected:
   Listener() = default;

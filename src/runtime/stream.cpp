@@ -114,7 +114,8 @@ Access Stream::access(memory::Pointer pointer, int64_t bytes, Use use) {
 
 void Stream::record(Entry entry) {
   entry.origin = next_origin();
-  if (Listener* listener = Listener::current()) listener->recorded(*this, entry);
+  Listener* listener = Listener::current();
+  if (listener != nullptr && !listener->recorded(*this, entry)) return;
   State& state = *state_;
   {
     const std::scoped_lock lock(state.mutex);
@@ -142,7 +143,7 @@ void Stream::State::wait_for_all() {
 }
 
 std::shared_ptr<const Mark> Stream::mark() {
-  leave_the_tape("it records an event");
+  leave_the_tape("it records an event", false);
   std::shared_ptr<const Mark> mark = state_->cut_at_mark(true).mark;
   state_->worker.throttle();
   return mark;
@@ -165,7 +166,7 @@ void Stream::wait(const Mark& mark) {
 }
 
 void Stream::synchronize() {
-  leave_the_tape("it waits for the device");
+  leave_the_tape("it waits for the device", true);
   state_->wait_for_all();
   state_->worker.failures().raise_unseen();
 }
@@ -244,13 +245,13 @@ void Stream::empty_cache() {
 }
 
 void Stream::start_profile() {
-  leave_the_tape("it waits for the device");
+  leave_the_tape("it waits for the device", true);
   state_->wait_for_all();
   state_->with_executor([](Executor& executor) { executor.meter().profile.emplace(); });
 }
 
 std::vector<KernelTime> Stream::stop_profile() {
-  leave_the_tape("it waits for the device");
+  leave_the_tape("it waits for the device", true);
   state_->wait_for_all();
   std::optional<std::vector<KernelTime>> times;
   state_->with_executor([&](Executor& executor) { times.swap(executor.meter().profile); });

@@ -25,8 +25,8 @@ struct VariantHash {
   size_t operator()(const codegen::Variant& variant) const { return variant.hash(); }
 };
 
-inline void leave_the_tape(const char* what) {
-  if (Listener* listener = Listener::current()) listener->left_the_tape(what);
+inline void leave_the_tape(const char* what, bool waits) {
+  if (Listener* listener = Listener::current()) listener->left_the_tape(what, waits);
 }
 
 struct Stream::State {
@@ -60,7 +60,7 @@ struct Stream::State {
   }
 
   void with_executor(const std::function<void(Executor&)>& use) {
-    leave_the_tape("it reads or changes the device's state");
+    leave_the_tape("it reads or changes the device's state", false);
     {
       const std::scoped_lock lock(mutex);
       if (!tape.empty()) worker.enqueue(tape.cut(true), true);

@@ -15,7 +15,7 @@ double seconds_for(int64_t bytes) { return static_cast<double>(bytes) / kHostByt
 
 std::shared_ptr<HostTarget> append_download(Stream& stream, void* target, memory::Pointer source,
                                             int64_t bytes, bool awaited) {
-  leave_the_tape("it reads a tensor's values on the host");
+  leave_the_tape("it reads a tensor's values on the host", true);
   auto shared = std::make_shared<HostTarget>();
   shared->base = static_cast<std::byte*>(target);
   Entry entry{.work = Download{.target = shared, .awaited = awaited},

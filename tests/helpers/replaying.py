@@ -1,7 +1,6 @@
 """Runs a scenario eagerly and captured, and compares the two to the bit."""
 
 import random
-import warnings
 
 import torch
 import torch.nn.functional as F
@@ -36,9 +35,7 @@ def compare(scenario, *, replays=1, eager_because=None):
 
     want = _run(scenario, lambda function: function)
     before = torch.keel.stats()["replays"]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "keel: the captured")
-        got = _run(scenario, capture)
+    got = _run(scenario, capture)
     replayed = torch.keel.stats()["replays"] - before
     explanation = "\n".join(function.explain() for function in functions)
     assert got[1] == want[1]

@@ -55,12 +55,19 @@ from torch_keel.api.random import (
 )
 from torch_keel.api.recovery import last_snapshot
 from torch_keel.api.streams import Event, Stream, current_stream, default_stream, set_stream, stream
-from torch_keel.capturing import capture
+from torch_keel.capturing import (
+    CUDAGraph,
+    capture,
+    graph,
+    graph_pool_handle,
+    is_current_stream_capturing,
+)
 from torch_keel.checking import VerificationError, detect_nonfinite, verify
 from torch_keel.shaders import ShaderError, compile_shader
 from torch_keel.tools.leaks.report import leak_report, stop_leak_tracking
 
 __all__ = [
+    "CUDAGraph",
     "DeviceLostError",
     "DeviceProperties",
     "Event",
@@ -86,10 +93,13 @@ __all__ = [
     "get_per_process_memory_fraction",
     "get_rng_state",
     "get_rng_state_all",
+    "graph",
+    "graph_pool_handle",
     "init",
     "initial_seed",
     "is_available",
     "is_bf16_supported",
+    "is_current_stream_capturing",
     "is_initialized",
     "last_snapshot",
     "leak_report",

@@ -2,11 +2,9 @@
 
 from torch_keel import _C
 from torch_keel.api.devices import DeviceLike, index_of
-
-# Totals that the Python side keeps.
-python_totals = {"replays": 0}
+from torch_keel.capturing import captured
 
 
 def stats(device: DeviceLike = None) -> dict[str, float]:
     """Totals since the process began. `cpu_fallbacks` and `replays` cover all devices."""
-    return _C.counters(index_of(device)) | python_totals
+    return _C.counters(index_of(device)) | captured.totals

@@ -4,7 +4,6 @@ import functools
 import sys
 import threading
 import types
-import warnings
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,27 +12,30 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import torch
 
 from torch_keel import _C
-from torch_keel.api.counters import python_totals
-from torch_keel.capturing import modes
-from torch_keel.capturing.observation import Observation, Root, this_thread
-from torch_keel.capturing.reads import CodeRun, Reads
-from torch_keel.capturing.recording import Recording
-from torch_keel.capturing.state import State, UnguardableError, Wrapper, guard
+from torch_keel.capturing import cuda_graphs, modes
+from torch_keel.capturing.calls import CapturedCall
+from torch_keel.capturing.observation import Observation, this_thread
+from torch_keel.capturing.reads import Reads
+from torch_keel.capturing.state import Root, State
+from torch_keel.capturing.walk import UnguardableError, Wrapper
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# Enough for training and evaluation, each with a short last batch and accumulation. A call that
+# fits no case tries the guards of all.
 MAX_CASES = 16
-MAX_HOST_BYTES = 256 << 20
-MAX_CODES = 4096
+MAX_HOST_BYTES = 256 << 20  # four of the largest recordings
+MAX_CODES = 4096  # ten times what a Transformers step runs
+# An audit takes as long as some tens of replays, so audits start early and grow rare.
 FIRST_AUDIT = 32
 # The most calls between audits, or between tries at what could not be recorded.
 LONGEST_WAIT = 256
 # After this many recordings that came to nothing, tries grow rarer.
 PATIENCE = 8
-_BYTES_PER_GUARD = 200
-_ROOT_NAMES = ("args", "kwargs", "the function", *modes.NAMES)
+_BYTES_PER_GUARD = 200  # its node in C++, and its label
 
+totals = {"replays": 0}
 _functions: "weakref.WeakSet[Captured[..., Any]]" = weakref.WeakSet()
 
 
@@ -42,32 +44,34 @@ class _Case:
     """All the calls that pass one set of guards."""
 
     state: State
-    code_run: CodeRun  # whose reads the guards cover
-    recording: Recording | None = None
+    captured: CapturedCall | None = None
     refusal: str | None = None
     is_trusted: bool = False
+    # Whether its guards cover the first call, much of whose work no later call repeats.
+    is_loose: bool = False
     wait: int = 0  # calls until the next observation
     audit_interval: int = FIRST_AUDIT
     replays: int = 0
     first_unaudited: int | None = None
 
     def host_bytes(self) -> int:
-        recorded = self.recording.program.host_bytes() if self.recording else 0
+        recorded = self.captured.transcript.host_bytes() if self.captured else 0
         return recorded + len(self.state) * _BYTES_PER_GUARD
 
     def describe(self) -> str:
-        if self.recording is None:
+        if self.captured is None:
             return f"runs eagerly because {self.refusal}"
-        size = f"{self.recording.program.size():,} operations behind {len(self.state):,} guards"
+        size = f"{self.captured.transcript.size():,} operations behind {len(self.state):,} guards"
         status = f"{self.replays:,} replays, and an audit after {self.wait} more"
         return "; ".join(
-            [size, status if self.is_trusted else "recorded once", *self.recording.notes]
+            [size, status if self.is_trusted else "recorded once", *self.captured.notes]
         )
 
 
 def host_bytes() -> int:
-    """What the recordings of all captured functions hold."""
-    return sum(case.host_bytes() for function in list(_functions) for case in function._cases)
+    """What the recordings of all captured functions and graphs hold."""
+    cases = (case for function in list(_functions) for case in function._cases)
+    return sum(case.host_bytes() for case in cases) + cuda_graphs.host_bytes()
 
 
 class Captured(Wrapper, Generic[P, R]):
@@ -75,8 +79,8 @@ class Captured(Wrapper, Generic[P, R]):
 
     # That leaves __dict__ to the user's attributes, which are guarded.
     __slots__ = (
-        *("_ban", "_calls", "_cases", "_code_run", "_fruitless", "_lock", "_name", "_observations"),
-        *("_recomputes", "_replays", "_unguardable", "_wait", "_why_eager"),
+        *("_ban", "_calls", "_cases", "_draft", "_fruitless", "_lock", "_name", "_observations"),
+        *("_reads", "_recomputes", "_replays", "_unguardable", "_wait", "_why_eager"),
     )
     __wrapped__: Callable[P, R]
 
@@ -86,7 +90,9 @@ class Captured(Wrapper, Generic[P, R]):
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._lock = threading.Lock()
         self._cases: list[_Case] = []  # the latest used first
-        self._code_run: CodeRun = {}
+        self._reads = Reads()
+        # A call that was recorded under other guards than the next one will have.
+        self._draft: CapturedCall | None = None
         self._recomputes = True
         self._ban: str | None = None
         self._unguardable: str | None = None
@@ -137,31 +143,35 @@ class Captured(Wrapper, Generic[P, R]):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if reason := self._ban or modes.obstacle():
             return self._eagerly(reason, args, kwargs)
-        case, binding, change = self._find_case(self._root(args, kwargs))
-        if case is None or binding is None:
+        case, match, change = self._find_case(self._root(args, kwargs))
+        if case is None or match is None:
             return self._start_case(change, args, kwargs)
-        if case.wait <= 0 and case.recording is None:
-            del binding
+        if case.wait <= 0 and (case.captured is None or case.is_loose):
+            del match
+            self._draft = case.captured
             self._cases.remove(case)
             return self._start_case(None, args, kwargs)
+        if case.captured is not None and not case.captured.transcript.fits():
+            del match  # it holds the gradients that the call may free
+            return self._eagerly("a replay might not fit in memory", args, kwargs)
         if case.wait <= 0:
-            return self._observe(case, binding, None, args, kwargs)
+            return self._observe(case, match, None, args, kwargs)
         case.wait -= 1
-        if case.recording is None or not case.recording.program.fits():
-            del binding  # it holds the gradients that the call may free
-            return self._eagerly(case.refusal or "a replay might not fit in memory", args, kwargs)
+        if case.captured is None:
+            del match
+            return self._eagerly(case.refusal, args, kwargs)
         case.first_unaudited = case.first_unaudited or self._calls
         case.replays += 1
         self._replays += 1
         self._why_eager = None
-        python_totals["replays"] += 1
-        return case.recording.replay(binding)
+        totals["replays"] += 1
+        return case.captured.replay(match)
 
-    def _find_case(self, root: Root) -> tuple[_Case | None, _C.Binding | None, str | None]:
+    def _find_case(self, root: Root) -> tuple[_Case | None, _C.Match | None, str | None]:
         """The case whose guards pass, or else what keeps the latest one's from passing."""
         failures = []
         for case in self._cases:
-            found = case.state.guards.bind(root)
+            found = case.state.guards.match(root)
             if isinstance(found, int):
                 failures.append(found)
                 continue
@@ -180,40 +190,38 @@ class Captured(Wrapper, Generic[P, R]):
             self._wait = min(2 ** min(self._fruitless - PATIENCE, 30), LONGEST_WAIT)
         root = self._root(args, kwargs)
         try:
-            state = guard(root, _ROOT_NAMES, Reads(self._code_run))
+            state = State(root, self._reads)
         except UnguardableError as error:
             reason = self._unguardable = str(error)
             # The next try learns afresh which code runs, since less of it may.
-            self._code_run, self._observations = {}, 0
+            self._reads, self._observations = Reads(), 0
             self._fruitless += 1
         else:
-            binding = state.guards.bind(root)
-            if not isinstance(binding, int):
-                return self._observe(
-                    _Case(state, dict(self._code_run)), binding, change, args, kwargs
-                )
-            reason = f"{state.label(binding)} changes whenever it is read"
+            match = state.guards.match(root)
+            if not isinstance(match, int):
+                return self._observe(_Case(state, is_loose=self._observations == 1), match, change, args, kwargs)
+            reason = f"{state.label(match)} changes whenever it is read"
         return self._eagerly(reason, args, kwargs)
 
     def _observe(
         self,
         case: _Case,
-        binding: _C.Binding,
+        match: _C.Match,
         change: str | None,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        if sys.getprofile() is not None:
-            return self._eagerly("it cannot be recorded under a Python profiler", args, kwargs)
+        if sys.getprofile() is not None or sys.gettrace() is not None:
+            return self._eagerly("it cannot be recorded under a debugger or profiler", args, kwargs)
         seen = Observation(
             case.state, lambda: self._root(args, kwargs), self._recomputes, case.is_trusted
         )
         self._why_eager = "it raised while it was being recorded"
-        result = seen.run(binding, functools.partial(self.__wrapped__, *args, **kwargs))
-        # Much of what a first call runs, it runs only once.
+        result = seen.run(match, functools.partial(self.__wrapped__, *args, **kwargs))
         self._observations += 1
-        self._code_run = seen.code_run | (self._code_run if self._observations > 2 else {})
-        is_covered = seen.code_run.keys() <= case.code_run.keys()
+        self._reads = seen.reads | self._reads if self._observations > 2 else seen.reads
+        is_covered = case.state.reads.covers(seen.reads)
+        draft, self._draft = self._draft, None
         if case in self._cases:
             self._cases.remove(case)
         if case.is_trusted:
@@ -221,56 +229,63 @@ class Captured(Wrapper, Generic[P, R]):
         elif seen.broke_a_rule and is_covered:
             self._recomputes, self._why_eager = False, seen.refusal
             self._cases.clear()
+            return result
         elif not is_covered:
-            self._why_eager = self._unguardable or "it ran code that no guards covered yet"
+            self._why_eager = self._unguardable or "it read things that no guards covered yet"
+            if seen.captured and self._observations > 1:
+                self._draft = seen.captured
         else:
-            self._learn(case, seen, change)
-        if len(self._code_run) > MAX_CODES:
+            self._learn(case, seen, change, draft)
+        if len(self._reads.ran) > MAX_CODES:
             self._stop("it keeps running new code")
-        if self._ban is None and is_covered and not seen.broke_a_rule:
+        if self._ban is None and (is_covered or case.is_trusted):
             self._keep(case)
         return result
 
-    def _learn(self, case: _Case, seen: Observation, change: str | None) -> None:
-        earlier, case.recording, case.refusal = case.recording, seen.recording, seen.refusal
+    def _learn(
+        self, case: _Case, seen: Observation, change: str | None, draft: CapturedCall | None
+    ) -> None:
+        earlier, case.captured, case.refusal = case.captured, seen.captured, seen.refusal
         self._unguardable = None
-        if seen.recording is None:
+        if seen.captured is None:
             case.wait, self._why_eager = LONGEST_WAIT, seen.refusal
-        elif earlier is None:
+        elif earlier is None and not (draft and draft.resembles(seen.captured)):
             self._why_eager = f"{change} had changed" if change else "it was being recorded"
-        elif difference := earlier.difference(seen.recording):
+        elif earlier and (difference := earlier.difference(seen.captured)):
             self._stop(f"two recordings differed in a way that no guard explains: {difference}")
         else:
-            case.is_trusted, case.wait, self._fruitless, self._wait = True, FIRST_AUDIT, 0, 0
+            case.is_trusted, case.is_loose, case.wait = True, False, FIRST_AUDIT
+            self._fruitless = self._wait = 0
             self._why_eager = "it was being recorded a second time"
 
     def _audit(self, case: _Case, seen: Observation) -> None:
-        assert case.recording is not None
-        found = (
-            seen.refusal if seen.recording is None else case.recording.difference(seen.recording)
-        )
+        assert case.captured is not None
+        self._why_eager = "it was being audited"
+        # A signal handler, another thread or a lack of memory can spoil one recording.
+        if seen.captured is None and case.refusal is None:
+            case.refusal = seen.refusal
+            return
+        found = seen.refusal if seen.captured is None else case.captured.difference(seen.captured)
         if found is None:
             case.audit_interval = min(2 * case.audit_interval, LONGEST_WAIT)
-            case.wait, case.first_unaudited = case.audit_interval, None
-            self._why_eager = "it was being audited"
+            case.wait, case.first_unaudited, case.refusal = case.audit_interval, None, None
             return
         # What one case missed, the others may have missed too.
         suspects = [one.first_unaudited for one in (case, *self._cases) if one.first_unaudited]
         self._stop(f"the audit at call {self._calls} found a difference: {found}")
         if suspects:
-            warnings.warn(
+            raise RuntimeError(
                 f"keel: the captured function {self._name} depends on something that its guards "
                 f"cannot see. The audit at step {self._calls} found a difference: {found}. Replays "
-                f"may have been stale from step {min(suspects)} on, counting its calls from 1. It "
-                "runs eagerly from now on.",
-                RuntimeWarning,
-                stacklevel=5,
+                f"may have been stale from step {min(suspects)} on, counting its calls from 1, so "
+                "go back to a checkpoint from before that. This step has run eagerly, as all "
+                "later ones will."
             )
 
     def _stop(self, reason: str) -> None:
         self._ban = self._why_eager = reason
         self._cases.clear()
-        self._code_run = {}
+        self._reads = Reads()
 
     def _keep(self, case: _Case) -> None:
         if len(self._cases) == MAX_CASES:

@@ -1,60 +1,59 @@
 """How each kind of Python object is compared, and what can be read from it."""
 
+import _multiprocessing
 import contextvars
-import decimal
-import enum
 import functools
-import io
-import logging
-import pathlib
+import gc
+import re
+import sys
 import threading
 import types
+import typing
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
-from operator import attrgetter, methodcaller
+from operator import methodcaller
 from typing import Any
 
 import torch
 
-from torch_keel.capturing.reads import is_library
+from torch_keel._user_code import is_frameworks
 
 PLAIN = (type(None), int, float, str, bytes, torch.dtype, torch.device, torch.memory_format)
-COMPARABLE = (*PLAIN, complex, range, decimal.Decimal, pathlib.PurePath)
-# Compared by identity.
-OPAQUE = (
-    enum.Enum,
-    io.IOBase,
-    torch._ops.OperatorBase,
-    torch._ops.OpOverloadPacket,
-)
-# These read Python state from C.
-SEALED = (
-    torch.jit.ScriptModule,
-    torch.jit.ScriptFunction,
-    torch._C.ScriptMethod,
-    attrgetter,
-    methodcaller,
+COMPARABLE = (*PLAIN, complex, range)
+_EXACTLY_COMPARABLE = {*COMPARABLE, bool}
+OPERATORS = (torch._ops.OperatorBase, torch._ops.OpOverloadPacket)
+NATIVE_FUNCTIONS = (
+    types.BuiltinFunctionType,
+    types.MethodWrapperType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
 )
 # Written in C, but with nothing in them except attributes.
-_TRANSPARENT = (types.SimpleNamespace, threading.local)
+_TRANSPARENT = (object, types.SimpleNamespace, threading.local, typing.Generic)
 PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     functools.partial: ("func", "args", "keywords"),
-    property: ("fget", "fset"),
+    property: ("fget", "fset", "fdel"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
-    types.CellType: ("cell_contents",),
     slice: ("start", "stop", "step"),
 }
-# Containers that are compared through what a function makes of them.
+# Objects that are compared through what a function makes of them.
 VIEWS: tuple[tuple[Any, Callable[[Any], object]], ...] = (
     ((set, frozenset, deque, type({}.keys()), type({}.values()), type({}.items())), tuple),
-    (types.MappingProxyType, dict),
+    # Only the collector can list what these hold.
+    ((types.MappingProxyType, type(functools.cache(len))), gc.get_referents),
     (weakref.ref, methodcaller("__call__")),
     (contextvars.ContextVar, methodcaller("get")),
+    (type(threading.Lock()), methodcaller("locked")),
+    (type(threading.RLock()), methodcaller("_is_owned")),
+    (_multiprocessing.SemLock, lambda lock: (lock._is_zero(), lock._count())),
 )
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+# The struct formats that hold an address, once the names of fields are taken out.
+_POINTER = re.compile(r"[&PzZOX]")
 
 
 def is_numpy(kind: type, *names: str) -> bool:
@@ -62,42 +61,60 @@ def is_numpy(kind: type, *names: str) -> bool:
     return any(b.__name__ in names and b.__module__.startswith("numpy") for b in kind.__mro__)
 
 
+def is_comparable(value: object) -> bool:
+    """Whether equality says all about it."""
+    if type(value) is tuple:
+        return all(map(is_comparable, value))
+    return type(value) in _EXACTLY_COMPARABLE
+
+
 def contents(buffer: Any) -> tuple[object, ...]:
     if is_numpy(type(buffer), "ndarray", "generic"):
         return buffer.shape, buffer.strides, buffer.dtype, buffer.tobytes()
-    return (memoryview(buffer).tobytes(),)
-
-
-def log_level(logger: logging.Logger) -> int | None:
-    """The lowest that it passes on."""
-    return None if logger.disabled else max(logger.getEffectiveLevel(), logger.manager.disable + 1)
+    view = memoryview(buffer)
+    return view.shape, view.format, view.tobytes()
 
 
 def flat_items(mapping: dict[object, object]) -> tuple[object, ...]:
-    return (*mapping.keys(), *mapping.values())
+    base: Any = OrderedDict if isinstance(mapping, OrderedDict) else dict
+    return (*base.keys(mapping), *base.values(mapping))
 
 
+@functools.lru_cache(maxsize=1024)
 def is_written_in_python(kind: type) -> bool:
-    flags = kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE)
-    return flags == _HEAP_TYPE and type(kind).__name__ != "pybind11_type"
+    if kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE:
+        return False
+    # C can make a mutable class too.
+    return not any(
+        type(one).__name__ == "instancemethod"
+        or (isinstance(one, NATIVE_FUNCTIONS) and getattr(one, "__objclass__", None) is kind)
+        or (type(one) is types.BuiltinFunctionType and one.__self__ is kind)
+        for one in vars(kind).values()
+    )
 
 
-def is_bare(kind: type) -> bool:
-    """Whether the user's code has added nothing to a kind that is compared whole."""
-    return is_library(kind.__module__)
+@functools.lru_cache(maxsize=4096)
+def is_frameworks_module(name: object) -> bool:
+    package = str(name).partition(".")[0]
+    file = vars(sys.modules[package]).get("__file__") if sys.modules.get(package) else None
+    return is_frameworks(file) if file else package in sys.builtin_module_names
 
 
-def has_dict(kind: type) -> bool:
-    return kind.__dictoffset__ != 0
+def members_of(kind: type) -> dict[str, Any]:
+    """The dict behind `vars(kind)`, which is quicker to check."""
+    members: dict[str, Any] = gc.get_referents(vars(kind))[0]
+    return members
 
 
-def is_buffer(value: Any) -> bool:
-    """Whether it shows its bytes, as a `ctypes` object or an `array` does."""
+def is_buffer_of_numbers(value: Any) -> bool:
+    """Whether it shows all of its bytes, as an `array` or a `ctypes` number does."""
     try:
-        memoryview(value).release()
+        with memoryview(value) as view:
+            layout = re.sub(":.*?:", "", view.format)
     except (TypeError, ValueError, BufferError):
         return False
-    return True
+    hides_fields = layout == "B" and hasattr(type(value), "_fields_")
+    return not hides_fields and not _POINTER.search(layout)
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
@@ -110,34 +127,25 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
-def has_library_base(kind: type) -> bool:
-    """Library code reads the attributes of its own kinds of object only."""
-    if kind.__name__ in ("Namespace", "SimpleNamespace"):
-        return False
-    modules = {base.__module__ for base in kind.__mro__} - {"builtins", "abc", "typing"}
-    return any(map(is_library, modules))
+def native_bases(kind: type) -> list[type]:
+    """Those whose instances hold more than attributes."""
+    return [b for b in kind.__mro__ if b not in _TRANSPARENT and not is_written_in_python(b)]
 
 
-def is_transparent(kind: type) -> bool:
-    """Whether an instance is wholly described by its attributes."""
-    bases = kind.__mro__[:-1]
-    return bool(bases) and all(b in _TRANSPARENT or is_written_in_python(b) for b in bases)
-
-
-def slots(kind: type) -> Iterator[str]:
+def slots(kind: type) -> Iterator[tuple[str, Any]]:
     for base in filter(is_written_in_python, kind.__mro__):
         members = vars(base).items()
-        yield from (name for name, one in members if isinstance(one, types.MemberDescriptorType))
-
-
-@functools.lru_cache(maxsize=1024)
-def _fields_of(base: type) -> list[str]:
-    getters = types.MemberDescriptorType | types.GetSetDescriptorType | property
-    return [name for name, one in vars(base).items() if isinstance(one, getters) and name[0] != "_"]
+        yield from (item for item in members if type(item[1]) is types.MemberDescriptorType)
 
 
 def fields(kind: type) -> Iterator[str]:
     """The public attributes that its C code keeps."""
-    for base in kind.__mro__:
-        if not is_written_in_python(base):
-            yield from _fields_of(base)
+    getters = (types.MemberDescriptorType, types.GetSetDescriptorType)
+    for base in native_bases(kind):
+        members = vars(base).items()
+        yield from (name for name, one in members if type(one) in getters and name[0] != "_")
+
+
+def is_data(value: object) -> bool:
+    """As against code, and objects that hold only attributes."""
+    return not callable(value) and bool({*native_bases(type(value))} - {types.ModuleType})

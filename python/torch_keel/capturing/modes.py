@@ -1,4 +1,4 @@
-"""PyTorch's process-wide and thread-wide settings, as they bear on a replay."""
+"""The settings that PyTorch's C++ reads, as they bear on a replay."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import _C as core
 from torch.autograd import forward_ad
+
+from torch_keel import _C
 
 _precision = core._get_fp32_precision_getter
 
@@ -28,7 +30,9 @@ _SETTINGS: dict[str, Callable[[], object]] = {
     "efficient attention": core._get_mem_efficient_sdp_enabled,
     "cuDNN attention": core._get_cudnn_sdp_enabled,
     "overrideable attention": core._get_overrideable_sdp_enabled,
-    "the attention fast path": torch.backends.mha.get_fastpath_enabled,
+    "math attention's precision": core._get_math_sdp_allow_fp16_bf16_reduction,
+    "the order of attention's kinds": lambda: tuple(core._get_sdp_priority_order()),
+    "the operators' kernels": torch.library._impls.__len__,
     "__torch_function__": core._is_torch_function_enabled,
     "a torch function mode": lambda: (
         core._len_torch_function_stack() and torch.overrides._get_current_function_mode_stack()
@@ -53,6 +57,8 @@ def obstacle() -> str | None:
         return "saved-tensor hooks are on"
     if core._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return "a function transform is on"
+    if _C.is_listened_to():
+        return "a CUDA graph is being captured"
     if core._is_tracing():
         return "torch.jit is tracing"
     return None

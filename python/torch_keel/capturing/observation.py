@@ -1,29 +1,39 @@
 """Runs a call as usual, records it, and looks for anything that a replay would leave out."""
 
 import gc
-import pickle
-import random
 import sys
 import threading
+import traceback
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 import torch
 
 from torch_keel import _C
-from torch_keel.capturing import optimizers
-from torch_keel.capturing.effects import effect_of
-from torch_keel.capturing.reads import CodeRun, is_installed, is_library
-from torch_keel.capturing.recording import Recording, Segment
+from torch_keel._user_code import is_frameworks, outside_framework
+from torch_keel.capturing import natives, optimizers
+from torch_keel.capturing.calls import CapturedCall, Segment
+from torch_keel.capturing.kinds import is_data
+from torch_keel.capturing.reads import Reads
 from torch_keel.capturing.results import Results
-from torch_keel.capturing.state import State, UnguardableError
-
-Root = tuple[Any, ...]
+from torch_keel.capturing.state import Root, State
+from torch_keel.capturing.tracer import Tracer
+from torch_keel.capturing.walk import UnguardableError
 
 _HOST_READS = {"tolist", "numpy", "data_ptr", "untyped_storage"}
-_GENERATOR_STATE = {"set_rng_state", "set_state", "set_offset", "get_offset", "initial_seed"}
 _BACKWARD = torch.autograd.graph._engine_run_backward.__code__
+# These put the generators' states back, and show them to nobody.
+_RNG_KEEPERS = ("torch.utils.checkpoint", "torch.random")
+_RNG_KEEPING = (
+    "fork_rng",
+    "get_device_states",
+    "set_device_states",
+    "recompute_fn",
+    "forward",
+    "backward",
+    "_checkpoint_without_reentrant_generator",
+)
 
 
 class _Thread(threading.local):
@@ -33,73 +43,71 @@ class _Thread(threading.local):
 this_thread = _Thread()
 
 
-def _is_users(frame: FrameType) -> bool:
-    return not is_library(frame.f_globals.get("__name__"))
-
-
-def _whereabouts() -> str:
-    frame: FrameType | None = sys._getframe()
-    while frame and not _is_users(frame):
-        frame = frame.f_back
+def whereabouts() -> str:
+    frame = outside_framework(sys._getframe())
     return f" ({frame.f_code.co_filename}:{frame.f_lineno})" if frame else ""
 
 
-def _host_states(generators: list[Any]) -> list[object]:
-    """The states of the host's generators."""
-    states: list[object] = []
-    numpy = sys.modules.get("numpy.random")
-    for generator in (torch.default_generator, *generators, *([numpy] if numpy else [])):
-        if isinstance(generator, torch.Generator):
-            if generator.device.type == "cpu":
-                states.append(generator.get_state().tolist())
-        elif isinstance(generator, random.Random):
-            states.append(None if type(generator) is random.SystemRandom else generator.getstate())
-        else:
-            is_legacy = hasattr(generator, "get_state")
-            states.append(pickle.dumps(generator.get_state() if is_legacy else generator))
-    return states
+def _is_keeping_generators(frame: FrameType | None) -> bool:
+    while frame and is_frameworks(frame.f_code.co_filename):
+        if frame.f_globals.get("__name__") in _RNG_KEEPERS and frame.f_code.co_name.startswith(
+            _RNG_KEEPING
+        ):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _host_states(generators: list[torch.Generator]) -> list[object]:
+    on_host = (one for one in (torch.default_generator, *generators) if one.device.type == "cpu")
+    return [one.get_state().tolist() for one in on_host]
 
 
 class Observation:
-    """One call. Afterwards it has a `recording`, or a `refusal` that says why not."""
+    """One call. Afterwards it has a `captured` call, or a `refusal` that says why not."""
 
     def __init__(
         self, state: State, root: Callable[[], Root], recomputes: bool, is_audit: bool
     ) -> None:
-        self.code_run: CodeRun = {}
-        self.recording: Recording | None = None
+        self.reads = Reads()
+        self.captured: CapturedCall | None = None
         self.refusal: str | None = None
         # Whether an optimizer's numbers were not those that its rule gives.
         self.broke_a_rule = False
         self._state = state
         self._root = root
-        self._recomputes = recomputes and not state.shares_hyperparameters
+        self._recomputes = recomputes and not state.findings.shares_hyperparameters
         self._segments = [Segment()]
-        self._numbers = 0
         self._notes: list[str] = []
         # A draw by another thread must not fail an audit.
         self._watches_generators = not is_audit or threading.active_count() == 1
-        # The frame whose calls are no business of the guards, and what to do when it returns.
-        self._skipped: tuple[FrameType, Callable[[], None]] | None = None
+        # The first step() that ran others' code, the size of the tape then, and the variables that
+        # held guarded containers.
+        self._open_step: tuple[str, int, set[str]] | None = None
 
-    def run(self, binding: _C.Binding, call: Callable[[], Any]) -> Any:
+    def run(self, match: _C.Match, call: Callable[[], Any]) -> Any:
         state = self._state
-        self._steppers = {id(binding.object(node)): node for node in state.steppers}
-        generators = [binding.object(node) for node in state.generators]
-        on_keel = [
-            g for g in generators if isinstance(g, torch.Generator) and g.device.type == "keel"
-        ]
+        # Holding them keeps their addresses theirs.
+        objects = [match.object(node) for node in state.distinct]
+        self._nodes = {id(one): node for one, node in zip(objects, state.distinct, strict=True)}
+        generators = [match.object(node) for node in state.findings.generators]
         host_states = _host_states(generators)
-        self._session = _C.CaptureSession(binding, on_keel, _whereabouts)
+        on_keel = [one for one in generators if one.device.type == "keel"]
+        self._tracer = tracer = Tracer(self._on_call, self._on_builtin)
+        session = _C.CaptureSession(match, on_keel, lambda: tracer.unwatched(whereabouts))
+        self._session = session
         try:
             if torch.is_grad_enabled():
                 self._refuse_foreign_graphs()
             result = self._trace(call)
             if self._watches_generators and _host_states(generators) != host_states:
-                self._session.refuse("it draws random numbers on the host")
+                session.refuse("it draws random numbers on the host")
             self._conclude(result)
         finally:
-            self._session.close()
+            session.close()
+        for one in objects:
+            if id(one) in self._tracer.addresses:
+                state.guards.require_address(self._nodes[id(one)], one)
         return result
 
     def _trace(self, call: Callable[[], Any]) -> Any:
@@ -110,118 +118,138 @@ class Observation:
                 gc.disable()
                 this_thread.is_observed = True
                 self._session.begin_segment()
-                sys.setprofile(self._on_event)
-                return call()
+                return self._tracer.run(call)
             finally:
-                hook = sys.getprofile()
-                if hook == self._on_event:
-                    sys.setprofile(None)
-                else:
-                    self._session.refuse("it changes the profile function")
                 this_thread.is_observed = False
-                self._skipped = None
                 if collects:
                     gc.enable()
 
-    def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        if self._skipped is not None:
-            if event == "return" and frame is self._skipped[0]:
-                resume, self._skipped = self._skipped[1], None
-                resume()
-        elif event == "call":
-            self._on_call(frame, frame.f_code)
-        elif event == "c_call":
-            self._on_builtin(frame, argument)
-
     def _on_builtin(self, frame: FrameType, function: Any) -> None:
-        name = function.__name__
-        if name in _HOST_READS and isinstance(function.__self__, torch.Tensor):
+        if function.__name__ in _HOST_READS and isinstance(function.__self__, torch.Tensor):
             self._session.note_host_read(function.__self__)
-            if name == "data_ptr" and _is_users(frame):
-                self._session.refuse(f"it reads a tensor's address{_whereabouts()}")
-        elif function is id and _is_users(frame) and not is_installed(frame.f_code.co_filename):
-            # Packages key their registries of layers by it, and would never be replayed.
-            self._session.refuse(f"it reads an object's address{_whereabouts()}")
-        elif effect := effect_of(function):
-            self._session.refuse(f"it {effect}{_whereabouts()}")
+        name = natives.name_of(function)
+        if natives.is_known(name) or frame.f_globals.get("__name__") == "torch._ops":
+            return
+        if frame.f_code is _BACKWARD:  # it hands the context variables to autograd's threads
+            return
+        if name.endswith(("Generator.get_state", "Generator.set_state")) and _is_keeping_generators(
+            frame
+        ):
+            return
+        if self._session.refusal() is None:
+            self._session.refuse(f"it {natives.describe_call(name)}{whereabouts()}")
 
-    def _on_call(self, frame: FrameType, code: CodeType) -> None:
-        module = frame.f_globals.get("__name__")
-        if code is optimizers.STEP_CODE or code.co_name == "step":
-            if self._on_step(frame, code):
-                return
-        elif code.co_name == "manual_seed" and is_library(module):
-            self._session.refuse(f"it seeds a generator{_whereabouts()}")
+    def _on_call(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if self._tracer.in_step:
+            self.broke_a_rule |= not is_frameworks(code.co_filename)
+        elif code is optimizers.STEP_CODE or code.co_name == "step":
+            self._on_step(frame)
         elif code is _BACKWARD:
             self._refuse_foreign_graphs()
-        elif code.co_name == "_find_and_load" or frame.f_globals is globals():
-            # What an import does, it does once.
-            self._skipped = frame, lambda: None
-            return
-        elif code.co_name == "compile_wrapper" and module == "torch._dynamo.eval_frame":
-            # Dynamo would compile this very hook, and its code hides what it reads.
-            self._session.refuse(f"it calls a function that torch.compile made{_whereabouts()}")
-            sys.setprofile(None)
-            return
-        self.code_run[id(code), id(frame.f_globals)] = code, frame.f_globals
+            if (node := self._session.hooked_accumulator()) is not None:
+                self._session.refuse(f"{self._state.label(node)} has a hook on its autograd node")
+        elif code.co_name == "manual_seed" and is_frameworks(code.co_filename):
+            self._session.refuse(f"it seeds a generator{whereabouts()}")
+        elif code.co_name == "compile_wrapper" and is_frameworks(code.co_filename):
+            # Dynamo would compile these very hooks, and its code hides what it reads.
+            self._session.refuse(f"it calls a function that torch.compile made{whereabouts()}")
+            self._tracer.stop()
 
-    def _on_step(self, frame: FrameType, code: CodeType) -> bool:
-        """Whether this is an optimizer's or scheduler's step(), which a replay takes again."""
-        variables = frame.f_locals
+    # --- Optimizers and schedulers ---------------------------------------------------
+
+    def _on_step(self, frame: FrameType) -> None:
+        code, variables = frame.f_code, frame.f_locals
         if code is optimizers.STEP_CODE:
             arguments = [*variables["args"], *variables["kwargs"].values()]
         else:
             count = code.co_argcount + code.co_kwonlyargcount
-            arguments = [variables[name] for name in code.co_varnames[:count]]
-        stepper = arguments[0] if arguments else None
-        is_optimizer = optimizers.is_optimizer(stepper)
-        if not is_optimizer and not isinstance(stepper, torch.optim.lr_scheduler.LRScheduler):
-            return False
+            arguments = [variables.get(name) for name in code.co_varnames[:count]]
+        stepper: Any = arguments[0] if arguments else None
+        if not optimizers.is_optimizer(stepper) and not optimizers.is_scheduler(stepper):
+            return
         name = f"{type(stepper).__name__}.step()"
-        node = self._steppers.get(id(stepper))
-        method = getattr(type(stepper).step, "__code__", None)  # type: ignore[union-attr]
+        node, steppers = self._nodes.get(id(stepper), -1), self._state.findings.steppers
         if any(argument is not None for argument in arguments[1:]):
-            self._session.refuse(f"it gives {name} an argument{_whereabouts()}")
-        elif node is None or code is not method:
-            self._session.refuse(f"its guards cannot follow a call of {name}{_whereabouts()}")
-        elif self._recomputes and (groups := self._state.steppers[node]):
-            self._record_step(frame, stepper, groups, name)
-            return True
+            self._session.refuse(f"it gives {name} an argument{whereabouts()}")
+            self._tracer.skip()
+        elif node not in steppers or code is not getattr(type(stepper).step, "__code__", None):
+            self._session.refuse(f"its guards cannot follow a call of {name}{whereabouts()}")
+            # What it reads is learned all the same, so that the next guards cover it.
+            if optimizers.is_optimizer(stepper) and optimizers.can_recompute(stepper):
+                self._tracer.enter_step(lambda: None)
+            else:
+                self._tracer.skip()
+        # The guards, which say which scalars there are, know nothing of what a real step() changes.
+        elif self._recomputes and len(self._segments) == 1 and (groups := steppers[node]):
+            self._record_step(stepper, groups, name)
         else:
-            self._leave_step_out(frame, node, name, is_optimizer)
-            return True
-        self._skipped = frame, lambda: None
-        return True
+            self._leave_step_out(frame, stepper, name)
 
-    def _record_step(self, frame: FrameType, optimizer: Any, groups: list[int], name: str) -> None:
+    def _record_step(self, optimizer: Any, groups: list[int], name: str) -> None:
         session, first = self._session, self._session.size()
 
         def resume() -> None:
             if session.refusal() is None:
-                found = optimizers.find_scalars(session, optimizer, groups, first, self._numbers)
-                if found is None:
+                found = optimizers.find_scalars(session, optimizer, groups, first)
+                if found is None or self.broke_a_rule:
                     self.broke_a_rule = True
                     session.refuse(f"the numbers in {name} are not the usual ones")
                 else:
-                    self._segments[-1].scalars += found[0]
-                    self._numbers = found[1]
+                    self._segments[-1].scalars += found
             session.watch_host(True)
 
         session.watch_host(False)
         self._notes.append(f"{name} is replayed with fresh scalars")
-        self._skipped = frame, resume
+        self._tracer.enter_step(resume)
 
-    def _leave_step_out(self, frame: FrameType, node: int, name: str, is_optimizer: bool) -> None:
+    def _leave_step_out(self, frame: FrameType, stepper: object, name: str) -> None:
         state, session = self._state, self._session
         session.end_segment()
         self._check_unchanged(f" before {name}")
-        if not is_optimizer and (state.shares_hyperparameters or state.reads.mentions("_last_lr")):
+        reads_rate = state.findings.shares_hyperparameters or "_last_lr" in state.reads.attributes
+        if reads_rate and optimizers.is_scheduler(stepper):
             session.refuse(f"it reads the learning rate, which its {name} changes")
-        self._segments[-1].stepper = node
+        self._segments[-1].stepper = self._nodes[id(stepper)]
         self._segments.append(Segment())
-        self._numbers = 0
         self._notes.append(f"{name} runs in Python")
-        self._skipped = frame, session.begin_segment
+
+        def resume() -> None:
+            files = (frame.f_code.co_filename, *self._tracer.skipped_files)
+            is_closed = all(map(is_frameworks, files)) and not optimizers.may_call_out(stepper)
+            if not is_closed and self._open_step is None:
+                self.reads |= self._tracer.take_reads()
+                self._open_step = name, session.size(), self._variables_with_data(frame)
+            session.begin_segment()
+
+        self._tracer.skip(resume)
+
+    def _variables_with_data(self, frame: FrameType) -> set[str]:
+        names = set()
+        for caller, _ in traceback.walk_stack(frame.f_back):
+            if caller.f_code is Tracer.run.__code__:
+                break
+            for name, value in caller.f_locals.items():
+                is_keels = isinstance(value, torch.Tensor) and not value.is_cpu
+                if id(value) in self._nodes and is_data(value) and not is_keels:
+                    names.add(name)
+        return names
+
+    def _check_after_open_step(self, tail: Reads) -> list[int]:
+        """Such a step() may change anything, and a replay cannot go on eagerly from the middle. So
+        what follows may use no data. Returns the nodes of the objects that it does use."""
+        if self._open_step is None:
+            return []
+        name, size, variables = self._open_step
+        findings = self._state.findings
+        cause = f"after {name}, whose code may change anything; make that step the last thing"
+        if self._session.size() > size:
+            self._session.refuse(f"it computes {cause}")
+        if names := tail.outside_names & (variables | findings.data_names):
+            self._session.refuse(f"it reads {min(names)} {cause}")
+        return [node for one in sorted(tail.outside_names) for node in findings.named.get(one, ())]
+
+    # --- Checks ----------------------------------------------------------------------
 
     def _refuse_foreign_graphs(self) -> None:
         """A replay would neither extend such a graph nor notice that it is another one."""
@@ -232,10 +260,21 @@ class Observation:
         if (node := self._session.changed(self._root())) is not None:
             self._session.refuse(f"it changes {self._state.label(node)}{when}")
 
+    def _check_all_is_guarded(self) -> None:
+        session, findings, reads = self._session, self._state.findings, self.reads
+        # The guards also cover other calls, which may be the only ones to reach that thing.
+        may_object = findings.objection and session.refusal() is None
+        if may_object and (objection := State(self._root(), reads).findings.objection):
+            session.refuse(objection)
+        if not self._state.reads.covers(reads):
+            return
+        for key in reads.ran_outside - findings.functions - reads.made.keys():
+            code = reads.ran[key]
+            place = f"{code.co_filename}:{code.co_firstlineno}"
+            session.refuse(f"it runs {code.co_name} ({place}), which only C code holds")
+
     def _check_what_remains(self) -> None:
-        session, state = self._session, self._state
-        if names := _GENERATOR_STATE & state.reads.user_names:
-            session.refuse(f"it uses a generator's state, through {min(names)}()")
+        session = self._session
         if session.refusal() is None and session.stray_bytes() is not None:
             gc.collect()
         if (size := session.stray_bytes()) is not None:
@@ -247,13 +286,20 @@ class Observation:
     def _conclude(self, result: object) -> None:
         session = self._session
         session.end_segment()
+        if self._tracer.was_disturbed:
+            session.refuse("it changes the trace or profile function")
+        tail = self._tracer.take_reads()
+        self.reads |= tail
         self._check_unchanged()
         try:
-            results = Results.of(result, session)
+            self._check_all_is_guarded()
+            results = Results.of(result, session, self._nodes)
         except UnguardableError as error:
             session.refuse(str(error))
+        watched = self._check_after_open_step(tail)
         self._check_what_remains()
         self.refusal = session.refusal()
         if self.refusal is None:
             notes = list(dict.fromkeys(self._notes))
-            self.recording = Recording(session.finish(), self._segments, results, notes)
+            labels = {node: self._state.label(node) for node in watched}
+            self.captured = CapturedCall(session.finish(), self._segments, results, labels, notes)

@@ -11,55 +11,83 @@ from typing import Any, TypeGuard
 
 import torch
 from torch.optim import SGD, Adam, AdamW, Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from torch_keel import _C
+from torch_keel.capturing.kinds import is_frameworks_module
 
 Group = dict[str, Any]
-# A parameter's pointwise operations that take a number, in order.
-Rule = Callable[[Group, float], list[tuple[str, float]]]
+# The numbers of one parameter's update at a step count, by name, in the order of their use.
+Rule = Callable[[Group, float], dict[str, float]]
 
 # These may change between replays, as may "betas", but whether the last two are zero may not.
 FREE_NUMBERS = ("lr", "momentum", "weight_decay")
+HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
+GLOBAL_HOOKS = (_global_optimizer_pre_hooks, _global_optimizer_post_hooks)
 # Every optimizer's step() is wrapped in a function with this code.
 STEP_CODE = Optimizer.profile_hook_step(print).__code__
 
 
-def _sgd(group: Group, step: float) -> list[tuple[str, float]]:
-    numbers = []
+def _sgd(group: Group, step: float) -> dict[str, float]:
+    numbers = {}
     if group["weight_decay"] != 0:
-        numbers.append(("add_scaled", group["weight_decay"]))
+        numbers["added decay"] = group["weight_decay"]
     if group["momentum"] != 0:
-        numbers.append(("mul", group["momentum"]))
+        numbers["momentum"] = group["momentum"]
         if group["dampening"] != 0:
-            numbers.append(("add_scaled", 1 - group["dampening"]))
+            numbers["undamped share"] = 1 - group["dampening"]
         if group["nesterov"]:
-            numbers.append(("add_scaled", group["momentum"]))
-    return [*numbers, ("add_scaled", -group["lr"])]
+            numbers["look-ahead"] = group["momentum"]
+    numbers["rate"] = -group["lr"]
+    return numbers
 
 
-def _adam(group: Group, step: float) -> list[tuple[str, float]]:
+def _adam(group: Group, step: float) -> dict[str, float]:
     rate, decay, (beta1, beta2) = group["lr"], group["weight_decay"], group["betas"]
-    numbers = []
-    if decay != 0:
-        decoupled = group["decoupled_weight_decay"]
-        numbers.append(("mul", 1 - rate * decay) if decoupled else ("add_scaled", decay))
-    return [
-        *numbers,
-        ("lerp", 1 - beta1),
-        ("mul", beta2),
-        ("addcmul", 1 - beta2),
-        ("div", (1 - beta2**step) ** 0.5),
-        ("addcdiv", -(rate / (1 - beta1**step))),
-    ]
+    numbers = {
+        "gradient's share": 1 - beta1,
+        "beta2": beta2,
+        "square's share": 1 - beta2,
+        "bias correction": (1 - beta2**step) ** 0.5,
+        "step size": -(rate / (1 - beta1**step)),
+    }
+    if decay == 0:
+        return numbers
+    if group["decoupled_weight_decay"]:
+        return {"decay factor": 1 - rate * decay, **numbers}
+    return {"added decay": decay, **numbers}
 
 
+# The pointwise operation that takes each number.
+_FORMULAS = {
+    **dict.fromkeys(("added decay", "undamped share", "look-ahead", "rate"), "add_scaled"),
+    **dict.fromkeys(("momentum", "decay factor", "beta2"), "mul"),
+    "gradient's share": "lerp",
+    "square's share": "addcmul",
+    "bias correction": "div",
+    "step size": "addcdiv",
+}
 _RULES: dict[type, Rule] = {SGD: _sgd, Adam: _adam, AdamW: _adam}
 
 
 def is_optimizer(value: object) -> TypeGuard[Optimizer]:
     """Wrappers such as Accelerate's derive from Optimizer, but have no groups of their own."""
     return issubclass(type(value), Optimizer) and "param_groups" in vars(value)
+
+
+def is_scheduler(value: object) -> TypeGuard[LRScheduler]:
+    return issubclass(type(value), LRScheduler)
+
+
+def may_call_out(stepper: object) -> bool:
+    """Whether a schedule of several parts may come to one that runs code other than PyTorch's."""
+    return any(
+        not is_frameworks_module(type(part).__module__)
+        or any(vars(part).get(name) for name in ("lr_lambdas", "_scale_fn_custom"))
+        or may_call_out(part)
+        for part in vars(stepper).get("_schedulers", ())
+    )
 
 
 def _is_usual(group: Group) -> bool:
@@ -72,14 +100,8 @@ def _is_usual(group: Group) -> bool:
 
 
 def can_recompute(optimizer: Optimizer) -> bool:
-    hooks = (
-        optimizer._optimizer_step_pre_hooks,
-        optimizer._optimizer_step_post_hooks,
-        _global_optimizer_pre_hooks,
-        _global_optimizer_post_hooks,
-    )
     usual = type(optimizer) in _RULES and all(map(_is_usual, optimizer.param_groups))
-    return usual and not any(hooks)
+    return usual and not any((*GLOBAL_HOOKS, *(getattr(optimizer, name) for name in HOOKS)))
 
 
 @dataclass
@@ -88,16 +110,26 @@ class Scalars:
 
     rule: Rule
     group: int  # its node
+    slots: tuple[str, ...] = ()  # the names of the numbers that each parameter's update takes
     parameters: int = 0
     counters: list[int] = field(default_factory=list)
 
-    def advance(self, run: _C.ProgramRun) -> list[float]:
-        """Count a step, and return the numbers for each parameter in turn."""
-        group = run.object(self.group)
-        steps = run.count(self.counters) if self.counters else [0.0] * self.parameters
+    def advance(self, playback: _C.Playback) -> list[float]:
+        """Count a step, and return the numbers for each parameter's slots in turn."""
+        group = playback.object(self.group)
+        steps = playback.count(self.counters) if self.counters else [0.0] * self.parameters
         if steps.count(steps[0]) == len(steps):
-            return [number for _, number in self.rule(group, steps[0])] * len(steps)
-        return [number for step in steps for _, number in self.rule(group, step)]
+            return self._fill_slots(group, steps[0]) * len(steps)
+        return [number for step in steps for number in self._fill_slots(group, step)]
+
+    def _fill_slots(self, group: Group, step: float) -> list[float]:
+        numbers = self.rule(group, step)
+        if tuple(numbers) != self.slots:
+            raise RuntimeError(
+                f"keel: a replay has slots for an optimizer's {', '.join(self.slots)}, but its "
+                f"options now call for {', '.join(numbers)}. No weight has been changed."
+            )
+        return [*numbers.values()]
 
 
 def _numbers_by_parameter(
@@ -130,14 +162,13 @@ def find_scalars(
     optimizer: Optimizer,
     group_nodes: list[int],
     first_step: int,
-    first_index: int,
-) -> tuple[list[Scalars], int] | None:
-    """Make the numbers of the step() that has just run vary, and count on from `first_index`.
+) -> list[Scalars] | None:
+    """Make slots of the numbers of the step() that has just run.
 
     Returns None if they are not what the rule gives.
     """
     recorded = _numbers_by_parameter(session, optimizer, first_step)
-    found, index = [], first_index
+    found = []
     for node, group in zip(group_nodes, optimizer.param_groups, strict=True):
         scalars = Scalars(_RULES[type(optimizer)], node)
         for parameter in group["params"]:
@@ -152,13 +183,14 @@ def find_scalars(
                 scalars.counters.append(place[0])
                 count = counter.item()
             numbers = recorded.pop(id(parameter), [])
-            expected = [(name, _as_float32(one)) for name, one in scalars.rule(group, count)]
+            named = scalars.rule(group, count)
+            scalars.slots = tuple(named)
+            expected = [(_FORMULAS[name], _as_float32(one)) for name, one in named.items()]
             if [(name, _as_float32(one)) for _, name, one in numbers] != expected:
                 return None
             for step, _, _ in numbers:
-                session.vary_number(step, index)
-                index += 1
+                session.vary_number(step)
             scalars.parameters += 1
         if scalars.parameters:
             found.append(scalars)
-    return None if recorded else (found, index)
+    return None if recorded else found

@@ -1,5 +1,6 @@
 """What a recorded call returned, and how a replay returns the like."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,8 @@ from torch.autograd.graph import Node
 from torch.utils import _pytree as pytree
 
 from torch_keel import _C
-from torch_keel.capturing.kinds import PLAIN
-from torch_keel.capturing.state import UnguardableError
+from torch_keel.capturing.kinds import is_comparable
+from torch_keel.capturing.walk import UnguardableError
 
 _FREED = (
     "Trying to backward through the graph a second time: the captured function that returned "
@@ -58,16 +59,18 @@ class Results:
     spent: list[int]  # the tensors that require a gradient
 
     @classmethod
-    def of(cls, result: object, session: _C.CaptureSession) -> "Results":
-        leaves, structure = pytree.tree_flatten(result)
+    def of(cls, result: object, session: _C.CaptureSession, older: Container[int]) -> "Results":
+        """`older` has the ids of objects from before the call, which no copy could stand for."""
+        leaves, structure = pytree.tree_flatten(result, lambda part: id(part) in older)
         tensors: list[torch.Tensor] = []
         positions, spent = [], []
         for position, leaf in enumerate(leaves):
-            if isinstance(leaf, PLAIN):
+            if is_comparable(leaf):
                 continue
             passed_on = isinstance(leaf, torch.Tensor) and session.find(leaf) is not None
             if not passed_on and type(leaf) is not torch.Tensor:
-                raise UnguardableError(f"it returns a {type(leaf).__name__}")
+                origin = " that it did not make" if id(leaf) in older else ""
+                raise UnguardableError(f"it returns a {type(leaf).__name__}{origin}")
             if not passed_on and vars(leaf):
                 raise UnguardableError("it returns a tensor with attributes of its own")
             if not passed_on and leaf.requires_grad:

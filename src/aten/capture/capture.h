@@ -1,4 +1,4 @@
-// What torch.keel.capture needs from C++.
+// What torch.keel.capture and CUDA graphs need from C++.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -1,12 +1,15 @@
 #include "aten/capture/guards.h"
 
 #include <ATen/EmptyTensor.h>
+#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <span>
 #include <unordered_map>
+#include <utility>
 
 namespace keel::aten {
 namespace {
@@ -16,9 +19,16 @@ namespace py = pybind11;
 // Launchers choose kernels by alignment, and none asks for more than this.
 constexpr uintptr_t kAlignment = 64;
 
-// -0.0 is not 0.0 to a kernel, and NaN is NaN.
+// To a kernel, -0.0 is not 0.0, 1 is not 1.0, and NaN is NaN.
 bool is_equal(PyObject* object, PyObject* expected) {
   if (object == expected) return true;
+  if (Py_TYPE(object) != Py_TYPE(expected)) return false;
+  if (PyTuple_CheckExact(object)) {
+    const auto items = [](PyObject* tuple) {
+      return std::span(PySequence_Fast_ITEMS(tuple), PyTuple_GET_SIZE(tuple));
+    };
+    return std::ranges::equal(items(object), items(expected), is_equal);
+  }
   if (PyFloat_Check(object)) {
     return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(object)) ==
            std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(expected));
@@ -32,8 +42,7 @@ bool has_keys(PyObject* dict, PyObject* keys) {
   if (PyDict_GET_SIZE(dict) != PyTuple_GET_SIZE(keys)) return false;
   PyObject* key = nullptr;
   for (ssize_t position = 0, i = 0; PyDict_Next(dict, &position, &key, nullptr) != 0; ++i) {
-    PyObject* expected = PyTuple_GET_ITEM(keys, i);
-    if (Py_TYPE(key) != Py_TYPE(expected) || !is_equal(key, expected)) return false;
+    if (!is_equal(key, PyTuple_GET_ITEM(keys, i))) return false;
   }
   return true;
 }
@@ -45,13 +54,34 @@ bool is_number(PyObject* object, PyObject* is_nonzero) {
 
 bool is_leaf(const at::Tensor& tensor) { return !tensor.requires_grad() || tensor.is_leaf(); }
 
-// Returns the node of the later of two items that have one address.
-std::optional<size_t> find_repeat(std::vector<std::pair<const void*, size_t>>& items) {
-  std::ranges::sort(items);
-  const auto repeat = std::ranges::adjacent_find(items, {}, &std::pair<const void*, size_t>::first);
-  if (repeat == items.end()) return std::nullopt;
-  return std::next(repeat)->second;
+// The hooks of the autograd node that adds to a leaf's gradient, which Python cannot list.
+bool has_accumulator_hooks(const at::Tensor& tensor) {
+  if (!tensor.requires_grad()) return false;
+  const auto node = torch::autograd::impl::try_get_grad_accumulator(tensor);
+  return node && !(node->pre_hooks().empty() && node->post_hooks().empty());
 }
+
+std::optional<at::ScalarType> gradient_dtype(const at::Tensor& tensor) {
+  return tensor.requires_grad() && tensor.is_leaf() ? tensor.grad_dtype() : std::nullopt;
+}
+
+// A set of at most `most` addresses that allocates once, since one is filled at every call.
+class Addresses {
+ public:
+  explicit Addresses(size_t most) : table_(std::bit_ceil((2 * most) + 2)) {}
+
+  // Whether it is new.
+  bool add(const void* address) {
+    constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+    const size_t mask = table_.size() - 1;
+    size_t at = (std::bit_cast<uintptr_t>(address) * kGoldenRatio) >> std::countl_zero(mask);
+    while (table_[at] != nullptr && table_[at] != address) at = (at + 1) & mask;
+    return std::exchange(table_[at], address) == nullptr;
+  }
+
+ private:
+  std::vector<const void*> table_;
+};
 
 }  // namespace
 
@@ -71,10 +101,11 @@ Guards::Guards(const py::list& nodes, size_t first_gradient, bool pins_offsets, 
   std::vector<at::Tensor> samples;
   for (const py::handle item : nodes) {
     const auto fields = item.cast<py::tuple>();
-    const py::object sample = fields[5];
+    const py::object sample = fields[6];
     Node node{.parent = fields[0].cast<size_t>(),
               .reach = static_cast<Reach>(fields[1].cast<int>()),
               .expect = static_cast<Expect>(fields[3].cast<int>()),
+              .is_distinct = fields[5].cast<bool>(),
               .key = fields[2],
               .expected = fields[4],
               .type = py::type::of(sample)};
@@ -85,6 +116,7 @@ Guards::Guards(const py::list& nodes, size_t first_gradient, bool pins_offsets, 
       node.number = std::ssize(tensors_);
       watch(samples.emplace_back(THPVariable_Unpack(sample.ptr())));
     }
+    distinct_nodes_ += node.is_distinct ? 1 : 0;
     nodes_.push_back(std::move(node));
   }
   group_by_storage(samples);
@@ -99,6 +131,8 @@ void Guards::watch(const at::Tensor& tensor) {
                       .strides = tensor.strides().vec(),
                       .requires_grad = tensor.requires_grad(),
                       .is_leaf = is_leaf(tensor),
+                      .has_accumulator_hooks = has_accumulator_hooks(tensor),
+                      .gradient_dtype = gradient_dtype(tensor),
                       .bytes = spanned_bytes(tensor),
                       .storage_offset = tensor.storage_offset(),
                       .storage_bytes = tensor.storage().nbytes()});
@@ -139,6 +173,10 @@ py::object Guards::reach(const Node& node, py::handle root, const Objects& objec
     }
   } else if (node.reach == Reach::Call) {
     found = PyObject_CallOneArg(node.key.ptr(), parent);
+  } else if (node.reach == Reach::Attribute) {
+    found = PyObject_GetAttr(parent, node.key.ptr());
+  } else if (node.reach == Reach::Members) {
+    found = PyObject_GenericGetDict(parent, nullptr);
   } else if (PyDict_Check(parent)) {
     found = Py_XNewRef(PyDict_GetItemWithError(parent, node.key.ptr()));
   } else {
@@ -155,6 +193,7 @@ py::object Guards::reach(const Node& node, py::handle root, const Objects& objec
 bool Guards::holds(const Node& node, PyObject* object, const Objects& objects) const {
   if (node.expect == Expect::Number) return is_number(object, node.expected.ptr());
   if (!py::type::handle_of(object).is(node.type)) return false;
+  if (node.address != nullptr && node.address != object) return false;
   switch (node.expect) {
     case Expect::Identical:
       return object == node.expected.ptr();
@@ -169,6 +208,9 @@ bool Guards::holds(const Node& node, PyObject* object, const Objects& objects) c
       return has_keys(object, node.expected.ptr());
     case Expect::Alias:
       return object == objects[node.number].ptr();
+    case Expect::Function:
+      return PyFunction_GET_CODE(object) == PyTuple_GET_ITEM(node.expected.ptr(), 0) &&
+             PyFunction_GET_GLOBALS(object) == PyTuple_GET_ITEM(node.expected.ptr(), 1);
     case Expect::Tensor:
       return matches(tensors_[node.number], THPVariable_Unpack(object));
     default:
@@ -180,7 +222,9 @@ bool Guards::matches(const Watched& watched, const at::Tensor& tensor) const {
   if (tensor.key_set() != watched.keys || tensor.dtype() != watched.dtype ||
       tensor.device() != watched.device || tensor.sizes() != at::IntArrayRef(watched.sizes) ||
       tensor.strides() != at::IntArrayRef(watched.strides) ||
-      tensor.requires_grad() != watched.requires_grad || is_leaf(tensor) != watched.is_leaf) {
+      tensor.requires_grad() != watched.requires_grad || is_leaf(tensor) != watched.is_leaf ||
+      has_accumulator_hooks(tensor) != watched.has_accumulator_hooks ||
+      gradient_dtype(tensor) != watched.gradient_dtype) {
     return false;
   }
   const c10::Storage& storage = tensor.storage();
@@ -200,19 +244,23 @@ bool Guards::matches(const Watched& watched, const at::Tensor& tensor) const {
 }
 
 std::optional<size_t> Guards::check_nodes(py::handle root, size_t count, Objects& objects) const {
-  std::vector<std::pair<const void*, size_t>> distinct;
+  Addresses distinct(distinct_nodes_);
   objects.clear();
   objects.reserve(nodes_.size());
   for (size_t index = 0; index < count; ++index) {
     const Node& node = nodes_[index];
     PyObject* object = objects.emplace_back(reach(node, root, objects)).ptr();
-    if (!holds(node, object, objects)) return index;
-    if (node.expect == Expect::Distinct || node.expect == Expect::Tensor) {
-      distinct.emplace_back(object, index);
-    }
+    if (!holds(node, object, objects) || (node.is_distinct && !distinct.add(object))) return index;
   }
   objects.resize(nodes_.size());
-  return find_repeat(distinct);
+  return std::nullopt;
+}
+
+std::optional<size_t> Guards::find_replaced(const std::vector<size_t>& nodes,
+                                            const Objects& objects) const {
+  const auto found = std::ranges::find_if(
+      nodes, [&](size_t node) { return !reach(nodes_.at(node), {}, objects).is(objects[node]); });
+  return found == nodes.end() ? std::nullopt : std::optional(*found);
 }
 
 std::optional<size_t> Guards::check(py::handle root, Objects& objects) const {
@@ -227,8 +275,7 @@ std::optional<size_t> Guards::locate_inputs(const Objects& objects,
                                             std::vector<const std::byte*>& starts) const {
   starts.assign(inputs_.size(), nullptr);
   std::vector<const void*> storages(inputs_.size());
-  std::vector<std::pair<const void*, size_t>> distinct;
-  distinct.reserve(inputs_.size());
+  Addresses distinct(inputs_.size());
   for (const Watched& watched : tensors_) {
     if (!watched.input || !objects[watched.node]) continue;
     const at::Tensor& tensor = THPVariable_Unpack(objects[watched.node].ptr());
@@ -237,7 +284,7 @@ std::optional<size_t> Guards::locate_inputs(const Objects& objects,
     if (starts[input] == nullptr) {
       starts[input] = start;
       storages[input] = tensor.storage().data();
-      distinct.emplace_back(storages[input], watched.node);
+      if (!distinct.add(storages[input])) return watched.node;
     }
     const Span& span = inputs_[input];
     if (start != starts[input] || tensor.storage().data() != storages[input] ||
@@ -245,7 +292,7 @@ std::optional<size_t> Guards::locate_inputs(const Objects& objects,
       return watched.node;
     }
   }
-  return find_repeat(distinct);
+  return std::nullopt;
 }
 
 std::vector<runtime::Recorder::Input> Guards::inputs_at(
@@ -260,6 +307,10 @@ std::vector<runtime::Recorder::Input> Guards::inputs_at(
 
 void Guards::require_contents(size_t tensor, std::string contents) {
   tensors_[tensor].contents = std::move(contents);
+}
+
+void Guards::require_address(size_t node, py::handle object) {
+  nodes_.at(node).address = object.ptr();
 }
 
 }  // namespace keel::aten

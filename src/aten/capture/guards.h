@@ -17,7 +17,7 @@ namespace keel::aten {
 // and aliasing passes. The GIL must be held.
 class Guards {
  public:
-  enum class Reach : uint8_t { Root, Constant, Item, Index, Call };
+  enum class Reach : uint8_t { Root, Constant, Item, Index, Call, Attribute, Members };
   // Each also expects the sample's type.
   enum class Expect : uint8_t {
     Type,
@@ -26,14 +26,15 @@ class Guards {
     Length,
     Keys,
     Alias,     // the object of the node whose index is given
-    Distinct,  // an object that no other such node has
+    Function,  // one with the code and globals that are given
     Tensor,
     Number,  // any number; if a bool is given, it says whether that is non-zero
   };
   // What each node reached.
   using Objects = std::vector<pybind11::object>;
 
-  // A node is (parent, Reach, key, Expect, expected, sample). What cannot be reached is `missing`.
+  // A node is (parent, Reach, key, Expect, expected, distinct, sample). No two distinct nodes may
+  // reach one object. What cannot be reached is `missing`.
   // Nodes from `first_gradient` on are the `.grad` of their parents. With `pins_offsets`, a tensor
   // must be at the same place in its storage; otherwise it need only be aligned alike.
   Guards(const pybind11::list& nodes, size_t first_gradient, bool pins_offsets,
@@ -42,6 +43,9 @@ class Guards {
   // These return the node that fails, if one does.
   std::optional<size_t> check(pybind11::handle root, Objects& objects) const;
   std::optional<size_t> check_all_but_gradients(pybind11::handle root, Objects& objects) const;
+  // The first of the nodes that would now reach another object than it did.
+  std::optional<size_t> find_replaced(const std::vector<size_t>& nodes,
+                                      const Objects& objects) const;
   // Where each input starts, with null for one whose tensors are no longer among the objects.
   std::optional<size_t> locate_inputs(const Objects& objects,
                                       std::vector<const std::byte*>& starts) const;
@@ -55,6 +59,8 @@ class Guards {
     std::vector<int64_t> strides;
     bool requires_grad = false;
     bool is_leaf = true;
+    bool has_accumulator_hooks = false;
+    std::optional<at::ScalarType> gradient_dtype;
     int64_t bytes = 0;  // from the first element to the last
     int64_t storage_offset = 0;
     size_t storage_bytes = 0;
@@ -69,12 +75,16 @@ class Guards {
   std::vector<runtime::Recorder::Input> inputs_at(
       const std::vector<const std::byte*>& starts) const;
   void require_contents(size_t tensor, std::string contents);
+  // Only an object at the address of this one then passes.
+  void require_address(size_t node, pybind11::handle object);
 
  private:
   struct Node {
     size_t parent = 0;
     Reach reach = Reach::Root;
     Expect expect = Expect::Type;
+    bool is_distinct = false;
+    const void* address = nullptr;
     pybind11::object key;
     pybind11::object expected;
     pybind11::object type;
@@ -96,6 +106,7 @@ class Guards {
   std::vector<Node> nodes_;
   std::vector<Watched> tensors_;
   std::vector<Span> inputs_;
+  size_t distinct_nodes_ = 0;
   size_t first_gradient_;
   bool pins_offsets_;
   pybind11::object missing_;

@@ -8,14 +8,14 @@
 #include <string_view>
 #include <utility>
 
-#include "aten/device/generator.h"
-#include "aten/device/guard.h"
+#include "aten/capture/generators.h"
 #include "support/os/system.h"
 #include "support/settings.h"
 
 namespace keel::aten {
 namespace {
 
+// Comparing this much at every call takes about as long as a small replay does.
 constexpr int64_t kMaxComparedBytes = kMiB;
 
 // These do not look at a CPU tensor's values, except by calling an operator that is not here.
@@ -49,11 +49,11 @@ bool is_plain(const at::Tensor& tensor) {
 
 }  // namespace
 
-CaptureSession::CaptureSession(Binding& binding, std::vector<at::Generator> generators,
+CaptureSession::CaptureSession(Match& match, std::vector<at::Generator> generators,
                                std::function<std::string()> whereabouts)
-    : guards_(binding.guards), generators_(std::move(generators)) {
+    : guards_(match.guards), generators_(with_default_generators(std::move(generators))) {
   for (size_t i = 0; i < guards_->tensors().size(); ++i) {
-    const at::Tensor& tensor = binding.tensor(i);
+    const at::Tensor& tensor = match.tensor(i);
     tracked_.push_back({.tensor = Weak(tensor.getIntrusivePtr()), .first = first_byte(tensor)});
     index_of_[tensor.unsafeGetTensorImpl()] = i;
     if (!tensor.is_cpu() || first_byte(tensor) == nullptr) continue;
@@ -62,15 +62,10 @@ CaptureSession::CaptureSession(Binding& binding, std::vector<at::Generator> gene
       tracked_[i].contents.emplace(reinterpret_cast<const char*>(first_byte(tensor)), bytes);
     }
   }
-  for (c10::DeviceIndex device = 0; device < kMaxDevices; ++device) {
-    const at::Generator& generator = default_generator(device);
-    if (std::ranges::count(generators_, generator) == 0) generators_.push_back(generator);
-  }
-  std::vector<const void*> identities;
-  identities.reserve(generators_.size());
-  for (const at::Generator& one : generators_) identities.push_back(one.unsafeGetGeneratorImpl());
-  recorder_.emplace(guards_->inputs_at(binding.starts), identities, std::move(whereabouts));
-  binding.objects.clear();
+  recorder_.emplace(runtime::Recorder::Mode::Run, identities_of(generators_),
+                    std::move(whereabouts));
+  for (const auto& input : guards_->inputs_at(match.starts)) recorder().add_input(input);
+  match.objects.clear();
 
   current = this;
   if (!on_host_.empty()) {
@@ -115,26 +110,18 @@ void CaptureSession::note_host_read(const at::Tensor& tensor) {
   }
 }
 
-std::vector<runtime::Philox> CaptureSession::generator_states() const {
-  std::vector<runtime::Philox> states;
-  states.reserve(generators_.size());
-  for (const at::Generator& one : generators_)
-    states.push_back({one.current_seed(), one.get_offset()});
-  return states;
-}
-
 void CaptureSession::begin_segment() {
   for (size_t i = 0; i < tracked_.size(); ++i) {
     const at::Tensor tensor = tensor_at(i);
     Tracked& tracked = tracked_[i];
     tracked.version = version_of(tensor);
     const std::optional<size_t> gradient = describe(gradient_of(tensor));
-    if (!program_->segments.empty() && gradient != tracked.gradient) {
+    if (!transcript_->segments.empty() && gradient != tracked.gradient) {
       recorder().refuse("an optimizer's or scheduler's step() replaces a gradient");
     }
     tracked.gradient = gradient;
   }
-  segment_start_ = generator_states();
+  segment_start_ = states_of(generators_);
   recorder().begin_segment(segment_start_);
   watches_host_ = true;
 }
@@ -142,7 +129,8 @@ void CaptureSession::begin_segment() {
 void CaptureSession::end_segment() {
   watches_host_ = false;
   recorder().end_segment();
-  Program::Segment& segment = program_->segments.emplace_back();
+  Transcript::Segment& segment = transcript_->segments.emplace_back();
+  segment.numbers = std::exchange(numbers_, 0);
   for (size_t i = 0; i < tracked_.size(); ++i) {
     const at::Tensor tensor = tensor_at(i);
     Tracked& tracked = tracked_[i];
@@ -156,14 +144,14 @@ void CaptureSession::end_segment() {
     if (gradient != tracked.gradient) segment.gradients.push_back({i, gradient});
     tracked.gradient = gradient;
   }
-  const std::vector<runtime::Philox> states = generator_states();
+  const std::vector<runtime::Philox> states = states_of(generators_);
   for (size_t i = 0; i < states.size(); ++i) {
     if (states[i].seed != segment_start_[i].seed) recorder().refuse("it seeds a generator");
     segment.advances.push_back(states[i].offset - segment_start_[i].offset);
   }
 }
 
-Program::Blueprint CaptureSession::blueprint_of(const at::Tensor& tensor) {
+Transcript::Blueprint CaptureSession::blueprint_of(const at::Tensor& tensor) {
   if (const auto found = index_of_.find(tensor.unsafeGetTensorImpl()); found != index_of_.end()) {
     return {.watched = found->second};
   }
@@ -171,10 +159,10 @@ Program::Blueprint CaptureSession::blueprint_of(const at::Tensor& tensor) {
     recorder().refuse("a result or a gradient is not a plain Keel tensor");
     return {};
   }
-  Program::Blueprint blueprint{.sizes = tensor.sizes().vec(),
-                               .strides = tensor.strides().vec(),
-                               .dtype = tensor.scalar_type(),
-                               .device = tensor.device().index()};
+  Transcript::Blueprint blueprint{.sizes = tensor.sizes().vec(),
+                                  .strides = tensor.strides().vec(),
+                                  .dtype = tensor.scalar_type(),
+                                  .device = tensor.device().index()};
   const std::byte* first = first_byte(tensor);
   if (first == nullptr) return blueprint;
   const auto place = recorder().keep(memory::Pointer::from_raw(first), spanned_bytes(tensor));
@@ -193,8 +181,8 @@ Program::Blueprint CaptureSession::blueprint_of(const at::Tensor& tensor) {
 // A tensor keeps its blueprint while it keeps its layout, so that a replay builds it once.
 std::optional<size_t> CaptureSession::describe(const at::Tensor& tensor) {
   if (!tensor.defined()) return std::nullopt;
-  Program::Blueprint blueprint = blueprint_of(tensor);
-  std::vector<Program::Blueprint>& blueprints = program_->blueprints;
+  Transcript::Blueprint blueprint = blueprint_of(tensor);
+  std::vector<Transcript::Blueprint>& blueprints = transcript_->blueprints;
   const auto known = described_.find(tensor.unsafeGetTensorImpl());
   if (known != described_.end() && blueprints[known->second.second] == blueprint) {
     return known->second.second;
@@ -239,16 +227,23 @@ std::optional<size_t> CaptureSession::foreign_graph() const {
   return found->node;
 }
 
+std::optional<size_t> CaptureSession::hooked_accumulator() const {
+  const auto found =
+      std::ranges::find(guards_->tensors(), true, &Guards::Watched::has_accumulator_hooks);
+  if (found == guards_->tensors().end()) return std::nullopt;
+  return found->node;
+}
+
 void CaptureSession::set_results(const std::vector<at::Tensor>& results) {
-  for (const at::Tensor& result : results) program_->results.push_back(describe(result).value());
+  for (const at::Tensor& result : results) transcript_->results.push_back(describe(result).value());
 }
 
 std::optional<int64_t> CaptureSession::stray_bytes() const {
   std::vector<uint32_t> slots;
   const auto expect = [&](size_t blueprint) {
-    if (const auto slot = program_->blueprints[blueprint].slot) slots.push_back(*slot);
+    if (const auto slot = transcript_->blueprints[blueprint].slot) slots.push_back(*slot);
   };
-  std::ranges::for_each(program_->results, expect);
+  std::ranges::for_each(transcript_->results, expect);
   for (const Tracked& tracked : tracked_) {
     if (tracked.gradient) expect(*tracked.gradient);
   }
@@ -258,10 +253,10 @@ std::optional<int64_t> CaptureSession::stray_bytes() const {
 void CaptureSession::note_unused_gradients() {
   std::vector<bool> needed(tracked_.size());
   const auto need = [&](size_t blueprint) {
-    if (const auto watched = program_->blueprints[blueprint].watched) needed[*watched] = true;
+    if (const auto watched = transcript_->blueprints[blueprint].watched) needed[*watched] = true;
   };
-  std::ranges::for_each(program_->results, need);
-  for (const Program::Segment& segment : program_->segments) {
+  std::ranges::for_each(transcript_->results, need);
+  for (const Transcript::Segment& segment : transcript_->segments) {
     for (const auto& [tensor, bumps] : segment.version_bumps) needed[tensor] = true;
     for (const auto& [tensor, blueprint] : segment.gradients) {
       needed[tensor] = true;
@@ -270,30 +265,30 @@ void CaptureSession::note_unused_gradients() {
   }
   for (size_t i = 0; i < tracked_.size(); ++i) {
     const Guards::Watched& watched = guards_->tensors()[i];
-    if (guards_->is_gradient(watched) && !needed[i] && watched.input &&
-        !program_->recording.touches(*watched.input)) {
-      program_->unused_gradients.push_back(watched.node);
+    if (guards_->is_gradient(watched) && !needed[i] && watched.input && !watched.device.is_cpu() &&
+        !transcript_->recording.touches(*watched.input)) {
+      transcript_->unused_gradients.push_back(watched.node);
     }
   }
 }
 
-std::shared_ptr<Program> CaptureSession::finish() {
+std::shared_ptr<Transcript> CaptureSession::finish() {
   for (size_t i = 0; i < generators_.size(); ++i) {
-    const auto advances = [i](const Program::Segment& one) { return one.advances[i] != 0; };
+    const auto advances = [i](const Transcript::Segment& one) { return one.advances[i] != 0; };
     const bool used =
-        recorder().has_drawn_from(i) || std::ranges::any_of(program_->segments, advances);
-    program_->generators.push_back(used ? std::optional(generators_[i]) : std::nullopt);
+        recorder().has_drawn_from(i) || std::ranges::any_of(transcript_->segments, advances);
+    transcript_->generators.push_back(used ? std::optional(generators_[i]) : std::nullopt);
   }
   for (size_t i = 0; i < tracked_.size(); ++i) {
     Tracked& tracked = tracked_[i];
     if (!tracked.read_on_host) continue;
     guards_->require_contents(i, std::move(tracked.contents).value());
-    program_->read_on_host.push_back(i);
+    transcript_->read_on_host.push_back(i);
   }
-  program_->recording = recorder().finish();
+  transcript_->recording = recorder().finish();
   note_unused_gradients();
   close();
-  return std::move(program_);
+  return std::move(transcript_);
 }
 
 }  // namespace keel::aten

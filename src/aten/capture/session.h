@@ -1,4 +1,4 @@
-// Makes a Program of one call that runs as usual.
+// Makes a Transcript of one call that runs as usual.
 #pragma once
 
 #include <ATen/record_function.h>
@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "aten/capture/program.h"
+#include "aten/capture/transcript.h"
 #include "runtime/capture/recorder.h"
 
 namespace keel::aten {
@@ -20,7 +20,7 @@ namespace keel::aten {
 class CaptureSession {
  public:
   // `generators` are those that the call may draw from, beside the default ones.
-  CaptureSession(Binding& binding, std::vector<at::Generator> generators,
+  CaptureSession(Match& match, std::vector<at::Generator> generators,
                  std::function<std::string()> whereabouts);
   CaptureSession(const CaptureSession&) = delete;
   CaptureSession& operator=(const CaptureSession&) = delete;
@@ -32,6 +32,8 @@ class CaptureSession {
   // While false, operators on CPU tensors do not make their values matter.
   void watch_host(bool on) { watches_host_ = on; }
   void note_host_read(const at::Tensor& tensor);
+  // Makes the number of that step's map the next of those that a replay of the segment is given.
+  void vary_number(size_t step) { recorder().vary_number(step, numbers_++); }
 
   // Which of the guards' tensors this is, and its slot.
   std::optional<std::pair<size_t, uint32_t>> find(const at::Tensor& tensor) const;
@@ -39,10 +41,12 @@ class CaptureSession {
   std::optional<size_t> changed(pybind11::handle root);
   // The node of a tensor whose autograd graph began before the call.
   std::optional<size_t> foreign_graph() const;
+  // The node of a tensor that has hooks on its gradient's accumulator.
+  std::optional<size_t> hooked_accumulator() const;
   void set_results(const std::vector<at::Tensor>& results);
   // The size of a tensor that the call made and that something other than these still holds.
   std::optional<int64_t> stray_bytes() const;
-  std::shared_ptr<Program> finish();
+  std::shared_ptr<Transcript> finish();
   void close() noexcept;
 
  private:
@@ -58,9 +62,8 @@ class CaptureSession {
 
   static std::unique_ptr<at::ObserverContext> on_operator(const at::RecordFunction& call);
   at::Tensor tensor_at(size_t index) const { return at::Tensor(tracked_[index].tensor.lock()); }
-  Program::Blueprint blueprint_of(const at::Tensor& tensor);
+  Transcript::Blueprint blueprint_of(const at::Tensor& tensor);
   std::optional<size_t> describe(const at::Tensor& tensor);
-  std::vector<runtime::Philox> generator_states() const;
   void note_unused_gradients();
 
   std::shared_ptr<Guards> guards_;
@@ -68,13 +71,14 @@ class CaptureSession {
   std::optional<runtime::Recorder> recorder_;
   std::optional<at::CallbackHandle> callback_;
   bool watches_host_ = false;
+  uint32_t numbers_ = 0;  // of this segment
 
   std::vector<Tracked> tracked_;  // by the guards' tensors
   std::unordered_map<const c10::TensorImpl*, size_t> index_of_;
   std::unordered_multimap<const void*, size_t> on_host_;  // by storage
   std::unordered_map<const c10::TensorImpl*, std::pair<Weak, size_t>> described_;
   std::vector<runtime::Philox> segment_start_;
-  std::shared_ptr<Program> program_ = std::make_shared<Program>();
+  std::shared_ptr<Transcript> transcript_ = std::make_shared<Transcript>();
 };
 
 }  // namespace keel::aten

@@ -12,7 +12,10 @@
 namespace keel::runtime {
 namespace {
 
+// Over 100,000 operations, which is more than any step that waits for Python has.
 constexpr int64_t kMaxHostBytes = 64 * kMiB;
+// What a step's arguments or layout usually take.
+constexpr size_t kDescriptionBytes = 128;
 
 const void* start_of_block(memory::Pointer pointer) {
   return memory::Pointer(pointer.device(), pointer.block()).raw();
@@ -29,19 +32,13 @@ std::optional<int64_t> offset_in(const Recorder::Input& input, const void* start
 
 }  // namespace
 
-Recorder::Recorder(std::vector<Input> inputs, std::vector<const void*> generators,
+Recorder::Recorder(Mode mode, std::vector<const void*> generators,
                    std::function<std::string()> whereabouts)
-    : inputs_(std::move(inputs)),
+    : mode_(mode),
       generators_(std::move(generators)),
       whereabouts_(std::move(whereabouts)),
       has_drawn_(generators_.size()) {
   if (current() != nullptr) throw Error("keel: this thread is already being recorded");
-  recording_.inputs_ = inputs_.size();
-  recording_.slots_.resize(inputs_.size());
-  for (uint32_t slot = 0; slot < inputs_.size(); ++slot) {
-    if (inputs_[slot].on_host) continue;
-    live_[start_of_block(memory::Pointer::from_raw(inputs_[slot].start))] = {.slot = slot};
-  }
   of_this_thread() = this;
 }
 
@@ -74,6 +71,48 @@ void Recorder::allocated(Stream& stream, memory::Pointer block, int64_t bytes) {
   live_[block.raw()] = {.bytes = bytes};
 }
 
+void Recorder::left_the_tape(const char* what, bool waits) {
+  if (mode_ == Mode::Run) return refuse_active(what);
+  if (!waits) return;
+  refuse_active(what);
+  throw Error("keel: nothing runs while a graph is being captured, but {}", what);
+}
+
+uint32_t Recorder::add_input(const Input& input) {
+  const auto index = static_cast<uint32_t>(inputs_.size());
+  if (!input.on_host) {
+    live_[start_of_block(memory::Pointer::from_raw(input.start))] = {.slot =
+                                                                         recording_.slots_.size()};
+  }
+  recording_.slots_.push_back({.input = index});
+  inputs_.push_back(input);
+  is_uploaded_.push_back(false);
+  return index;
+}
+
+void Recorder::hold(const void* start, int64_t bytes, Known& known) {
+  Stream::State& state = recording_.stream_->state();
+  {
+    const std::scoped_lock lock(state.mutex);
+    state.blocks.hold(memory::Pointer::from_raw(start).block());
+  }
+  if (!known.slot) {
+    known.slot = recording_.slots_.size();
+    recording_.slots_.emplace_back();
+  }
+  Recording::Slot& slot = recording_.slots_[*known.slot];
+  slot.bytes = 0;
+  slot.input = inputs_.size();
+  inputs_.push_back({static_cast<const std::byte*>(start), bytes});
+  is_uploaded_.push_back(false);
+}
+
+void Recorder::hold_survivors() {
+  for (auto& [start, known] : live_) {
+    if (known.slot && !recording_.slots_[*known.slot].input) hold(start, known.bytes, known);
+  }
+}
+
 void Recorder::begin_segment(std::vector<Philox> generators) {
   segment_generators_ = std::move(generators);
   in_segment_ = true;
@@ -93,8 +132,9 @@ std::optional<Recorder::Place> Recorder::locate(memory::Pointer start, int64_t b
     recording_.slots_.push_back({.bytes = known.bytes});
   }
   const uint32_t slot = *known.slot;
-  if (slot >= inputs_.size()) return Place{slot, start.offset()};
-  const std::optional<int64_t> offset = offset_in(inputs_[slot], start.raw(), bytes);
+  const std::optional<uint32_t> input = recording_.slots_[slot].input;
+  if (!input) return Place{slot, start.offset()};
+  const std::optional<int64_t> offset = offset_in(inputs_[*input], start.raw(), bytes);
   if (!offset) return std::nullopt;
   return Place{slot, *offset};
 }
@@ -105,13 +145,20 @@ std::optional<Recorder::Place> Recorder::keep(memory::Pointer start, int64_t byt
   return place;
 }
 
-void Recorder::recorded(Stream& stream, const Entry& entry) {
-  if (!is_active()) return;
+bool Recorder::recorded(Stream& stream, const Entry& entry) {
+  if (is_active()) add_step(stream, entry);
+  return mode_ == Mode::Run;
+}
+
+void Recorder::add_step(Stream& stream, const Entry& entry) {
   if (recording_.stream_ == nullptr) recording_.stream_ = &stream;
   if (recording_.stream_ != &stream) return refuse("it uses two Keel devices");
   Recording::Step step{.entry = {entry.work, entry.accesses, entry.seconds}};
   for (Access& access : step.entry.accesses) {
     const memory::Pointer block(stream.state().index, access.block.id);
+    if (mode_ == Mode::Withhold && !live_.contains(block.raw())) {
+      hold(block.raw(), access.block.bytes, live_[block.raw()]);
+    }
     const std::optional<Place> place = locate(block + access.offset, access.bytes);
     if (!place) {
       return refuse(fmt::format("it uses a tensor of {} that its guards cannot find{}",
@@ -124,9 +171,8 @@ void Recorder::recorded(Stream& stream, const Entry& entry) {
       access.siblings = families_.try_emplace(access.siblings, families_.size() + 1).first->second;
     }
   }
-  // The arguments and the layout are taken to need 128 bytes.
-  recording_.host_bytes_ +=
-      static_cast<int64_t>(sizeof(step) + 128 + (entry.accesses.size() * sizeof(Access)));
+  recording_.host_bytes_ += static_cast<int64_t>(sizeof(step) + kDescriptionBytes +
+                                                 (entry.accesses.size() * sizeof(Access)));
   if (auto* dispatch = std::get_if<Dispatch>(&step.entry.work)) describe_draw(step, *dispatch);
   if (auto* upload = std::get_if<Upload>(&step.entry.work)) describe_upload(step, *upload);
   if (recording_.host_bytes_ > kMaxHostBytes) {
@@ -154,13 +200,13 @@ void Recorder::describe_draw(Recording::Step& step, Dispatch& dispatch) {
 
 void Recorder::describe_upload(Recording::Step& step, Upload& upload) {
   const int64_t bytes = step.entry.accesses[0].bytes;
-  for (uint32_t slot = 0; slot < inputs_.size(); ++slot) {
-    const auto offset = offset_in(inputs_[slot], upload_source_, bytes);
-    if (!inputs_[slot].on_host || !offset) continue;
+  for (uint32_t input = 0; input < inputs_.size(); ++input) {
+    const auto offset = offset_in(inputs_[input], upload_source_, bytes);
+    if (!inputs_[input].on_host || !offset) continue;
     if (step.source) return refuse("it uploads memory that two storages share" + whereabouts_());
-    step.source = slot;
+    step.source = input;
     step.source_offset = *offset;
-    recording_.slots_[slot].last_step = size();
+    is_uploaded_[input] = true;
   }
   if (step.source) return upload.bytes.reset();
   // A copy of its own, since the pool's would pin a whole chunk.
@@ -196,7 +242,7 @@ std::optional<int64_t> Recorder::stray_bytes(std::span<const uint32_t> slots) co
   for (const uint32_t slot : slots) expected[slot] = true;
   std::optional<int64_t> largest;
   for (const auto& [start, known] : live_) {
-    if (known.slot && (*known.slot < inputs_.size() || expected[*known.slot])) continue;
+    if (known.slot && (recording_.slots_[*known.slot].input || expected[*known.slot])) continue;
     largest = std::max(largest.value_or(0), known.bytes);
   }
   return largest;
@@ -208,8 +254,9 @@ Recording Recorder::finish() {
   recording.families_ = families_.size();
   int64_t live = 0;
   int64_t untouched = 0;
-  for (size_t slot = inputs_.size(); slot < recording.slots_.size(); ++slot) {
-    const auto& [bytes, last_step, kept] = recording.slots_[slot];
+  for (size_t slot = 0; slot < recording.slots_.size(); ++slot) {
+    const auto& [bytes, input, last_step, kept] = recording.slots_[slot];
+    if (input) continue;
     if (!last_step) untouched += footprint(bytes);
     if (last_step && !kept) recording.steps_[*last_step].frees.push_back(slot);
   }

@@ -1,4 +1,4 @@
-// Makes a Recording of what one thread puts on the tape, while that work runs as usual.
+// Makes a Recording of what one thread puts on the tape.
 #pragma once
 
 #include <functional>
@@ -15,6 +15,11 @@ namespace keel::runtime {
 
 class Recorder final : public Listener {
  public:
+  enum class Mode : uint8_t {
+    Run,  // the work runs as usual, and may only use the inputs that were added
+    // None of it runs. Each block that it finds becomes an input, which the caller must release.
+    Withhold,
+  };
   // A range of one block, or of the host's memory, that a replay may find somewhere else.
   struct Input {
     const std::byte* start = nullptr;
@@ -34,7 +39,7 @@ class Recorder final : public Listener {
   };
 
   // Records this thread until it is destroyed. `whereabouts` says what the thread is running.
-  Recorder(std::vector<Input> inputs, std::vector<const void*> generators,
+  Recorder(Mode mode, std::vector<const void*> generators,
            std::function<std::string()> whereabouts);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
@@ -48,9 +53,16 @@ class Recorder final : public Listener {
   void ran_out_of_memory() override;
   void released(memory::Pointer block) noexcept override { live_.erase(block.raw()); }
   void will_upload(const std::byte* source) override { upload_source_ = source; }
-  void recorded(Stream& stream, const Entry& entry) override;
-  void left_the_tape(const char* what) override { refuse_active(what); }
+  bool recorded(Stream& stream, const Entry& entry) override;
+  void left_the_tape(const char* what, bool waits) override;
   void will_draw(const void* generator) { drawn_from_ = generator; }
+
+  // Returns its index. Those that are added first have their index as their slot.
+  uint32_t add_input(const Input& input);
+  const std::vector<Input>& inputs() const { return inputs_; }
+  bool has_uploaded(uint32_t input) const { return is_uploaded_[input]; }
+  // Makes an input of each block that the work has created and that is still alive.
+  void hold_survivors();
 
   // What happens between segments is not recorded.
   void begin_segment(std::vector<Philox> generators);
@@ -81,10 +93,14 @@ class Recorder final : public Listener {
 
   bool is_active() const { return in_segment_ && !refusal_; }
   std::optional<Place> locate(memory::Pointer start, int64_t bytes);
+  void hold(const void* start, int64_t bytes, Known& known);
+  void add_step(Stream& stream, const Entry& entry);
   void describe_draw(Recording::Step& step, Dispatch& dispatch);
   void describe_upload(Recording::Step& step, Upload& upload);
 
+  Mode mode_;
   std::vector<Input> inputs_;
+  std::vector<bool> is_uploaded_;  // by input
   std::vector<const void*> generators_;
   std::function<std::string()> whereabouts_;
 

@@ -11,7 +11,8 @@
 namespace keel::runtime {
 namespace {
 
-// A recording within both bounds is never parted by a window's end.
+// A recording within both bounds is never parted by a window's end: the GPU would gain less from
+// the earlier start than a second submission costs.
 constexpr size_t kShortSteps = 256;
 constexpr double kShortSeconds = 0.002;
 
@@ -120,16 +121,16 @@ memory::Pointer Recording::Replay::take(uint32_t slot) {
   return block;
 }
 
-Entry Recording::Replay::bind(size_t index, const Sources& sources) {
+Entry Recording::Replay::instantiate(size_t index, const Sources& sources) {
   Stream& stream = *recording_->stream_;
   const Step& step = recording_->steps_[index];
   Entry entry = step.entry;
   entry.origin = next_origin();
   for (Access& access : entry.accesses) {
     const uint32_t slot = access.block.id;
-    const memory::Pointer start = slot < recording_->inputs_
-                                      ? memory::Pointer::from_raw(sources.inputs[slot])
-                                      : block_of(slot);
+    const std::optional<uint32_t> input = recording_->slots_[slot].input;
+    const memory::Pointer start =
+        input ? memory::Pointer::from_raw(sources.inputs[*input]) : block_of(slot);
     const Access live = stream.access(start + access.offset, access.bytes, access.use);
     access.block = live.block;
     access.offset = live.offset;
@@ -164,7 +165,7 @@ void Recording::Replay::append_segment(const Sources& sources) {
   state.worker.mailbox().raise(Mailbox::Kind::Fatal);
   const bool is_short = recording.size() <= kShortSteps && recording.seconds_ <= kShortSeconds;
   for (size_t index = begin; index < end; ++index) {
-    Entry entry = bind(index, sources);
+    Entry entry = instantiate(index, sources);
     {
       const std::scoped_lock lock(state.mutex);
       const bool is_due = state.tape.append(std::move(entry));

@@ -21,8 +21,8 @@ struct Philox {
 };
 
 // Entries are kept as they were before fusion, so every later pass treats a replay as it treats
-// eager work. In place of a block, an access names a slot: first the inputs, then the blocks that
-// the recorded code created.
+// eager work. In place of a block, an access names a slot: an input, or a block that the
+// recorded code created.
 class Recording {
  public:
   // What one replay of one segment works on.
@@ -51,7 +51,7 @@ class Recording {
     };
 
     memory::Pointer block_of(uint32_t slot);
-    Entry bind(size_t index, const Sources& sources);
+    Entry instantiate(size_t index, const Sources& sources);
 
     const Recording* recording_;
     size_t segment_ = 0;
@@ -65,7 +65,6 @@ class Recording {
   std::optional<std::string> difference(const Recording& other) const;
 
   size_t size() const { return steps_.size(); }
-  size_t inputs() const { return inputs_; }
   bool touches(uint32_t slot) const { return slots_[slot].last_step.has_value(); }
   int64_t bytes_of(uint32_t slot) const { return slots_[slot].bytes; }
   int64_t host_bytes() const { return host_bytes_; }
@@ -82,7 +81,8 @@ class Recording {
     std::vector<uint32_t> frees;
   };
   struct Slot {
-    int64_t bytes = 0;
+    int64_t bytes = 0;  // of a block that is created
+    std::optional<uint32_t> input;
     std::optional<size_t> last_step;
     bool kept = false;
   };
@@ -91,7 +91,6 @@ class Recording {
   std::vector<Step> steps_;
   std::vector<size_t> segment_ends_;
   std::vector<Slot> slots_;
-  size_t inputs_ = 0;
   size_t families_ = 0;
   int64_t peak_bytes_ = 0;
   int64_t host_bytes_ = 0;

@@ -2,13 +2,13 @@
 
 import copy
 import ctypes
-import functools
 import io
 import itertools
 import os
 import queue
 import random
 import re
+import signal
 import threading
 import time
 
@@ -18,7 +18,7 @@ import torch
 import torch.nn.functional as F
 from replaying import batch, compare, network, rand, train, training_step
 from torch import nn
-from torch_keel.capturing import captured
+from torch_keel.capturing import captured, natives
 
 
 def calls(function, count=6):
@@ -69,9 +69,8 @@ def on_a_thread(x):
         (lambda x: x + (torch.keel.memory_allocated() < 0), "the device's state"),
         (lambda x: (x + 1, torch.ones(2)), "not a plain Keel tensor"),
         (lambda x: x.unsqueeze_(0), "changes args[0]"),
-        (lambda x: x + (id(x) < 0), "an object's address"),
         (lambda x: x + (not os.listdir(os.sep)), "looks at a file"),
-        (lambda x: x + len(os.urandom(1)), "calls os.urandom()"),
+        (lambda x: x + len(os.urandom(1)), "calls os.urandom(), which guards cannot see into"),
         (lambda x: x + len(io.StringIO().getvalue()), "uses a file"),
         (lambda x: x + queue.SimpleQueue().qsize(), "uses a queue"),
         (lambda x: x + threading.Lock().locked(), "looks at a lock"),
@@ -82,13 +81,6 @@ def on_a_thread(x):
 )
 def test_what_a_replay_would_leave_out(function, reason):
     compare(lambda wrap: calls(wrap(function)), eager_because=reason)
-
-
-def test_an_installed_package_may_keep_a_registry_by_id():
-    package = {"__name__": "package", "scales": {id(nn.Linear): 2}, "layer": nn.Linear}
-    source = "def scale(x):\n    return x * scales[id(layer)]"
-    exec(compile(source, "site-packages/package.py", "exec"), package)
-    compare(lambda wrap: calls(wrap(package["scale"])))
 
 
 def test_python_state_that_the_function_changes():
@@ -113,17 +105,6 @@ def test_python_state_that_the_function_changes():
     explanation = compare(scenario, eager_because="it changes counter[0]")
     for reason in ("changes holder.last", "changes total", "cannot see inside numbers"):
         assert reason in explanation
-
-
-def test_a_tensor_that_guards_cannot_find():
-    def scenario(wrap):
-        table = functools.cache(lambda: rand(4))
-        shift = wrap(lambda x: x + table())
-        results = calls(shift)
-        table.cache_clear()
-        return results + calls(shift)
-
-    compare(scenario, eager_because="cannot find")
 
 
 def test_a_result_that_the_caller_differentiates():
@@ -321,15 +302,17 @@ def test_a_replay_needs_no_more_memory_than_eager():
     assert peak(torch.keel.capture(step)) <= peak(step)
 
 
-def hidden_number():
-    """A number that lives in C, and a function that reads it through a pointer."""
+@pytest.fixture
+def hidden_number(monkeypatch):
+    """A number behind a pointer, which guards are wrongly told never changes, and its reader."""
     number = ctypes.c_double(2)
-    pointer = ctypes.pointer(number)
+    pointer, is_constant = ctypes.pointer(number), natives.is_constant
+    monkeypatch.setattr(natives, "is_constant", lambda t: t is type(pointer) or is_constant(t))
     return number, torch.keel.capture(lambda x: x * pointer[0])
 
 
-def test_two_recordings_must_agree():
-    number, scale = hidden_number()
+def test_two_recordings_must_agree(hidden_number):
+    number, scale = hidden_number
     x = rand(4)
     for value in range(8):
         number.value = value
@@ -338,17 +321,31 @@ def test_two_recordings_must_agree():
 
 
 @pytest.mark.parametrize("changed_at, suspect, found_at", [(10, 4, 36), (50, 37, 101)])
-def test_the_audit_finds_what_guards_cannot_see(changed_at, suspect, found_at):
-    number, scale = hidden_number()
+def test_an_audit_that_finds_a_difference_raises(hidden_number, changed_at, suspect, found_at):
+    number, scale = hidden_number
     x = rand(4)
     for call in range(1, found_at):
         number.value = 2 if call < changed_at else 3
         scale(x)
-    with pytest.warns(RuntimeWarning, match=f"audit at step {found_at} .* from step {suspect} on"):
-        assert torch.equal(scale(x), x * 3)
+    with pytest.raises(RuntimeError, match=f"audit at step {found_at} .* from step {suspect} on"):
+        scale(x)
     number.value = 4
     assert all(torch.equal(scale(x), x * 4) for _ in range(5))
     assert "the audit" in scale.explain()
+
+
+def test_a_signal_handler_does_not_fail_an_audit():
+    shift = torch.keel.capture(lambda x: sum(x for _ in range(50)))
+    calls(shift, 35)
+    x, before = rand(4), signal.signal(signal.SIGVTALRM, lambda *_: time.time())
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1e-4, 1e-4)
+    try:
+        shift(x)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    calls(shift, 3)
+    assert "were replayed.\nCase 1" in shift.explain()
 
 
 def test_recordings_are_bounded_and_shown(monkeypatch):

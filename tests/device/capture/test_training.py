@@ -1,6 +1,9 @@
 """Whole training steps: optimizers, schedules, gradients, random numbers and the workloads."""
 
+import itertools
 import math
+import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -82,7 +85,7 @@ def test_other_optimizers_step_in_python(make):
 
 
 def test_a_rule_that_does_not_fit_is_not_used(monkeypatch):
-    monkeypatch.setitem(optimizers._RULES, optim.SGD, lambda *_: [("add_scaled", -0.5)])
+    monkeypatch.setitem(optimizers._RULES, optim.SGD, lambda *_: {"rate": -0.5})
     assert "SGD.step() runs in Python" in compare(scheduled(optim.SGD, cosine), replays=4)
 
 
@@ -99,6 +102,81 @@ def test_a_rule_that_does_not_fit_is_not_used(monkeypatch):
 )
 def test_schedules(make):
     compare(scheduled(optim.AdamW, make), replays=5)
+
+
+class DecayLater(lr_scheduler.LRScheduler):
+    def get_lr(self):
+        self.optimizer.param_groups[0]["weight_decay"] = 0.1 * (self.last_epoch >= 6)
+        return self.base_lrs
+
+
+@pytest.mark.filterwarnings("ignore:Detected call")
+@pytest.mark.parametrize("kind", [optim.AdamW, optim.SGD])
+def test_a_schedule_that_turns_an_option_on_just_before_the_optimizer(kind):
+    def scenario(wrap):
+        model = network()
+        optimizer = kind(model.parameters())
+        scheduler = DecayLater(optimizer)
+
+        @wrap
+        def step(x, y):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            scheduler.step()
+            optimizer.step()
+
+        return train(step, 10), model.state_dict()
+
+    compare(scenario, replays=4)
+
+
+def test_scalars_go_only_into_slots_of_their_names():
+    group = optim.SGD([rand(1)], momentum=0.9).param_groups[0]
+    scalars = optimizers.Scalars(optimizers._sgd, 0, ("added decay", "rate"), parameters=1)
+    playback = types.SimpleNamespace(object=lambda node: group)
+    with pytest.raises(RuntimeError, match="added decay, rate, but .* call for momentum, rate"):
+        scalars.advance(playback)
+
+
+@pytest.mark.parametrize(
+    "rest, reason",
+    [
+        (lambda loss, state: loss * state["scale"], "it computes after SGD.step()"),
+        (lambda loss, state: loss * 2 if state["scale"] > 1 else loss, "it reads state after"),
+    ],
+)
+def test_a_hook_that_now_and_then_changes_what_the_rest_of_the_call_reads(rest, reason):
+    def scenario(wrap):
+        model, state, count = network(), {"scale": 1}, itertools.count()
+        optimizer = optim.SGD(model.parameters())
+        optimizer.register_step_post_hook(lambda *_: state.update(scale=1 + (next(count) == 6)))
+        inner = training_step(model, optimizer)
+        return train(wrap(lambda x, y: rest(inner(x, y), state)), 8)
+
+    compare(scenario, eager_because=reason)
+
+
+def test_a_hook_that_replaces_what_the_rest_of_the_call_uses():
+    weight, count = rand(1), itertools.count()
+    optimizer, owner = optim.SGD([weight]), types.SimpleNamespace(finish=lambda: None)
+    optimizer.register_step_post_hook(lambda *_: next(count) < 5 or setattr(owner, "finish", print))
+    step = torch.keel.capture(lambda: (optimizer.step(), owner.finish()))
+    for _ in range(5):
+        step()
+    with pytest.raises(RuntimeError, match=r"replaced owner\.finish"):
+        step()
+
+
+def test_a_patch_to_the_optimizers_own_code(monkeypatch):
+    def scenario(wrap):
+        model = network()
+        step = wrap(training_step(model, optim.SGD(model.parameters())))
+        losses = train(step, 5)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys.modules["torch.optim.sgd"], "sgd", lambda *args, **kwargs: None)
+            return losses + train(step, 3), model.state_dict()
+
+    compare(scenario, replays=2)
 
 
 def test_a_schedule_beside_a_model_that_computes_attribute_names():

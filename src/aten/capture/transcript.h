@@ -14,7 +14,7 @@
 namespace keel::aten {
 
 // What the guards found in one call.
-struct Binding {
+struct Match {
   std::shared_ptr<Guards> guards;
   Guards::Objects objects;
   std::vector<const std::byte*> starts;
@@ -23,7 +23,7 @@ struct Binding {
   const at::Tensor& tensor(size_t index) const;
 };
 
-struct Program {
+struct Transcript {
   // A tensor that a call hands out, as a result or as a gradient.
   struct Blueprint {
     // It is this one of the guards' tensors or, if it has a slot too, a view of its storage.
@@ -47,11 +47,12 @@ struct Program {
     std::vector<NewGradient> gradients;
     std::vector<std::pair<size_t, uint32_t>> version_bumps;
     std::vector<uint64_t> advances;  // by generator
+    size_t numbers = 0;              // how many a replay must be given
 
     bool operator==(const Segment&) const = default;
   };
 
-  std::optional<std::string> difference(const Program& other) const;
+  std::optional<std::string> difference(const Transcript& other) const;
 
   runtime::Recording recording;
   std::vector<std::optional<at::Generator>> generators;  // absent if unused
@@ -63,23 +64,23 @@ struct Program {
 };
 
 // The GIL must be held.
-class ProgramRun {
+class Playback {
  public:
-  ProgramRun(std::shared_ptr<const Program> program, Binding& binding);
+  Playback(std::shared_ptr<const Transcript> transcript, Match& match);
 
   // Adds one to each of the guards' CPU tensors, and returns their values.
   std::vector<double> count(const std::vector<size_t>& counters) const;
   void run_segment(const std::vector<double>& numbers);
   std::vector<at::Tensor> results();
-  const Binding& binding() const { return binding_; }
+  const Match& match() const { return match_; }
 
  private:
-  void rebind();
+  void rematch();
   const at::Tensor& build(size_t blueprint);
-  c10::Storage storage_of(const Program::Blueprint& blueprint);
+  c10::Storage storage_of(const Transcript::Blueprint& blueprint);
 
-  std::shared_ptr<const Program> program_;
-  Binding binding_;
+  std::shared_ptr<const Transcript> transcript_;
+  Match match_;
   runtime::Recording::Replay replay_;
   size_t segment_ = 0;
   std::vector<at::Tensor> built_;
