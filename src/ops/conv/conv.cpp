@@ -1,6 +1,7 @@
 #include "ops/conv/conv.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <vector>
 
@@ -8,8 +9,10 @@
 #include "ops/conv/correlation.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/implicit.h"
+#include "ops/conv/repacking.h"
 #include "ops/conv/winograd.h"
 #include "ops/matmul/matmul.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -31,16 +34,9 @@ Correlation forward_correlation(const Convolution& convolution, const View& inpu
           .start = {-padding[0], -padding[1], -padding[2]},
           .stride = convolution.stride,
           .step = convolution.dilation,
-          .channels_last = convolution.channels_last,
+          .source_last = convolution.channels_last,
+          .target_last = convolution.channels_last,
           .approximate = convolution.approximate};
-}
-
-// Keeps every `step`th element from `first` on.
-View every(const View& view, size_t dim, int64_t first, int64_t step) {
-  View result = view.narrow(dim, first, view.sizes[dim] - first);
-  result.sizes[dim] = ceil_div(result.sizes[dim], step);
-  result.strides[dim] *= step;
-  return result;
 }
 
 // Drops the outer taps that meet only padding, as most do on the smallest images.
@@ -56,33 +52,68 @@ void crop_filter(Correlation& c) {
   }
 }
 
+// A tensor as [1, channel, pixel], if one stride steps through all its pixels.
+std::optional<View> flatten_pixels(const View& view) {
+  const std::optional<View> flat = flatten_positions(view);
+  if (!flat) return std::nullopt;
+  const auto [batch, channels, plane] = std::array{flat->sizes[0], flat->sizes[1], flat->sizes[2]};
+  if (plane == 1) return flat->transpose(0, 2);
+  if (batch > 1 && flat->strides[0] != plane * flat->strides[2]) return std::nullopt;
+  return View{view.data, view.dtype, {1, channels, batch * plane}, flat->strides};
+}
+
 // A pointwise filter as a plain product, which needs no packing. Returns whether that suits it.
 bool correlate_as_product(runtime::Stream& stream, const Correlation& c) {
+  // A product for each sample leaves the last tile of each plane part empty.
   constexpr int64_t kSmallestPlane = 512;
   if (!c.is_pointwise() || c.groups() > 1) return false;
-  const std::optional<View> target = flatten_positions(c.target);
-  const bool fills_tiles =
-      (c.plane() >= kSmallestPlane && (c.channels_last || c.plane() % 4 == 0)) ||
-      prefers_few_variants(stream.capabilities());
-  if (!target || !fills_tiles) return false;
+  std::optional<View> source = flatten_pixels(c.source);
+  std::optional<View> target = flatten_pixels(c.target);
+  if (!source || !target) {
+    const bool fills_tiles = c.plane() >= kSmallestPlane && c.plane() % 4 == 0;
+    source = flatten_positions(c.source);
+    target = flatten_positions(c.target);
+    if (!target || !(fills_tiles || prefers_few_variants(stream.capabilities()))) return false;
+  }
   const View filter = c.filter.select(5, 0).select(4, 0).select(3, 0);
   ProductOutput output{.target = *target};
   if (c.bias) output.addend = c.bias->unsqueeze(1).expand(target->sizes);
-  matmul(stream, filter.expand({c.batch(), c.outputs(), c.inputs()}), *flatten_positions(c.source),
-         output);
+  matmul(stream, filter.expand({source->sizes[0], c.outputs(), c.inputs()}), *source, output);
   return true;
 }
 
+bool filter_gradient_as_product(runtime::Stream& stream, const Correlation& c) {
+  if (!c.is_pointwise() || c.groups() > 1) return false;
+  const std::optional<View> source = flatten_pixels(c.source);
+  const std::optional<View> gradient = flatten_pixels(c.target);
+  if (!source || !gradient) return false;
+  matmul(stream, *gradient, source->transpose(1, 2), {.target = filter_matrix(c)});
+  return true;
+}
+
+// No tile is so narrow that it would not be mostly padding with this many channels on a side.
+constexpr int64_t kFewChannels = 4;
+
 bool suits_direct(const Correlation& c, const gpu::Capabilities& capabilities) {
+  // A thread of the direct kernel runs through a whole sum, so a long one needs many threads.
   constexpr int64_t kShortSum = 256;
   constexpr int64_t kPixelsPerUnit = 1024;
+  // As many as one thread computes, so that it reads each window once.
+  constexpr int64_t kOutputsOfThread = 16;
   if (prefers_few_variants(capabilities)) return c.outputs() <= 2;
-  // A thread of the direct kernel runs through a whole sum, so a long one needs many threads.
   const bool fills_device = c.terms() <= kShortSum ||
                             c.pixels() * c.groups() >= kPixelsPerUnit * capabilities.compute_units;
-  const int64_t most_outputs = c.channels_last || c.taps() == 1 ? 4 : 16;
-  const bool few_channels = c.outputs() <= most_outputs || (c.inputs() <= 4 && !c.channels_last);
-  return few_channels && fills_device;
+  const int64_t most_outputs = c.source_last || c.taps() == 1 ? kFewChannels : kOutputsOfThread;
+  const bool few_channels =
+      c.outputs() <= most_outputs || (c.inputs() <= kFewChannels && !c.source_last);
+  return overridable("conv.direct", few_channels && fills_device) != 0;
+}
+
+bool suits_direct_gradient(const Correlation& c) {
+  // An eighth of the smallest tile.
+  constexpr int64_t kFewSums = 128;
+  const bool few = c.outputs() <= kFewChannels || c.outputs() * c.terms() <= kFewSums;
+  return overridable("conv.direct", few) != 0;
 }
 
 void correlate(runtime::Stream& stream, std::span<Correlation> phases) {
@@ -97,7 +128,9 @@ void correlate(runtime::Stream& stream, std::span<Correlation> phases) {
       return;
     }
   }
-  if (suits_direct(c, stream.capabilities())) {
+  if (const auto repacking = plan_repacking(phases, stream.capabilities())) {
+    correlate_repacked(stream, phases, *repacking);
+  } else if (suits_direct(c, stream.capabilities())) {
     correlate_direct(stream, phases);
   } else {
     correlate_implicit(stream, phases);
@@ -128,23 +161,26 @@ std::vector<Correlation> split_phases(const std::vector<Correlation>& whole,
   return phases;
 }
 
-void convolve_in_format(runtime::Stream& stream, const Convolution& convolution, const View& input,
-                        const View& weight, const std::optional<View>& bias, const View& output) {
+}  // namespace
+
+void convolve(runtime::Stream& stream, const Convolution& convolution, const View& input,
+              const View& weight, const std::optional<View>& bias, const View& output) {
   Correlation correlation = forward_correlation(convolution, input, weight, output);
   correlation.bias = bias;
   correlate(stream, {&correlation, 1});
 }
 
-void convolve_transposed_in_format(runtime::Stream& stream, const Convolution& convolution,
-                                   const View& output, const View& weight,
-                                   const std::optional<View>& bias, const View& input) {
+void convolve_transposed(runtime::Stream& stream, const Convolution& convolution,
+                         const View& output, const View& weight, const std::optional<View>& bias,
+                         const View& input) {
   std::vector<Correlation> phases{
       {.source = output,
        .filter = split_groups(weight, convolution.groups).transpose(1, 2),
        .target = input,
        .bias = bias,
        .flipped = true,
-       .channels_last = convolution.channels_last,
+       .source_last = convolution.channels_last,
+       .target_last = convolution.channels_last,
        .approximate = convolution.approximate}};
   for (size_t axis = 0; axis < 3; ++axis) phases = split_phases(phases, convolution, axis);
 
@@ -160,94 +196,20 @@ void convolve_transposed_in_format(runtime::Stream& stream, const Convolution& c
   if (!phases.empty()) correlate(stream, phases);
 }
 
-void weight_gradient_in_format(runtime::Stream& stream, const Convolution& convolution,
-                               const View& input, const View& output_gradient,
-                               const View& weight_gradient) {
+void convolution_weight_gradient(runtime::Stream& stream, const Convolution& convolution,
+                                 const View& input, const View& output_gradient,
+                                 const View& weight_gradient) {
   const Correlation c = forward_correlation(convolution, input, weight_gradient, output_gradient);
-  // A tile would be mostly padding.
-  const bool few_sums = c.outputs() <= 4 || c.outputs() * c.terms() <= 128;
+  if (filter_gradient_as_product(stream, c)) return;
   if (const int64_t patch = choose_winograd_patch(c, stream.capabilities())) {
     filter_gradient_winograd(stream, c, patch);
-  } else if (few_sums) {
+  } else if (const auto repacking = plan_repacking({&c, 1}, stream.capabilities())) {
+    filter_gradient_repacked(stream, c, *repacking);
+  } else if (suits_direct_gradient(c)) {
     filter_gradient_direct(stream, c);
   } else {
     filter_gradient_implicit(stream, c);
   }
-}
-
-// Matrix cores need eight neighbouring channels at a time: gathering them one by one takes several
-// times as long as copying both tensors to the channels-last format and back.
-bool gains_by_channels_last(const Convolution& convolution, const View& weight,
-                            const gpu::Capabilities& capabilities) {
-  const auto fills_pieces = [](int64_t channels) { return channels >= 32 && channels % 8 == 0; };
-  return !convolution.channels_last && !prefers_few_variants(capabilities) &&
-         capabilities.matrix_shape(weight.dtype) != nullptr &&
-         weight.sizes[2] * weight.sizes[3] * weight.sizes[4] > 1 &&
-         fills_pieces(weight.sizes[0] / convolution.groups) && fills_pieces(weight.sizes[1]);
-}
-
-// A temporary with a tensor's sizes, in the channels-last format.
-struct ChannelsLast {
-  ChannelsLast(runtime::Stream& stream, const View& like)
-      : memory(stream.scratch(like.dtype, {like.sizes[0], like.sizes[2], like.sizes[3],
-                                           like.sizes[4], like.sizes[1]})),
-        view(memory.view().transpose(3, 4).transpose(2, 3).transpose(1, 2)) {}
-
-  static ChannelsLast copy_of(runtime::Stream& stream, const View& source) {
-    ChannelsLast copy(stream, source);
-    stream.copy(copy.view, source);
-    return copy;
-  }
-
-  runtime::Scratch memory;
-  View view;
-};
-
-// Calls `compute(convolution, source, target)` in the format that is faster.
-template <class Compute>
-void in_faster_format(runtime::Stream& stream, Convolution convolution, const View& weight,
-                      const View& source, const View& target, const Compute& compute) {
-  if (!gains_by_channels_last(convolution, weight, stream.capabilities())) {
-    compute(convolution, source, target);
-    return;
-  }
-  convolution.channels_last = true;
-  const ChannelsLast result(stream, target);
-  compute(convolution, ChannelsLast::copy_of(stream, source).view, result.view);
-  stream.copy(target, result.view);
-}
-
-}  // namespace
-
-void convolve(runtime::Stream& stream, const Convolution& convolution, const View& input,
-              const View& weight, const std::optional<View>& bias, const View& output) {
-  in_faster_format(stream, convolution, weight, input, output,
-                   [&](const Convolution& chosen, const View& source, const View& target) {
-                     convolve_in_format(stream, chosen, source, weight, bias, target);
-                   });
-}
-
-void convolve_transposed(runtime::Stream& stream, const Convolution& convolution,
-                         const View& output, const View& weight, const std::optional<View>& bias,
-                         const View& input) {
-  in_faster_format(stream, convolution, weight, output, input,
-                   [&](const Convolution& chosen, const View& source, const View& target) {
-                     convolve_transposed_in_format(stream, chosen, source, weight, bias, target);
-                   });
-}
-
-void convolution_weight_gradient(runtime::Stream& stream, const Convolution& convolution,
-                                 const View& input, const View& output_gradient,
-                                 const View& weight_gradient) {
-  in_faster_format(stream, convolution, weight_gradient, input, weight_gradient,
-                   [&](const Convolution& chosen, const View& source, const View& target) {
-                     std::optional<ChannelsLast> copy;
-                     if (chosen.channels_last != convolution.channels_last) {
-                       copy = ChannelsLast::copy_of(stream, output_gradient);
-                     }
-                     weight_gradient_in_format(stream, chosen, source,
-                                               copy ? copy->view : output_gradient, target);
-                   });
 }
 
 }  // namespace keel::ops

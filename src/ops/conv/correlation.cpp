@@ -13,6 +13,12 @@ int64_t last_coordinate(const Correlation& c, size_t axis) {
          ((c.taps(axis) - 1) * c.step[axis]);
 }
 
+bool has_wide_planes(const View& view, int64_t width) {
+  const std::optional<View> flat = flatten_positions(view);
+  return flat && flat->strides[2] == 1 && flat->sizes[2] % width == 0 &&
+         stride_of(view, 0) % width == 0 && stride_of(view, 1) % width == 0;
+}
+
 }  // namespace
 
 bool Correlation::is_padded() const {
@@ -29,6 +35,19 @@ bool Correlation::is_pointwise() const {
   return taps() == 1 && !is_padded();
 }
 
+bool Correlation::has_wide_source(int64_t width) const {
+  if (source_last) return inputs() % width == 0;
+  // Each piece of a row is then aligned, and wholly inside the source or wholly outside.
+  const bool aligned_taps = stride[2] == 1 && start[2] % width == 0 &&
+                            (taps(2) == 1 || step[2] % width == 0) && positions(2) % width == 0 &&
+                            source.sizes[4] % width == 0;
+  return (is_pointwise() || aligned_taps) && has_wide_planes(source, width);
+}
+
+bool Correlation::has_wide_target(int64_t width) const {
+  return target_last ? outputs() % width == 0 : has_wide_planes(target, width);
+}
+
 Geometry::Geometry(const Correlation& c)
     : source_extent(to_u32(c.source.extent())),
       target_extent(to_u32(c.target.extent())),
@@ -39,6 +58,9 @@ Geometry::Geometry(const Correlation& c)
       inputs(c.inputs()),
       outputs(to_u32(c.outputs())),
       has_bias(c.bias.has_value()) {
+  if (std::max(c.pixels(), c.terms()) > std::numeric_limits<int32_t>::max()) {
+    throw Unsupported("a convolution of {} pixels and {} terms", c.pixels(), c.terms());
+  }
   for (size_t axis = 0; axis < 3; ++axis) {
     // Kernels let negative coordinates wrap around, so that one comparison checks both bounds.
     const int64_t reach =
@@ -67,6 +89,13 @@ void define_geometry(codegen::Variant& variant, const Correlation& c,
 
 uint32_t stride_of(const View& view, size_t dim) {
   return view.sizes[dim] == 1 ? 0 : to_u32(view.strides[dim]);
+}
+
+View every(const View& view, size_t dim, int64_t first, int64_t step) {
+  View result = view.narrow(dim, first, view.sizes[dim] - first);
+  result.sizes[dim] = ceil_div(result.sizes[dim], step);
+  result.strides[dim] *= step;
+  return result;
 }
 
 std::optional<View> flatten_positions(const View& view) {

@@ -21,8 +21,9 @@ struct Correlation {
   Triple start{};
   Triple stride{1, 1, 1};
   Triple step{1, 1, 1};
-  bool flipped = false;  // the taps are stored in reverse order
-  bool channels_last = false;
+  bool flipped = false;      // the taps are stored in reverse order
+  bool source_last = false;  // channels-last; so is the order of a filter gradient's terms
+  bool target_last = false;
   bool approximate = false;  // see Convolution
 
   int64_t batch() const { return target.sizes[0]; }
@@ -44,6 +45,10 @@ struct Correlation {
   bool is_padded() const;
   // Whether each pixel of the target depends on the same pixel of the source alone.
   bool is_pointwise() const;
+  // Whether the shapes let `width` neighbours in memory be moved at once: channels of one group in
+  // the channels-last format, and otherwise pixels.
+  bool has_wide_source(int64_t width) const;
+  bool has_wide_target(int64_t width) const;
 };
 
 // The twin of Geometry in geometry.glsl. Axes are in the order x, y, z.
@@ -76,6 +81,9 @@ void define_geometry(codegen::Variant& variant, const Correlation& correlation,
 
 // A stride as kernels take it. That of a dimension of size 1 may be anything, and becomes 0.
 uint32_t stride_of(const View& view, size_t dim);
+
+// Keeps every `step`th element from `first` on.
+View every(const View& view, size_t dim, int64_t first, int64_t step);
 
 // A tensor as [batch, channel, position], if one stride steps through its positions.
 std::optional<View> flatten_positions(const View& view);

@@ -1,11 +1,8 @@
 // A correlation in registers. A thread computes CHANNELS outputs for a strip of ROWS pixels above
 // each other, and neighbouring threads take neighbouring strips, so that their loads coalesce.
-//
-// With a WINDOW above 1, it is the filter's height: one load of each source row then serves all
-// the taps of a column. The geometry counts strips for positions, and windows for taps, along y.
 
 #include "codegen/glsl/hooks.glsl"
-#include "ops/conv/geometry.glsl"
+#include "ops/conv/strips.glsl"
 
 struct Args {
   Address source;
@@ -21,8 +18,6 @@ struct Args {
   Divisor inner_groups;
 };
 #include "codegen/glsl/arguments.glsl"
-
-const uint SPAN = (ROWS - 1) * ROW_STRIDE + WINDOW;
 
 float sums[ROWS][CHANNELS];
 
@@ -49,12 +44,8 @@ void load_weights(Address block, uint first, out float weights[CHANNELS]) {
 }
 
 void add_column(Geometry g, uvec3 top, uint offset, Address block, uint term) {
-  const uint pitch = WINDOW > 1 ? 1 : g.strides.y;
   float values[SPAN];
-  [[unroll]] for (uint i = 0; i < SPAN; ++i) {
-    values[i] = load_source(args.source, g, top + uvec3(0, i * pitch, 0),
-                            offset + i * pitch * g.source_strides.y);
-  }
+  load_column(args.source, g, top, offset, values);
   [[unroll]] for (uint tap = 0; tap < WINDOW; ++tap) {
     float weights[CHANNELS];
     load_weights(block, term + tap, weights);
@@ -108,10 +99,8 @@ void run(uint group) {
 #endif
   if (idle) return;
 
-  // The last strip moves up rather than overhang, and leaves the overlap to the one before.
-  uvec4 pixel = locate_pixel(g, item);
-  const uint top = pixel.y * ROWS;
-  pixel.y = min(top, args.height - ROWS);
+  uint overlap;
+  const uvec4 pixel = locate_strip(g, item, args.height, overlap);
 
   [[unroll]] for (uint row = 0; row < ROWS; ++row) {
     [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
@@ -124,5 +113,5 @@ void run(uint group) {
     add_channel(g, window, weights, term);
     window.offset += g.source_channel_stride;
   }
-  store_sums(g, pixel, top - pixel.y, filter_group, block * CHANNELS);
+  store_sums(g, pixel, overlap, filter_group, block * CHANNELS);
 }

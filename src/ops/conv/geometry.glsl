@@ -34,11 +34,21 @@ uint offset_of(uvec3 at, uvec3 strides) {
   return at.x * strides.x + at.y * strides.y + (HAS_DEPTH != 0 ? at.z * strides.z : 0);
 }
 
+// As peel(), in half the instructions, since there are fewer than 2^31 pixels and terms.
+uint peel_axis(inout uint index, Divisor size) {
+  uint high, low;
+  umulExtended(index, size.multiplier, high, low);
+  const uint rest = (high + index) >> (findMSB(size.value - 1) + 1);
+  const uint coordinate = index - rest * size.value;
+  index = rest;
+  return coordinate;
+}
+
 uvec3 peel_axes(inout uint index, Divisor x, Divisor y, Divisor z) {
   uvec3 at = uvec3(0);
-  at.x = peel(index, x);
-  at.y = peel(index, y);
-  if (HAS_DEPTH != 0) at.z = peel(index, z);
+  at.x = peel_axis(index, x);
+  at.y = peel_axis(index, y);
+  if (HAS_DEPTH != 0) at.z = peel_axis(index, z);
   return at;
 }
 

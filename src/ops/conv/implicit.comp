@@ -2,7 +2,7 @@
 //
 // k is (input / TAP_RUN, tap, input % TAP_RUN). Where TAP_RUN is TILE_K a whole step shares one
 // tap, so a thread decodes it and checks its bounds once. Pixels are the columns, or with
-// CHANNELS_LAST the rows.
+// TARGET_LAST the rows.
 
 #include "codegen/glsl/hooks.glsl"
 #include "ops/conv/windows.glsl"
@@ -19,7 +19,7 @@ struct Args {
 };
 #include "codegen/glsl/arguments.glsl"
 
-#if CHANNELS_LAST
+#if TARGET_LAST
 #define OF_SOURCE(name) name##_a
 #define OF_FILTER(name) name##_b
 #define CursorA SourceCursor
@@ -35,10 +35,12 @@ struct Args {
 #define FILTER_PITCH args.grid.m
 #endif
 
+const uint SOURCE_PIXELS = SOURCE_LAST != 0 ? 1 : SOURCE_WIDTH;  // in a piece
+
 // A thread stores four neighbouring columns. Where it must do so one by one, they are pixels that
 // lie eight apart, so that each store of eight neighbouring threads fills whole cache sectors.
 uint pixel_of(uint line) {
-  const bool interleaved = CHANNELS_LAST == 0 && OUT_WIDE == 0 && SOURCE_WIDTH == 1;
+  const bool interleaved = TARGET_LAST == 0 && OUT_WIDE == 0 && SOURCE_PIXELS == 1;
   return interleaved ? (line & ~31u) + line % 4 * 8 + line / 4 % 8 : line;
 }
 
@@ -56,7 +58,7 @@ struct SourceCursor {
 };
 
 SourceCursor OF_SOURCE(open)(uint line, uint k) {
-  const uint pixel = min(pixel_of(line), args.pixels - (CHANNELS_LAST != 0 ? 1 : SOURCE_WIDTH));
+  const uint pixel = min(pixel_of(line), args.pixels - SOURCE_PIXELS);
   Spot window = window_of(args.geometry, locate_pixel(args.geometry, pixel));
   window.offset +=
       (tile.batch * args.geometry.inputs.value + k % TAP_RUN) * args.geometry.source_channel_stride;
@@ -91,13 +93,13 @@ void prepare_stores() {}
 #define bias_at find_bias
 #else
 // Worked out once for the tile, since store_result() runs many times for each line.
-const uint TILE_PIXELS = CHANNELS_LAST != 0 ? TILE_M : TILE_N;
-const uint TILE_CHANNELS = CHANNELS_LAST != 0 ? TILE_N : TILE_M;
+const uint TILE_PIXELS = TARGET_LAST != 0 ? TILE_M : TILE_N;
+const uint TILE_CHANNELS = TARGET_LAST != 0 ? TILE_N : TILE_M;
 shared uint offsets[TILE_PIXELS];
 shared float biases[TILE_CHANNELS];
 
 uvec2 first_pixel_and_channel() {
-  return CHANNELS_LAST != 0 ? uvec2(tile.m, tile.n) : uvec2(tile.n, tile.m);
+  return TARGET_LAST != 0 ? uvec2(tile.m, tile.n) : uvec2(tile.n, tile.m);
 }
 
 // The product's first barrier publishes these.
@@ -114,8 +116,8 @@ float bias_at(uint channel) { return biases[channel - first_pixel_and_channel().
 void store_result(uint m, uint n, vec4 sums) {
   uvec4 targets;
   [[unroll]] for (uint i = 0; i < 4; ++i) {
-    const uint channel = CHANNELS_LAST != 0 ? n + i : m;
-    const uint offset = offset_at(CHANNELS_LAST != 0 ? m : n + i);
+    const uint channel = TARGET_LAST != 0 ? n + i : m;
+    const uint offset = offset_at(TARGET_LAST != 0 ? m : n + i);
     const uint plane =
         (tile.batch * args.geometry.outputs + channel) * args.geometry.target_channel_stride;
     targets[i] = offset != NO_PIXEL && channel < args.geometry.outputs ? offset + plane : NO_PIXEL;

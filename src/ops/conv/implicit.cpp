@@ -43,30 +43,24 @@ constexpr auto kGradientTiles = std::to_array<TileCandidate>({
 
 // On matrix cores a thread's sums leave too few registers to gather a large tile, above all when
 // its elements come one by one.
-constexpr auto kChannelsLastMatrixTiles = std::to_array<TileCandidate>({
+constexpr auto kWideMatrixTiles = std::to_array<TileCandidate>({
     {{128, 128, 32, 64, 32, 1}, 0.55, 1},
     {{128, 64, 32, 32, 32, 1}, 0.38, 2},
     {{64, 64, 32, 32, 32, 1}, 0.38, 4},
 });
 
-constexpr auto kChannelsFirstMatrixTiles = std::to_array<TileCandidate>({
+constexpr auto kNarrowMatrixTiles = std::to_array<TileCandidate>({
     {{128, 64, 32, 32, 32, 1}, 0.2, 1},
     {{64, 128, 32, 32, 32, 1}, 0.12, 1},
     {{64, 64, 32, 32, 32, 1}, 0.1, 2},
 });
 
-std::span<const TileCandidate> matrix_tiles_for(const Correlation& c) {
-  return c.channels_last ? kChannelsLastMatrixTiles : kChannelsFirstMatrixTiles;
+std::span<const TileCandidate> matrix_tiles_for(bool wide) {
+  return wide ? kWideMatrixTiles : kNarrowMatrixTiles;
 }
 
-// Whether `width` neighbours in memory can be moved at once: channels of one group in the
-// channels-last format, and otherwise pixels of one sample.
-bool has_wide_pieces(const Correlation& c, const View& view, int64_t width) {
-  if (!view.is_aligned(width * size_of(view.dtype))) return false;
-  if (c.channels_last) return view.sizes[1] / c.groups() % width == 0;
-  const std::optional<View> flat = flatten_positions(view);
-  return flat && flat->strides[2] == 1 && flat->sizes[2] % width == 0 &&
-         stride_of(view, 0) % width == 0 && stride_of(view, 1) % width == 0;
+bool is_aligned(const View& view, int64_t width) {
+  return view.is_aligned(width * size_of(view.dtype));
 }
 
 struct Prepared {
@@ -80,24 +74,25 @@ struct Prepared {
 Prepared prepare(runtime::Stream& stream, const Correlation& c, int64_t copies, bool may_split) {
   const int64_t channels = round_up(c.outputs(), kWidestPiece);
   const int64_t pixels = round_up(c.pixels(), kPixelRun);
-  TilePlan plan = plan_tiles({.family = "convolution",
-                              .dtype = c.source.dtype,
-                              .m = c.channels_last ? pixels : channels,
-                              .n = c.channels_last ? channels : pixels,
-                              .k = c.terms(),
-                              .batch = c.groups() * copies,
-                              .a_along_k = c.channels_last,
-                              .b_along_k = false,
-                              .may_split = may_split && flatten_positions(c.target),
-                              .shared_bytes_per_line = 4,
-                              .loader_registers = kCorrelationRegisters,
-                              .fma_candidates = kCorrelationTiles,
-                              .matrix_candidates = matrix_tiles_for(c)},
-                             stream.capabilities());
+  TilePlan plan =
+      plan_tiles({.family = "convolution",
+                  .dtype = c.source.dtype,
+                  .m = c.target_last ? pixels : channels,
+                  .n = c.target_last ? channels : pixels,
+                  .k = c.terms(),
+                  .batch = c.groups() * copies,
+                  .a_along_k = c.target_last,
+                  .b_along_k = c.source_last && !c.target_last,
+                  .may_split = may_split && flatten_positions(c.target),
+                  .shared_bytes_per_line = 4,
+                  .loader_registers = kCorrelationRegisters,
+                  .fma_candidates = kCorrelationTiles,
+                  .matrix_candidates = matrix_tiles_for(c.has_wide_source(kWidestPiece))},
+                 stream.capabilities());
   plan.problem.batch = c.groups();
   Packing packing{.dtype = c.source.dtype, .outputs = channels};
   if (!prefers_few_variants(stream.capabilities())) {
-    if (c.channels_last && c.inputs() % plan.width == 0) packing.inputs = plan.width;
+    if (c.source_last && c.inputs() % plan.width == 0) packing.inputs = plan.width;
     if (c.inputs() % plan.shape.k == 0) packing.inputs = plan.shape.k;
   }
   return {plan, packing, pack_filter(stream, c, packing)};
@@ -109,15 +104,15 @@ void launch_product(runtime::Stream& stream, const Correlation& c, const Prepare
   const TilePlan& plan = prepared.plan;
   const bool special = !prefers_few_variants(stream.capabilities());
   const bool wide_source =
-      c.channels_last ? prepared.packing.inputs > 1 && has_wide_pieces(c, c.source, plan.width)
-                      : special && c.is_pointwise() && has_wide_pieces(c, c.source, plan.width);
-  codegen::Variant variant = plan.variant("ops/conv/implicit.comp", !c.channels_last || wide_source,
-                                          c.channels_last || wide_source);
+      special && c.has_wide_source(plan.width) && is_aligned(c.source, plan.width);
+  codegen::Variant variant = plan.variant("ops/conv/implicit.comp", !c.target_last || wide_source,
+                                          c.target_last || wide_source);
   define_geometry(variant, c, stream.capabilities());
-  const bool wide_target = special && has_wide_pieces(c, c.target, 4);
+  const bool wide_target = special && c.has_wide_target(4) && is_aligned(c.target, 4);
   variant.dtype("OUT", c.target.dtype)
       .define("OUT_WIDE", wide_target)
-      .define("CHANNELS_LAST", c.channels_last)
+      .define("SOURCE_LAST", c.source_last)
+      .define("TARGET_LAST", c.target_last)
       .define("TAP_RUN", prepared.packing.inputs);
   to_u32(written.extent());
   stream.launch(variant)
@@ -137,13 +132,13 @@ void launch_product(runtime::Stream& stream, const Correlation& c, const Prepare
 void correlate_in_splits(runtime::Stream& stream, const Correlation& c, const Prepared& prepared) {
   ProductOutput output{.target = *flatten_positions(c.target)};
   if (c.bias) output.addend = c.bias->unsqueeze(1).expand(output.target.sizes);
-  if (c.channels_last) {
+  if (c.target_last) {
     output.target = output.target.transpose(1, 2);
     if (c.bias) output.addend = output.addend->transpose(1, 2);
   }
   const int64_t channels = c.target.sizes[1];
-  const int64_t pixel = c.channels_last ? channels : 1;
-  const Dims dense_strides{channels * c.plane(), c.channels_last ? 1 : c.plane(),
+  const int64_t pixel = c.target_last ? channels : 1;
+  const Dims dense_strides{channels * c.plane(), c.target_last ? 1 : c.plane(),
                            c.positions(1) * c.positions(2) * pixel, c.positions(2) * pixel, pixel};
   with_splits(stream, prepared.plan.splits, output, [&](const ProductOutput& partials) {
     Correlation first = c;
@@ -162,12 +157,13 @@ TilePlan plan_gradient(const Correlation& c, const gpu::Capabilities& capabiliti
                       .n = c.terms(),
                       .k = c.pixels(),
                       .batch = c.groups(),
-                      .a_along_k = !c.channels_last,
-                      .b_along_k = !c.channels_last,
+                      .a_along_k = !c.target_last,
+                      .b_along_k = !c.source_last,
                       .may_split = true,
                       .loader_registers = kGradientRegisters};
-  if (!c.channels_last && !c.is_pointwise()) problem.fma_candidates = kGradientTiles;
-  problem.matrix_candidates = matrix_tiles_for(c);
+  if (!c.source_last && !c.is_pointwise()) problem.fma_candidates = kGradientTiles;
+  problem.matrix_candidates =
+      matrix_tiles_for(c.has_wide_source(kWidestPiece) && c.has_wide_target(kWidestPiece));
   TilePlan plan = plan_tiles(problem, capabilities);
   // With a single tile no element is read twice, so only many threads can hide memory's latency.
   if (plan.splits > 1 && plan.groups() == plan.splits) {
@@ -202,14 +198,13 @@ void correlate_implicit(runtime::Stream& stream, std::span<const Correlation> ph
 
 void filter_gradient_implicit(runtime::Stream& stream, const Correlation& c) {
   const TilePlan plan = plan_gradient(c, stream.capabilities());
-  const auto is_wide = [&](const View& view) {
-    return !prefers_few_variants(stream.capabilities()) && has_wide_pieces(c, view, plan.width);
-  };
+  const bool special = !prefers_few_variants(stream.capabilities());
   codegen::Variant variant =
-      plan.variant("ops/conv/implicit_gradient.comp", is_wide(c.target),
-                   (c.channels_last || c.is_pointwise()) && is_wide(c.source));
+      plan.variant("ops/conv/implicit_gradient.comp",
+                   special && c.has_wide_target(plan.width) && is_aligned(c.target, plan.width),
+                   special && c.has_wide_source(plan.width) && is_aligned(c.source, plan.width));
   define_geometry(variant, c, stream.capabilities());
-  variant.define("CHANNELS_LAST", c.channels_last);
+  variant.define("SOURCE_LAST", c.source_last).define("TARGET_LAST", c.target_last);
   with_splits(stream, plan.splits, {.target = filter_matrix(c)}, [&](const ProductOutput& output) {
     define_output(variant, output);
     runtime::Launch launch = stream.launch(variant);

@@ -14,6 +14,19 @@ struct Args {
 };
 #include "codegen/glsl/arguments.glsl"
 
+Piece fetch_gradient(uint offset) {
+  const Address at = readable_address(args.gradient, offset, args.geometry.target_extent);
+  return A_WIDTH == 1 ? load_narrow(at) : load_wide(at);
+}
+
+// The gradient is dense.
+#if TARGET_LAST
+#define CursorA uint
+uint channels() { return args.groups * args.geometry.outputs; }
+uint open_a(uint m, uint k) { return k * channels() + tile.batch * args.geometry.outputs + m; }
+Piece fetch_a(uint offset) { return fetch_gradient(offset); }
+void advance_a(inout uint offset) { offset += TILE_K * channels(); }
+#else
 struct CursorA {
   uint offset;
   uint pixel;  // within the step
@@ -25,14 +38,15 @@ CursorA open_a(uint m, uint k) {
 }
 
 Piece fetch_a(CursorA cursor) {
-  const uint pixel =
-      target_offset(args.geometry, locate_pixel(args.geometry, tile.k + cursor.pixel));
-  const Address at =
-      readable_address(args.gradient, cursor.offset + pixel, args.geometry.target_extent);
-  return A_WIDTH == 1 ? load_narrow(at) : load_wide(at);
+  const Geometry g = args.geometry;
+  const uint pixel = tile.k + cursor.pixel;
+  const uint plane = g.positions_x.value * g.positions_y.value * g.positions_z.value;
+  return fetch_gradient(cursor.offset + pixel +
+                        locate_pixel(g, pixel).w * (g.target_batch_stride - plane));
 }
 
 void advance_a(inout CursorA cursor) {}
+#endif
 
 struct CursorB {
   Spot tap;
@@ -40,7 +54,7 @@ struct CursorB {
 };
 
 CursorB open_b(uint n, uint k) {
-  return CursorB(locate_term(args.geometry, tile.batch, n, CHANNELS_LAST != 0), k % TILE_K);
+  return CursorB(locate_term(args.geometry, tile.batch, n, SOURCE_LAST != 0), k % TILE_K);
 }
 
 Piece fetch_b(CursorB cursor) {

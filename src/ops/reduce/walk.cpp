@@ -16,8 +16,10 @@ constexpr int64_t kPartialWords = 4;
 constexpr int64_t kUnroll = 4;
 // Steps that take about as long as merging their results, by shuffles or by a second kernel.
 constexpr int64_t kLongRun = 16;
-// Neighbouring threads must read neighbouring packs, and this many make a cache line.
-constexpr int64_t kNeighbours = 8;
+// Neighbouring threads read neighbouring packs. Fewer would not fill a cache line of fp32, and
+// memory is fastest with the larger number.
+constexpr int64_t kFewestNeighbours = 8;
+constexpr int64_t kMostNeighbours = 32;
 
 View dimensions(const View& layout, size_t first, size_t last) {
   View view = layout;
@@ -49,6 +51,15 @@ struct Pair {
 bool has_whole_packs(const Pair& packed, const Pair& other) {
   return packed.strides[1] == 1 && packed.inner % 4 == 0 && packed.strides[0] % 4 == 0 &&
          other.strides[0] % 4 == 0 && other.strides[1] % 4 == 0;
+}
+
+// As many as leave at most an eighth of the threads without a slot.
+int64_t choose_neighbours(int64_t slots) {
+  int64_t neighbours = overridable("reduce.neighbours", kMostNeighbours);
+  while (neighbours > kFewestNeighbours && 7 * round_up(slots, neighbours) > 8 * slots) {
+    neighbours /= 2;
+  }
+  return std::min(next_power_of_two(slots), neighbours);
 }
 
 // About as many workgroups as the device runs at once.
@@ -121,7 +132,7 @@ int64_t ReductionWalk::choose_width() const {
   int64_t width = std::min(next_power_of_two(ceil_div(steps, kUnroll)), workgroup_size_);
   // Wide rows leave few in flight, so that a sweep finds its row still in the cache.
   if (!columns_) return width;
-  width = std::min(width, workgroup_size_ / std::min(next_power_of_two(slots), kNeighbours));
+  width = std::min(width, std::max<int64_t>(workgroup_size_ / choose_neighbours(slots), 1));
   // Once the device is full, longer runs for each thread leave less to merge.
   while (width > 1 && slots * width >= 2 * threads && 2 * steps <= kLongRun * width) width /= 2;
   return width;
@@ -151,6 +162,9 @@ void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_lis
   // The order of the sums does not depend on this, and a CPU gains nothing from it.
   const int64_t unroll =
       overridable("reduce.unroll", stream_->capabilities().software ? 1 : kUnroll);
+  const bool flat = !stream_->capabilities().software &&
+                    geometry_.inner_steps.value == geometry_.steps &&
+                    overridable("reduce.flat", 1) != 0;
 
   std::optional<runtime::Scratch> scratch;
   std::optional<View> partials;
@@ -163,6 +177,7 @@ void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_lis
                                                .define("MERGES_PARTS", 0)
                                                .define("COLUMNS", columns_)
                                                .define("VECTOR", vector)
+                                               .define("FLAT", flat)
                                                .define("UNROLL", unroll));
   launch.writes(partials).arg(geometry_);
   if (hooks) launch.reads(*inputs.begin());

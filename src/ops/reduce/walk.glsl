@@ -53,9 +53,10 @@ Site site_of_slot(uint slot) {
   return site;
 }
 
+// With FLAT there is one reduced dimension, which saves a division for each pack.
 Site site_of_step(Site site, uint step) {
-  uint outer = step;
-  uint inner = peel(outer, args.walk.inner_steps);
+  uint outer = FLAT != 0 ? 0 : step;
+  uint inner = FLAT != 0 ? step : peel(outer, args.walk.inner_steps);
   site.position = step;
 #if !COLUMNS
   inner *= 4;

@@ -83,6 +83,7 @@ def test_halves_accumulate_in_float32(dtype):
 def test_pointwise_filter(last):
     compare((3, 20, 5, 4), (12, 20, 1, 1), last=last)
     compare((3, 20, 5, 4), (12, 20, 1, 1), last=last, stride=2)
+    compare((5, 20, 1, 1), (12, 20, 1, 1), last=last)
 
 
 def test_filter_that_mostly_meets_padding():
@@ -90,6 +91,7 @@ def test_filter_that_mostly_meets_padding():
     compare((3, 8, 1, 1), (6, 8, 2, 2), padding=4, dilation=7, stride=2)
 
 
+REPACKED = {"conv_repack": 1}
 # The kernels that only a GPU chooses by itself, each in the smallest case that reaches it.
 GPU_PATHS = {
     "shared tap": ({"tile_splits": 1}, (2, 32, 6, 6), (40, 32, 3, 3), {"padding": 1}),
@@ -104,7 +106,7 @@ GPU_PATHS = {
         {"padding": 1, "dtype": torch.float16, "last": True},
     ),
     "matrix cores, by way of channels last": (
-        {"tile_splits": 1},
+        {"tile_splits": 1, **REPACKED},
         (2, 64, 5, 6),
         (80, 32, 3, 2),
         {"stride": (1, 2), "padding": 1, "groups": 2, "dtype": torch.float16},
@@ -113,6 +115,22 @@ GPU_PATHS = {
     "pointwise": ({"tile_splits": 1}, (3, 24, 2, 6), (24, 24, 1, 1), {}),
     "first layer": ({}, (2, 3, 19, 12), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
     "depthwise": ({}, (2, 18, 9, 7), (18, 1, 3, 3), {"groups": 18, "padding": 1, "last": True}),
+    "depthwise in strips": ({}, (3, 3, 23, 6), (6, 1, 7, 7), {"groups": 3, "padding": 3}),
+    "strided strips": ({"conv_sums": 10}, (2, 3, 21, 9), (2, 3, 5, 3), {"stride": 2, "last": True}),
+    "folded rows": (
+        {"tile_splits": 2, **REPACKED},
+        (2, 3, 9, 13),
+        (19, 3, 3, 5),
+        {"stride": 2, "padding": (1, 3), "dtype": torch.float16},
+    ),
+    "folded rows, flipped": (
+        {"tile_splits": 1, **REPACKED},
+        (2, 3, 5, 6),
+        (3, 10, 2, 3),
+        {"dilation": 2, "transposed": True, "last": True},
+    ),
+    "skipped pixels": (REPACKED, (2, 8, 7, 9), (12, 8, 1, 1), {"stride": 2}),
+    "aligned taps": ({}, (2, 20, 24), (20, 20, 3), {"dilation": 4, "padding": 8}),
 }
 
 
@@ -121,13 +139,35 @@ GPU_PATHS = {
 )
 def test_gpu_paths(path):
     choices, x_shape, weight_shape, options = GPU_PATHS[path]
+    with as_gpu(choices, options):
+        compare(x_shape, weight_shape, **options)
+
+
+@pytest.mark.parametrize("path", ["depthwise in strips", "folded rows"])
+def test_zeros_that_fill_a_piece_or_strip_never_meet_an_infinity(path):
+    choices, x_shape, weight_shape, options = GPU_PATHS[path]
+    rest = {name: value for name, value in options.items() if name != "dtype"}
+    x, weight = torch.rand(x_shape), 0.1 + torch.rand(weight_shape)
+    x[0, 2, -5, -2] = torch.inf
+
+    def both(x, weight):
+        result = F.conv2d(x, weight.requires_grad_(), **rest)
+        return result, *torch.autograd.grad(result, weight, torch.ones_like(result))
+
+    want = both(x.double(), weight.double())
+    dtype = options.get("dtype", torch.float32)
+    with as_gpu(choices, options):
+        got = both(x.to("keel", dtype), weight.to("keel", dtype))
+    assert_matches(got, [t.to(dtype) for t in want])
+
+
+def as_gpu(choices, options):
     device = torch.keel.get_device_properties()
     if device.is_software:  # where large tiles are slow to compile
         side, k, part = (16, 16, 8) if "dtype" in options and device.matrix_shapes else (32, 8, 4)
         choices = {"tile_m": side, "tile_n": side, "tile_k": k, "tile_stages": 2, **choices}
         choices |= {"tile_part_m": part, "tile_part_n": part}
-    with tuned(tile_as_gpu=1, **choices):
-        compare(x_shape, weight_shape, **options)
+    return tuned(tile_as_gpu=1, **choices)
 
 
 @pytest.mark.parametrize(
@@ -220,6 +260,14 @@ def test_winograd_trains_as_well_as_direct_convolution():
         ((8, 128, 28, 28), (128, 128, 3, 3), {"padding": 1, "dtype": torch.float16}),
         ((8, 20, 28, 28), (128, 20, 3, 3), {"padding": 1, "dtype": torch.float16}),
         ((8, 128, 28, 28), (128, 128, 3, 3), {"stride": 2, "dtype": torch.bfloat16, "last": True}),
+        ((8, 3, 96, 96), (64, 3, 7, 7), {"stride": 2, "padding": 3, "dtype": torch.float16}),
+        ((8, 3, 64, 64), (96, 3, 4, 4), {"stride": 4, "dtype": torch.bfloat16, "last": True}),
+        ((8, 96, 27, 27), (96, 1, 7, 7), {"padding": 3, "groups": 96, "last": True}),
+        ((4, 16, 40, 40), (16, 1, 13, 13), {"padding": 6, "groups": 16}),
+        ((8, 128, 14, 14), (250, 128, 1, 1), {"dtype": torch.float16}),
+        ((4, 64, 2000), (64, 64, 3), {"dilation": 8, "padding": 8, "dtype": torch.bfloat16}),
+        ((4, 64, 9, 9), (64, 36, 4, 4), {"stride": 2, "transposed": True, "dtype": torch.float16}),
+        ((2, 32, 8, 12, 12), (32, 32, 3, 3, 3), {"padding": 1, "dtype": torch.bfloat16}),
     ],
 )
 def test_layers_of_real_size(x_shape, weight_shape, options):
