@@ -46,22 +46,23 @@ STAND_INS = {_ATTENTION: keel._attention.default}
 
 
 def _loss_shapes(
-    scores: Tensor,
+    logits: Tensor,
     target: Tensor,
     weight: Tensor | None,
     reduction: int,
     ignore_index: int,
     dtype: torch.dtype,
-) -> tuple[Tensor, Tensor]:
-    shape = () if reduction else target.shape
-    return scores.new_empty(shape, dtype=dtype), scores.new_empty((), dtype=dtype)
+) -> tuple[Tensor, ...]:
+    loss = logits.new_empty(() if reduction else target.shape, dtype=dtype)
+    shifts = logits.new_empty((2, logits.shape[0]), dtype=torch.float32)
+    return loss, logits.new_empty(logits.shape), shifts, logits.new_empty((), dtype=dtype)
 
 
-def _gradient_shape(gradient: Tensor, scores: Tensor, *rest: Any) -> Tensor:
-    return scores.new_empty(scores.shape)
+def _gradient_shape(gradient: Tensor, logits: Tensor, *rest: Any) -> Tensor:
+    return logits.new_empty(logits.shape)
 
 
-torch.library.register_fake("keel::_nll_loss", _loss_shapes)
+torch.library.register_fake("keel::_cross_entropy", _loss_shapes)
 torch.library.register_fake("keel::_cross_entropy_backward", _gradient_shape)
 
 
@@ -70,9 +71,8 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, target: Tensor, weight: Any, *options: Any) -> Any:
-        scores = aten._log_softmax(logits, 1, False)
-        loss, total_weight = keel._nll_loss(scores, target, weight, *options)
-        ctx.save_for_backward(scores, target, weight, total_weight)
+        loss, copy, shifts, total_weight = keel._cross_entropy(logits, target, weight, *options)
+        ctx.save_for_backward(copy, shifts, target, weight, total_weight)
         ctx.options = options[:2]
         return loss
 

@@ -1,12 +1,12 @@
-// Cross entropy with a backward pass that never stores the gradient of the log-probabilities, which
-// is as large as the logits and nearly all zeros.
+// Cross entropy in one pass over the logits each way. It stores neither the log-probabilities nor
+// their gradient.
 //
-// It saves what PyTorch's composite saves. Saving the logits instead would spare a write, but break
-// programs that change them before the backward pass.
-#include <ATen/TensorSubclassLikeUtils.h>
+// It keeps a copy of the logits, since a program may change them before the backward pass. Where
+// they come from a cast, only that copy gets memory.
 #include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "aten/common/plain.h"
 #include "aten/loss/nll.h"
 #include "aten/reduce/shared.h"
 
@@ -19,24 +19,18 @@ using torch::autograd::variable_list;
 // Every class's number must be exact in fp32.
 constexpr int64_t kMostClasses = int64_t{1} << 24;
 
-// Transforms, subclasses and dispatch modes must see each of the composite's operators.
-bool is_plain(const Tensor& tensor) {
-  return !tensor.defined() ||
-         (tensor.is_privateuseone() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
-          !tensor._is_zerotensor() && !tensor.is_neg() && !at::isTensorSubclassLike(tensor) &&
-          !tensor._fw_grad(/*level=*/0).defined());
-}
-
 struct Saved {
-  Tensor log_probabilities;
+  Tensor logits;
+  Tensor shifts;
   Tensor target;
   Tensor weight;
   Tensor total_weight;
   int64_t reduction;
   int64_t ignore_index;
 
-  NllTargets targets() const {
-    return {log_probabilities, target, weight, reduction, ignore_index};
+  NllTargets targets() const { return {logits, target, weight, reduction, ignore_index}; }
+  ops::LogProbabilities log_probabilities() const {
+    return {view_of(logits).unsqueeze(2), view_of(shifts)};
   }
 };
 
@@ -45,79 +39,83 @@ at::ScalarType loss_type(const Tensor& logits) {
   return at::autocast::is_autocast_enabled(at::kPrivateUse1) ? at::kFloat : logits.scalar_type();
 }
 
-Tensor loss_of(const Saved& saved) {
-  const Tensor& scores = saved.log_probabilities;
-  const c10::DeviceGuard guard(scores.device());
+// The loss, and then the logits' copy, the shifts and the total weight.
+std::tuple<Tensor, Tensor, Tensor, Tensor> fused_forward(const Tensor& logits, const Tensor& target,
+                                                         const std::optional<Tensor>& weight,
+                                                         int64_t reduction, int64_t ignore_index,
+                                                         at::ScalarType type) {
+  const c10::DeviceGuard guard(logits.device());
+  const Saved saved{.logits = logits.new_empty(logits.sizes()),
+                    .shifts = logits.new_empty({2, logits.size(0)}, at::kFloat),
+                    .target = target,
+                    .weight = weight.value_or(Tensor()),
+                    .total_weight = logits.new_empty({}, type),
+                    .reduction = reduction,
+                    .ignore_index = ignore_index};
   const NllTargets targets = saved.targets();
-  const bool reduces = saved.reduction != at::Reduction::None;
-  Tensor loss = saved.total_weight.new_empty(reduces ? at::IntArrayRef() : saved.target.sizes());
-  ops::nll_loss(stream_of(scores), targets.problem(), targets.view_of_scores(scores),
-                targets.view_of_loss(loss), view_of(saved.total_weight));
-  return loss;
+  const bool reduces = reduction != at::Reduction::None;
+  const Tensor loss = saved.total_weight.new_empty(reduces ? at::IntArrayRef() : target.sizes());
+  ops::cross_entropy(stream_of(logits), targets.problem(), targets.view_of_scores(logits),
+                     saved.log_probabilities(), targets.view_of_loss(loss),
+                     view_of(saved.total_weight));
+  return {loss, saved.logits, saved.shifts, saved.total_weight};
 }
 
 Tensor fused_backward(const Tensor& grad_loss, const Saved& saved) {
-  const Tensor& scores = saved.log_probabilities;
-  const c10::DeviceGuard guard(scores.device());
+  const Tensor& logits = saved.logits;
+  const c10::DeviceGuard guard(logits.device());
   const NllTargets targets = saved.targets();
   const Tensor gradient = grad_loss.contiguous();
-  const Tensor classes = at::arange(scores.size(1), scores.options().dtype(at::kFloat));
-  const Tensor grad_logits = scores.new_empty(scores.sizes());
-  ops::cross_entropy_backward(stream_of(scores), targets.problem(), targets.view_of_loss(gradient),
-                              view_of(saved.total_weight), targets.view_of_scores(scores),
+  const Tensor classes = at::arange(logits.size(1), logits.options().dtype(at::kFloat));
+  const Tensor grad_logits = logits.new_empty(logits.sizes());
+  ops::cross_entropy_backward(stream_of(logits), targets.problem(), targets.view_of_loss(gradient),
+                              view_of(saved.total_weight), saved.log_probabilities(),
                               view_of(classes), targets.view_of_scores(grad_logits));
   return grad_logits;
 }
 
 // The composite's own steps, which can be differentiated again.
-Tensor composite_backward(const Tensor& grad_loss, Tensor grad_scores, const Saved& saved) {
-  const Tensor& scores = saved.log_probabilities;
-  if (grad_loss.defined()) {
-    const Tensor from_loss =
-        at::nll_loss_backward(grad_loss, scores.to(grad_loss.dtype()), saved.target, saved.weight,
-                              saved.reduction, saved.ignore_index, saved.total_weight)
-            .to(scores.dtype());
-    grad_scores = grad_scores.defined() ? grad_scores + from_loss : from_loss;
-  }
-  if (!grad_scores.defined()) return {};
-  return at::_log_softmax_backward_data(grad_scores, scores, 1, scores.scalar_type());
+Tensor composite_backward(const Tensor& grad_loss, const Saved& saved) {
+  const Tensor scores = at::_log_softmax(saved.logits, 1, false);
+  const Tensor grad_scores =
+      at::nll_loss_backward(grad_loss, scores.to(grad_loss.dtype()), saved.target, saved.weight,
+                            saved.reduction, saved.ignore_index, saved.total_weight);
+  return at::_log_softmax_backward_data(grad_scores.to(scores.dtype()), scores, 1,
+                                        scores.scalar_type());
 }
 
-// The log-probabilities are a second output, so that a double backward pass can reach the logits
-// through them.
+// The copy is a second output, so that a double backward pass can reach the logits through it.
 struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
   static variable_list forward(AutogradContext* context, const Tensor& logits, const Tensor& target,
                                const std::optional<Tensor>& weight, int64_t reduction,
                                int64_t ignore_index) {
-    const Saved saved{.log_probabilities = at::_log_softmax(logits, 1, false),
-                      .target = target,
-                      .weight = weight.value_or(Tensor()),
-                      .total_weight = logits.new_empty({}, loss_type(logits)),
-                      .reduction = reduction,
-                      .ignore_index = ignore_index};
-    const Tensor loss = translated([&] { return loss_of(saved); });
+    const auto [loss, copy, shifts, total_weight] = translated([&] {
+      return fused_forward(logits, target, weight, reduction, ignore_index, loss_type(logits));
+    });
     context->set_materialize_grads(false);
-    context->save_for_backward({saved.log_probabilities, target, saved.weight, saved.total_weight});
+    context->save_for_backward({copy, shifts, target, weight.value_or(Tensor()), total_weight});
     context->saved_data["reduction"] = reduction;
     context->saved_data["ignore_index"] = ignore_index;
-    return {loss, saved.log_probabilities};
+    return {loss, copy};
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
+    const Tensor& grad_loss = gradients[0];
+    const Tensor& grad_copy = gradients[1];
+    if (!grad_loss.defined()) return {grad_copy, {}, {}, {}, {}};
     const variable_list tensors = context->get_saved_variables();
-    const Saved saved{.log_probabilities = tensors[0].contiguous(),
-                      .target = tensors[1],
-                      .weight = tensors[2],
-                      .total_weight = tensors[3],
+    const Saved saved{.logits = tensors[0],
+                      .shifts = tensors[1].contiguous(),
+                      .target = tensors[2],
+                      .weight = tensors[3],
+                      .total_weight = tensors[4],
                       .reduction = context->saved_data["reduction"].toInt(),
                       .ignore_index = context->saved_data["ignore_index"].toInt()};
-    const Tensor& grad_loss = gradients[0];
-    const bool fuses = grad_loss.defined() && !gradients[1].defined() &&
-                       !at::GradMode::is_enabled() && is_plain(grad_loss) &&
+    const bool fuses = !at::GradMode::is_enabled() && is_plain(grad_loss) &&
                        std::ranges::all_of(tensors, is_plain);
     const Tensor grad_logits = fuses ? translated([&] { return fused_backward(grad_loss, saved); })
-                                     : composite_backward(grad_loss, gradients[1], saved);
-    return {grad_logits, {}, {}, {}, {}};
+                                     : composite_backward(grad_loss, saved);
+    return {grad_copy.defined() ? grad_logits + grad_copy : grad_logits, {}, {}, {}, {}};
   }
 };
 
@@ -149,36 +147,27 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                                                std::move(ignore_index), label_smoothing);
 }
 
-// The two fused steps as operators, for torch.compile's traces.
-std::tuple<Tensor, Tensor> traced_loss(const Tensor& scores, const Tensor& target,
-                                       const std::optional<Tensor>& weight, int64_t reduction,
-                                       int64_t ignore_index, at::ScalarType type) {
-  const Tensor total_weight = scores.new_empty({}, type);
-  return {loss_of({scores.contiguous(), target, weight.value_or(Tensor()), total_weight, reduction,
-                   ignore_index}),
-          total_weight};
-}
-
-Tensor traced_backward(const Tensor& grad_loss, const Tensor& scores, const Tensor& target,
-                       const std::optional<Tensor>& weight, const Tensor& total_weight,
-                       int64_t reduction, int64_t ignore_index) {
-  return fused_backward(grad_loss, {scores.contiguous(), target, weight.value_or(Tensor()),
+Tensor traced_backward(const Tensor& grad_loss, const Tensor& logits, const Tensor& shifts,
+                       const Tensor& target, const std::optional<Tensor>& weight,
+                       const Tensor& total_weight, int64_t reduction, int64_t ignore_index) {
+  return fused_backward(grad_loss, {logits, shifts.contiguous(), target, weight.value_or(Tensor()),
                                     total_weight, reduction, ignore_index});
 }
 
 }  // namespace
 
+// The two fused steps as operators, for torch.compile's traces.
 TORCH_LIBRARY_FRAGMENT(keel, library) {
   library.def(
-      "_nll_loss(Tensor scores, Tensor target, Tensor? weight, int reduction, int ignore_index, "
-      "ScalarType dtype) -> (Tensor, Tensor)");
+      "_cross_entropy(Tensor logits, Tensor target, Tensor? weight, int reduction, "
+      "int ignore_index, ScalarType dtype) -> (Tensor, Tensor, Tensor, Tensor)");
   library.def(
-      "_cross_entropy_backward(Tensor grad_loss, Tensor scores, Tensor target, Tensor? weight, "
-      "Tensor total_weight, int reduction, int ignore_index) -> Tensor");
+      "_cross_entropy_backward(Tensor grad_loss, Tensor logits, Tensor shifts, Tensor target, "
+      "Tensor? weight, Tensor total_weight, int reduction, int ignore_index) -> Tensor");
 }
 
 TORCH_LIBRARY_IMPL(keel, PrivateUse1, library) {
-  add_operator(library, "keel::_nll_loss", traced_loss);
+  add_operator(library, "keel::_cross_entropy", fused_forward);
   add_operator(library, "keel::_cross_entropy_backward", traced_backward);
 }
 

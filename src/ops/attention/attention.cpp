@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "gpu/capabilities.h"
+#include "ops/attention/decoding.h"
 #include "ops/attention/plan.h"
 
 namespace keel::ops {
@@ -185,6 +186,10 @@ runtime::Scratch summarise(Stream& stream, const Problem& problem, const Attenti
 }  // namespace
 
 void attention_forward(Stream& stream, const Attention& attention, const AttentionResult& result) {
+  if (suits_decoding(attention)) {
+    attend_by_keys(stream, attention, result);
+    return;
+  }
   const Problem problem(stream, attention);
   const Packed output = problem.output(result.output);
   problem.run(AttentionPass::Forward, result.output.dtype, [&](Launch& launch) {

@@ -6,6 +6,7 @@
 
 #include "ops/index/walk.h"
 #include "ops/sort/sort.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
@@ -19,6 +20,9 @@ constexpr int64_t kWidestMove = 16;
 constexpr int64_t kChunkBits = 5;
 constexpr int64_t kLongestWalk = 256;  // items that one thread may have to combine in turn
 constexpr int64_t kManyLanes = 128;    // from here on a thread takes four
+
+// A smaller gather stays in the cache for what follows it, and is not worth a kernel of its own.
+constexpr int64_t kLeastCarried = 256 * kKiB;
 
 // A dimension of a selection is a lane if no index changes along it, like an embedding's features.
 // The others make up its positions. Two positions pick the same elements or none in common.
@@ -152,11 +156,18 @@ void move(Stream& stream, const Selection& selection, const View& values, Direct
   to_table ? walk.merge() : walk.merge_in_memory_order();
   const int64_t bytes = size_of(values.dtype);
   const int64_t width = widen(walk, values, selection.table, pair.granule());
-  Launch launch = stream.launch(walk.variant("ops/index/move.comp").define("TO_TABLE", to_table));
+  // The port is fp32 whatever the words are, since only a chain that reads them so will fit it.
+  // Half precision has none: a chain would change the bits of a NaN, which a gather keeps.
+  const bool carries = !to_table && bytes == 4 && width != 2 &&
+                       values.numel() >= overridable("gather.least_carried", kLeastCarried);
+  Launch launch = stream.launch(walk.variant("ops/index/move.comp")
+                                    .define("TO_TABLE", to_table)
+                                    .define("PORT_LANES", carries ? width : 0));
   if (to_table) {
     launch.reads(values).updates(selection.table);
   } else {
     launch.writes(values).reads(selection.table);
+    if (carries) launch.fuses_output({values.data, DType::F32, values.sizes, values.strides}, width);
   }
   launch.reads(claims.view());
   pair.append_to(launch);

@@ -1,4 +1,6 @@
 // Copies between the elements of a selection and a tensor of values, in either direction.
+// With PORT_LANES, the values are fp32, and a thread moves that many.
+#include "codegen/glsl/hooks.glsl"
 #include "ops/index/claims.glsl"
 #include "ops/index/index_pair.glsl"
 #include "ops/index/walk.glsl"
@@ -31,6 +33,12 @@ void run(uint group) {
 #else
   uvec4 words = uvec4(0);
   if (picked != NOWHERE) words = load_element(entry, args.moved_bytes);
+#if defined(HAS_OUTPUT_HOOK) && PORT_LANES == 4
+  OUTPUT4(f32, args.values, at.x, uintBitsToFloat(words));
+#elif defined(HAS_OUTPUT_HOOK)
+  OUTPUT(f32, args.values, at.x, uintBitsToFloat(words.x));
+#else
   store_element(value, args.moved_bytes, words);
+#endif
 #endif
 }

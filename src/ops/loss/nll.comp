@@ -7,6 +7,8 @@ struct Args {
   Problem problem;
   Address loss;
   Address total_weight;
+  Address shifts;  // if the scores are logits: see LogProbabilities in nll.h
+  uint samples;
   uint scores_type;
   uint loss_type;
 };
@@ -20,6 +22,13 @@ struct Pack {
   vec4 weights;
 };
 
+float shifted(float logit, uint index) {
+  const float score =
+      (logit - load_f32(args.shifts, index)) - load_f32(args.shifts, args.samples + index);
+  if (args.scores_type == kTypeF32) return score;
+  return args.scores_type == kTypeF16 ? round_f16(score) : round_bf16(score);
+}
+
 // The targets are contiguous, so an offset is a sample's index. All loads come before the first
 // report of a bad class, which as a store would make later loads wait.
 Pack fetch(Site site) {
@@ -30,6 +39,8 @@ Pack fetch(Site site) {
       const uint class_index = min(uint(targets[item]), args.problem.classes - 1);
       const uint offset = offset_of(args.problem, site.offset + item_of(site, item), class_index);
       pack.scores[item] = load_real(args.problem.scores, args.scores_type, offset);
+      if (args.shifts != 0)
+        pack.scores[item] = shifted(pack.scores[item], site.offset + item_of(site, item));
       pack.weights[item] = weight_of(args.problem, class_index);
     }
   }

@@ -1,10 +1,17 @@
 #include "ops/loss/nll.h"
 
 #include "gpu/capabilities.h"
+#include "ops/reduce/reduce.h"
 #include "ops/reduce/walk.h"
 
 namespace keel::ops {
 namespace {
+
+// As a map, the copy runs inside the reduction, and so does a cast of the logits before it.
+constexpr codegen::Formula kKeep{.name = "keep_logits", .arity = 1, .real = "a"};
+constexpr codegen::Formula kLogarithm{
+    .name = "log_of_sum", .arity = 1, .real = "m_log(a)", .include = "codegen/glsl/math.glsl"};
+constexpr codegen::Formula kShift{.name = "log_softmax", .arity = 3, .real = "(a - b) - c"};
 
 // a is the log-probability, b the gradient at the target's, c the class and d the target. As a map
 // it fuses with a cast of the gradient.
@@ -38,10 +45,8 @@ void scatter_gradient(runtime::Stream& stream, const NllProblem& problem, const 
   launch.cost(work, 64 * work).dispatch(ceil_div(samples, size));
 }
 
-}  // namespace
-
-void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& scores,
-              const View& loss, const View& total_weight) {
+void reduce_scores(runtime::Stream& stream, const NllProblem& problem, const View& scores,
+                   const std::optional<View>& shifts, const View& loss, const View& total_weight) {
   const bool reduces = problem.reduction != LossReduction::None;
   if (!reduces) stream.fill(total_weight, 0);
   const ReductionWalk walk(stream, problem.target, reduces ? 0 : problem.target.rank());
@@ -49,8 +54,29 @@ void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& sc
   walk.launch(variant, {problem.target}, [&](runtime::Launch& launch) {
     bind_problem(launch.reads(scores), problem, scores);
     launch.writes(loss).writes(reduces ? std::optional(total_weight) : std::nullopt);
-    launch.u32(type_code(scores)).u32(type_code(loss));
+    launch.reads(shifts).u32(problem.target.numel()).u32(type_code(scores)).u32(type_code(loss));
   });
+}
+
+// As [batch, 1, 1].
+View shift_of(const LogProbabilities& kept, int64_t which) {
+  return kept.shifts.select(0, which).unsqueeze(1).unsqueeze(2);
+}
+
+}  // namespace
+
+void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& scores,
+              const View& loss, const View& total_weight) {
+  reduce_scores(stream, problem, scores, std::nullopt, loss, total_weight);
+}
+
+void cross_entropy(runtime::Stream& stream, const NllProblem& problem, const View& logits,
+                   const LogProbabilities& kept, const View& loss, const View& total_weight) {
+  const View sums = shift_of(kept, 1);
+  stream.map(kKeep, DType::F32, kept.logits, {logits});
+  reduce(stream, Reduction::SoftmaxSum, kept.logits, sums, {.second = shift_of(kept, 0)});
+  stream.map(kLogarithm, DType::F32, sums, {sums});
+  reduce_scores(stream, problem, kept.logits, kept.shifts, loss, total_weight);
 }
 
 void nll_loss_backward(runtime::Stream& stream, const NllProblem& problem, const View& grad_loss,
@@ -62,7 +88,7 @@ void nll_loss_backward(runtime::Stream& stream, const NllProblem& problem, const
 
 void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
                             const View& grad_loss, const View& total_weight,
-                            const View& log_probabilities, const View& classes,
+                            const LogProbabilities& kept, const View& classes,
                             const View& grad_logits) {
   if (grad_logits.numel() == 0) return;
   const Dims& sizes = grad_logits.sizes;
@@ -70,8 +96,10 @@ void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
   const runtime::Scratch scratch = stream.scratch(DType::F32, problem.target.sizes);
   const View at_target = scratch.view().unsqueeze(1).expand(sizes);
   scatter_gradient(stream, problem, grad_loss, total_weight, at_target, true);
+  stream.map(kShift, DType::F32, grad_logits,
+             {kept.logits, shift_of(kept, 0).expand(sizes), shift_of(kept, 1).expand(sizes)});
   stream.map(kCrossEntropyBackward, DType::F32, grad_logits,
-             {log_probabilities, at_target, classes.unsqueeze(1).expand(sizes),
+             {grad_logits, at_target, classes.unsqueeze(1).expand(sizes),
               problem.target.unsqueeze(1).expand(sizes)});
 }
 

@@ -27,11 +27,21 @@ void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& sc
 void nll_loss_backward(runtime::Stream& stream, const NllProblem& problem, const View& grad_loss,
                        const View& total_weight, const View& grad_scores);
 
-// The gradient of nll_loss(log_softmax(logits)), in one pass over the log-probabilities.
-// `classes` holds 0, 1, 2 and so on in fp32, which must be exact.
+// Log-probabilities that are never stored: each is its logit less both of its sample's shifts,
+// rounded to the logits' type.
+struct LogProbabilities {
+  View logits;  // [batch, classes, 1]
+  View shifts;  // contiguous fp32 [2, batch]: the largest logit, and then a logarithm
+};
+
+// nll_loss(log_softmax(logits)), in one pass that also fills `kept`.
+void cross_entropy(runtime::Stream& stream, const NllProblem& problem, const View& logits,
+                   const LogProbabilities& kept, const View& loss, const View& total_weight);
+
+// Its gradient, in one pass. `classes` holds 0, 1, 2 and so on in fp32, which must be exact.
 void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
                             const View& grad_loss, const View& total_weight,
-                            const View& log_probabilities, const View& classes,
+                            const LogProbabilities& kept, const View& classes,
                             const View& grad_logits);
 
 }  // namespace keel::ops

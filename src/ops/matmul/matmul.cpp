@@ -1,63 +1,16 @@
 #include "ops/matmul/matmul.h"
 
-#include <optional>
-#include <utility>
+#include <algorithm>
 
 #include "gpu/capabilities.h"
 #include "ops/matmul/dots.h"
+#include "ops/matmul/factor.h"
+#include "ops/matmul/few_rows.h"
 #include "ops/tile/plan.h"
 #include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
-
-// One side of a product, as [batch, lines, k].
-struct Factor {
-  View view;
-  bool along_k = true;
-  std::optional<runtime::Scratch> copy;
-
-  explicit Factor(const View& lines)
-      : view(lines),
-        along_k(lines.sizes[1] == 1 ||
-                (lines.sizes[2] > 1 && lines.strides[2] <= lines.strides[1])) {}
-
-  size_t inner() const { return along_k ? 2 : 1; }
-  size_t outer() const { return along_k ? 1 : 2; }
-
-  bool is_wide(int64_t width) const {
-    const auto steps_evenly = [&](size_t dim) {
-      return view.sizes[dim] == 1 || view.strides[dim] % width == 0;
-    };
-    return view.strides[inner()] == 1 && view.sizes[inner()] % width == 0 && steps_evenly(0) &&
-           steps_evenly(outer()) && view.is_aligned(width * size_of(view.dtype));
-  }
-
-  // Replaces the view by an aligned copy whose rows are padded to a multiple of `width`.
-  void widen(runtime::Stream& stream, int64_t width) {
-    const View source = view.narrow(0, 0, view.strides[0] == 0 ? 1 : view.sizes[0]);
-    const int64_t length = view.sizes[inner()];
-    const int64_t padded = round_up(length, width);
-    copy = stream.scratch(view.dtype, {source.sizes[0], view.sizes[outer()], padded});
-    const View whole = along_k ? copy->view() : copy->view().transpose(1, 2);
-    stream.copy(whole.narrow(inner(), 0, length), source);
-    if (padded > length) stream.fill(whole.narrow(inner(), length, padded - length), 0);
-    view = whole.expand({view.sizes[0], whole.sizes[1], whole.sizes[2]});
-  }
-};
-
-// A copy pays when every element is then fetched by many tiles.
-bool prepare(runtime::Stream& stream, Factor& factor, int64_t width, int64_t other_lines) {
-  constexpr int64_t kLeastReuse = 256;
-  constexpr int64_t kLeastElements = 64 * kKiB;
-  constexpr int64_t kMostElements = 512 * kMiB;
-  const int64_t elements = factor.view.numel();
-  if (!factor.is_wide(width) && other_lines >= kLeastReuse && elements >= kLeastElements &&
-      elements <= kMostElements) {
-    factor.widen(stream, width);
-  }
-  return factor.is_wide(width);
-}
 
 void multiply_by_tiles(runtime::Stream& stream, Factor a, Factor b, const ProductOutput& output,
                        Precision precision) {
@@ -71,8 +24,8 @@ void multiply_by_tiles(runtime::Stream& stream, Factor a, Factor b, const Produc
                             .may_split = true,
                             .may_pair = precision == Precision::Paired};
   const TilePlan plan = plan_tiles(problem, stream.capabilities());
-  const bool a_wide = prepare(stream, a, plan.width, problem.n);
-  const bool b_wide = prepare(stream, b, plan.width, problem.m);
+  const bool a_wide = a.widen(stream, plan.width, problem.n);
+  const bool b_wide = b.widen(stream, plan.width, problem.m);
   with_splits(stream, plan.splits, output, [&](const ProductOutput& part) {
     codegen::Variant variant = plan.variant("ops/matmul/matmul.comp", a_wide, b_wide);
     define_output(variant, part);
@@ -99,9 +52,24 @@ ProductOutput transposed(ProductOutput output) {
   return output;
 }
 
+// On a software driver the Direct core is as good, and saves a compile.
+bool has_few_rows(const View& a, const View& b, const gpu::Capabilities& capabilities) {
+  // Smaller matrices would leave most of a workgroup idle.
+  constexpr int64_t kFewestColumns = 32;
+  constexpr int64_t kLeastDepth = 32;
+  const int64_t most =
+      overridable("matmul.most_few_rows", capabilities.software ? 0 : kMostFewRows);
+  return is_real(a.dtype) && a.sizes[1] <= std::min(most, kMostFewRows) &&
+         b.sizes[1] >= kFewestColumns && a.sizes[2] >= kLeastDepth;
+}
+
 void multiply(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output,
               Precision precision) {
-  if (suits_dots(a, b, stream.capabilities())) {
+  if (has_few_rows(a, b, stream.capabilities())) {
+    multiply_few_rows(stream, a, b, output);
+  } else if (has_few_rows(b, a, stream.capabilities())) {
+    multiply_few_rows(stream, b, a, transposed(output));
+  } else if (suits_dots(a, b, stream.capabilities())) {
     multiply_by_dots(stream, a, b, output);
   } else {
     multiply_by_tiles(stream, Factor(a), Factor(b), output, precision);

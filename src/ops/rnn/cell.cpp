@@ -7,8 +7,9 @@ constexpr int64_t kThreads = 128;
 constexpr double kFlopsPerUnit = 100;
 
 runtime::Launch start(runtime::Stream& stream, const char* shader, Cell cell, DType dtype) {
-  return stream.launch(
-      codegen::Variant(shader, kThreads).dtype("X", dtype).define("LSTM", cell == Cell::Lstm));
+  return stream.launch(codegen::Variant(shader, kThreads)
+                           .dtype("X", dtype)
+                           .define("CELL", static_cast<int64_t>(cell)));
 }
 
 // A thread for each element of `state`.
@@ -24,7 +25,7 @@ void finish(runtime::Launch& launch, const View& state, const View& saved) {
 
 void cell_forward(runtime::Stream& stream, Cell cell, const CellForward& step) {
   if (step.state.numel() == 0) return;
-  runtime::Launch launch = start(stream, "ops/rnn/forward.comp", cell, step.state.dtype);
+  runtime::Launch launch = start(stream, "ops/rnn/cell_forward.comp", cell, step.state.dtype);
   launch.reads(step.input_gates).reads(step.hidden_gates);
   launch.reads(step.input_bias).reads(step.hidden_bias).reads(step.state);
   launch.writes(step.hidden).writes(step.next_cell).writes(step.saved);
@@ -33,7 +34,7 @@ void cell_forward(runtime::Stream& stream, Cell cell, const CellForward& step) {
 
 void cell_backward(runtime::Stream& stream, Cell cell, const CellBackward& step) {
   if (step.to_state.numel() == 0) return;
-  runtime::Launch launch = start(stream, "ops/rnn/backward.comp", cell, step.to_state.dtype);
+  runtime::Launch launch = start(stream, "ops/rnn/cell_backward.comp", cell, step.to_state.dtype);
   launch.reads(step.from_hidden).reads(step.from_cell);
   launch.reads(step.cell).reads(step.next_cell).reads(step.saved);
   launch.writes(step.to_input_gates).writes(step.to_hidden_gates).writes(step.to_state);

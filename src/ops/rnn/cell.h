@@ -9,10 +9,14 @@
 
 namespace keel::ops {
 
-enum class Cell : uint8_t { Lstm, Gru };
+// The twin of CELL in cells.glsl. Single steps are for the first two.
+enum class Cell : uint8_t { Lstm, Gru, Tanh, Relu };
 
 // Gates, and saved values, are [batch, this many, hidden size].
-constexpr int64_t gate_count(Cell cell) { return cell == Cell::Lstm ? 4 : 3; }
+constexpr int64_t gate_count(Cell cell) {
+  if (cell == Cell::Lstm) return 4;
+  return cell == Cell::Gru ? 3 : 1;
+}
 constexpr int64_t saved_count(Cell cell) { return cell == Cell::Lstm ? 4 : 5; }
 
 struct CellForward {

@@ -3,7 +3,7 @@
 
 const uint SLICES = TILE_K;
 const uint THREADS_M = TILE_M / PART_M;  // a multiple of 4
-const uint THREADS_N = TILE_N / PART_N;  // a multiple of 8
+const uint THREADS_N = TILE_N / PART_N;  // 4, or a multiple of 8
 
 // Shared tiles are [k][line] in units of vec4. Padding spreads a transposing store over the banks.
 #ifdef LEAN
@@ -22,8 +22,13 @@ vec4 sums[PART_M][PART_N / 4];
 
 // Each 32 threads cover 4 x 8 blocks. Within four neighbours, two share a row and two a column,
 // which lets the hardware serve their 16-byte reads in half the cycles.
+#if TILE_N / PART_N == 4
+uint thread_row() { return THREAD / 8 * 2 + (THREAD & 1); }
+uint thread_column() { return THREAD >> 1 & 3; }
+#else
 uint thread_row() { return THREAD / 32 / (THREADS_N / 8) * 4 + (THREAD & 1) + (THREAD >> 3 & 2); }
 uint thread_column() { return THREAD / 32 % (THREADS_N / 8) * 8 + (THREAD >> 1 & 7); }
+#endif
 
 void stash_piece(uint base, uint lines, bool along_k, uint width, uvec2 at, Piece piece) {
   const uint first = base + ROW_START(lines, along_k, at.y) + at.x / 4;

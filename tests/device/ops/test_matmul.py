@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 from oracle import INTEGERS, REALS, assert_matches, check, copy_to, gapped
-from overrides import tiles
+from overrides import tiles, tuned
 
 LAYOUTS = list(itertools.product((False, True), repeat=2))
 
@@ -224,3 +224,61 @@ def test_a_result_of_nearly_four_gibibytes():
     product = a.to("keel") @ b.to("keel")
     assert_matches(product[-3:], a[-3:] @ b, tolerance=(0, 0))
     assert_matches((product @ b.T.to("keel"))[-3:], a[-3:] @ b @ b.T, tolerance=(0, 0))
+
+
+@pytest.mark.modes
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "splits"),
+    [
+        (torch.bfloat16, (1, 40, 328), None),
+        (torch.float16, (3, 37, 75), None),
+        (torch.float32, (7, 36, 1100), 2),
+        (torch.float32, (33, 2, 50), None),
+    ],
+)
+def test_few_rows_or_columns(dtype, sizes, splits, transposed):
+    with tuned(matmul_most_few_rows=8, matmul_few_splits=splits):
+        check_exact(*sizes, dtype, (transposed and sizes[0] > 8, transposed), add=True)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_few_rows_give_the_same_bits_at_any_address(transposed):
+    a, b = torch.randn(2, 64, device="keel"), torch.randn(64, 64, device="keel")
+    shifted = [torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x) for x in (a, b)]
+    with tuned(matmul_most_few_rows=8):
+        assert torch.equal(*(x @ (y.T if transposed else y) for x, y in ((a, b), shifted)))
+
+
+def grouped(a, b, ends):
+    return torch._grouped_mm(a, b, torch.tensor(ends, dtype=torch.int32).to(a.device))
+
+
+@pytest.mark.modes
+@pytest.mark.parametrize(
+    ("dtype", "options"), [(torch.float32, {}), (torch.float16, {"shape": (16, 16, 16, 8, 16, 1), "as_gpu": 1})], ids=str
+)
+def test_grouped_products_and_their_gradients(dtype, options):
+    """The gradients divide the rows and k."""
+    a = whole_numbers(88, 16, dtype=dtype).requires_grad_()
+    b = whole_numbers(4, 16, 24, dtype=dtype, transposed=True).requires_grad_()
+    with tiles(**options):
+        check(grouped, a, b, [3, 3, 75, 88], tolerance=(2e-3, 1e-3) if options else None)
+
+
+def test_grouped_columns_and_batches():
+    a, b = whole_numbers(3, 5, 8), whole_numbers(8, 20)
+    check(grouped, a, b, [7, 8, 20])
+    check(torch._grouped_mm, a, whole_numbers(3, 8, 4))
+
+
+def test_rows_after_the_last_group_are_zero():
+    a, b = torch.ones(40, 8, device="keel"), torch.ones(2, 8, 4, device="keel")
+    assert grouped(a, b, [2, 5])[:, 0].tolist() == [8] * 5 + [0] * 35
+
+
+@pytest.mark.parametrize("ends", [[5, 2], [-1, 4], [2, 9]])
+def test_bad_group_ends_raise(ends):
+    a, b = torch.ones(8, 8, device="keel"), torch.ones(2, 8, 4, device="keel")
+    with pytest.raises(IndexError, match="_grouped_mm"):
+        grouped(a, b, ends).cpu()

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 from oracle import check, gapped
+from overrides import tuned
 from torch import nn
 from torch.func import functional_call
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
@@ -92,6 +93,101 @@ def test_packed_sequences(kind):
 
     inputs = torch.randn(5, 3, 4, requires_grad=True)
     check_module(kind(4, 6, bidirectional=True), inputs, around=packed)
+
+
+def packed_by(lengths):
+    def packed(call, inputs, *state):
+        outputs, last = call(pack_padded_sequence(inputs, lengths), *state)
+        return outputs.data, last
+
+    return packed
+
+
+FORMS = {
+    "given": {"rnn_form": 0},
+    "tiled": {"rnn_form": 1, "rnn_threads": 64, "rnn_samples": 4, "rnn_quads": 2},
+    "resident": {"rnn_form": 2, "rnn_threads": 64},
+}
+
+
+@pytest.mark.modes
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("kind", LAYERS)
+def test_each_form_of_a_step(kind, form):
+    """Samples end, and in the second direction start, at different steps."""
+    inputs = torch.randn(7, 6, 3, requires_grad=True)
+    layer, state = kind(3, 21, bidirectional=True), state_for(kind, 2, 6, 21)
+    with tuned(**FORMS[form]):
+        check_module(layer, inputs, state, around=packed_by([7, 7, 5, 2, 2, 1]))
+
+
+@pytest.mark.parametrize(("batch", "band"), [(1, 1), (19, 8)])
+def test_tiled_steps_with_other_bands(batch, band):
+    with tuned(rnn_form=1, rnn_threads=128, rnn_band=band, rnn_samples=2 * band, rnn_quads=2):
+        check_module(nn.GRU(3, 70, bias=False), torch.randn(3, batch, 3, requires_grad=True))
+
+
+def test_a_long_sequence_takes_few_dispatches():
+    layer, inputs = nn.LSTM(2, 5, bidirectional=True), torch.randn(300, 2, 2, requires_grad=True)
+    before = torch.keel.stats()["dispatches"]
+    check_module(layer, inputs)
+    assert torch.keel.stats()["dispatches"] - before < 100
+
+
+def test_relu_layers_and_inference_mode():
+    layer, inputs = nn.RNN(4, 6, 2, nonlinearity="relu"), torch.randn(5, 3, 4)
+    check_module(layer, inputs.clone().requires_grad_())
+    check_module(layer, inputs, around=torch.inference_mode()(lambda call, x: call(x)))
+
+
+@pytest.mark.parametrize("used", [0, 1])
+def test_a_gradient_through_one_last_state(used):
+    inputs = torch.randn(5, 3, 4, requires_grad=True)
+    check_module(nn.LSTM(4, 6), inputs, around=lambda call, x: call(x)[1][used])
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_layers_twice_differentiated(kind):
+    def penalty(call, inputs):
+        output = call(call(inputs)[0])[0]  # the second input depends on the weights
+        return torch.autograd.grad(output.square().sum(), inputs, create_graph=True)
+
+    check_module(kind(3, 3), torch.randn(4, 2, 3, requires_grad=True), around=penalty)
+
+
+def test_outputs_may_change_and_the_backward_pass_may_repeat():
+    def changed(call, inputs):
+        output = call(inputs)[0].mul_(2)
+        return output, torch.autograd.grad(output.sum(), inputs, retain_graph=True)
+
+    check_module(nn.GRU(4, 6), torch.randn(5, 3, 4, requires_grad=True), around=changed)
+
+
+def test_dropout_is_between_layers_and_only_in_training():
+    layer, inputs = nn.GRU(4, 6, 2, dropout=1.0), torch.randn(5, 3, 4)
+    check_module(layer, inputs)
+    check_module(layer.eval(), inputs)
+
+
+def test_layers_under_autocast():
+    layer, inputs = nn.LSTM(4, 6), torch.randn(5, 3, 4)
+    layer(inputs)[0].sum().backward()
+    moved = copy.deepcopy(layer).to("keel")
+    moved.zero_grad()
+    with torch.autocast("keel", torch.bfloat16):
+        output = moved(inputs.to("keel"))[0]
+    output.sum().backward()
+    assert output.dtype == torch.bfloat16
+    torch.testing.assert_close(
+        moved.weight_hh_l0.grad.cpu(), layer.weight_hh_l0.grad, rtol=1.6e-2, atol=1e-2
+    )
+
+
+def test_layers_of_the_wrong_shape_raise():
+    layer = nn.GRU(4, 6).to("keel")
+    layer.weight_hh_l0.data = torch.zeros(18, 5, device="keel")
+    with pytest.raises(RuntimeError, match="shapes"):
+        layer(torch.zeros(5, 3, 4, device="keel"))
 
 
 def test_mismatched_gates_raise():

@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from torch_keel.tools.bench import report, runner
+from torch_keel.tools.bench import everyday, report, runner
 from torch_keel.tools.cli import checks, doctor, main
 from torch_keel.tools.demo import data
 
@@ -64,6 +64,7 @@ class FakeRemote:
             self.kill()
             return {"error": "the process ended with status -11"}
         result = {"ms": 1.0 + (mode != "eager"), "spread": 0.0, "settings": self.settings}
+        result["gpu_ms"] = len(self.device)
         return result | ({"weights": name + mode * (name == "resnet10")} if fingerprint else {})
 
     def kill(self):
@@ -92,6 +93,26 @@ def test_each_mode_of_bench_changes_only_its_sides(monkeypatch, capsys):
     assert [apple["llama15m"]["speed"], apple["add"]["speed"]] == [1, 0.5]
     assert apple["add"]["keel"]["settings"] == {"KEEL_EMULATE": "apple"}
     assert [unfused[name]["same_bits"] for name in ("resnet10", "llama15m")] == [False, True]
+
+
+def test_bench_times_a_job_of_the_zoo(capsys):
+    arguments = "bench rollout_fp32 --baseline none --size tiny --seconds 0.05 --prepare 600 --json"
+    assert main(arguments.split()) == 0
+    result = json.loads(capsys.readouterr().out)["entries"]["rollout_fp32"]["keel"]
+    assert 0 < result["gpu_ms"] < 10 * result["ms"]
+    assert result["peak_reserved"] > 0
+
+
+def test_bench_names_the_jobs_whose_library_is_missing(monkeypatch, capsys):
+    monkeypatch.setattr(runner, "Remote", FakeRemote)
+    monkeypatch.setattr(everyday, "_LIBRARIES", {"vit_bf16": ["not_installed"]})
+    assert main(["bench", "everyday", "--baseline", "cpu"]) == 0
+    printed = capsys.readouterr().out
+    assert "Skipped vit_bf16, which needs not_installed" in printed
+    assert "11 zoo jobs, by the clock: 1.00" in printed
+    assert "11 zoo jobs, in GPU time: 0.75" in printed
+    assert main(["bench", "vit_bf16"]) == 2
+    assert "not_installed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What can be measured. The operators are built here, and the workloads in training.py."""
+"""What can be measured. Operators are built here, and models in training.py and everyday.py."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...bench.workloads import WORKLOADS, Size
+from ...bench.zoo import JOBS
 from .shapes import PRODUCTS, Product
 
 
@@ -102,4 +103,11 @@ MICRO: dict[str, Builder] = {
     "small_add_item": _small_read,
 }
 OPERATORS = MICRO | {name: partial(_product, product) for name, product in PRODUCTS.items()}
-GROUPS = {"workloads": list(WORKLOADS), "micro": list(MICRO), "gemms": list(PRODUCTS)}
+_SCIENTIFIC = ("fourier_fp32", "gaussian_process_fp32")
+GROUPS = {
+    "workloads": list(WORKLOADS),
+    "zoo": list(JOBS),
+    "everyday": [name for name in JOBS if name not in _SCIENTIFIC],
+    "micro": list(MICRO),
+    "gemms": list(PRODUCTS),
+}

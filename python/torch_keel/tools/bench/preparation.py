@@ -12,7 +12,20 @@ from .trials import Trial
 
 GIB = 2**30
 # About what a step takes at size "full", where that is much.
-_PEAK_GIB = {"llama15m": 17, "llama110m": 16, "gemma2b": 24, "maskrcnn": 6}
+_PEAK_GIB = {
+    "llama15m": 17,
+    "llama110m": 16,
+    "gemma2b": 24,
+    "maskrcnn": 6,
+    "resnet50_fp16": 4,
+    "mobilenet_fp32": 7,
+    "convnext_bf16": 5,
+    "vit_bf16": 7,
+    "bert_bf16": 6,
+    "gpt2_bf16": 15,
+    "lora_bf16": 10,
+    "gcn_fp32": 5,
+}
 _USUAL_PEAK_GIB = 2
 # The rest is for each process's driver, and for weights that wait for their turn.
 _SHARE_OF_MEMORY = 2 / 3

@@ -24,6 +24,7 @@ importlib.import_module("keel_bench.tools.bench.worker").main()
 class Remote:
     def __init__(self, device: str, settings: dict[str, str]) -> None:
         inherited = {key: value for key, value in os.environ.items() if key != "USE_KEEL"}
+        self._killed = False
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START_WORKER, device],
             env={**inherited, **settings},
@@ -34,7 +35,7 @@ class Remote:
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        return not self._killed and self._process.poll() is None
 
     def ask(self, request: str, **arguments: object) -> Record:
         """The answer, which has an "error" if the request failed or the process died."""
@@ -50,7 +51,7 @@ class Remote:
 
     def kill(self) -> None:
         self._process.kill()
-        self._process.wait()
+        self._killed = True
 
     def close(self) -> None:
         with suppress(BrokenPipeError), self._process:

@@ -1,8 +1,9 @@
 """A benchmark report as text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from ...bench.zoo import JOBS
 from .trials import MODES, SIDES
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ def _time(result: Record) -> str:
     ms = result["ms"]
     amount = f"{1e3 * ms:.2f} µs" if ms < 0.1 else f"{ms:.3f} ms" if ms < 10 else f"{ms:.1f} ms"
     return f"{amount} ±{result['spread'] / 2:.0%}"
+
+
+def _gpu_time(result: Record) -> str:
+    return f"{result['gpu_ms']:.3g} ms" if "gpu_ms" in result else ""
 
 
 def _rate(result: Record) -> str:
@@ -40,6 +45,8 @@ def describe(device: str, name: str, result: Record) -> str:
     if "error" in result:
         return f"{head} {result['error']}"
     counts = [f"{count:.3g} {key}" for key, count in result.get("per_step", {}).items() if count]
+    if "gpu_ms" in result:
+        counts.insert(0, f"{_gpu_time(result)} on the GPU")
     if "weights" in result:
         counts.append(f"weights {result['weights']}")
     memory = _memory(result) and f"{_memory(result)} GiB"
@@ -59,18 +66,44 @@ def _table(report: Record, section: Record) -> "Table":
     sides = [side for side in SIDES if report[side]]
     devices = [report[side]["device"] for side in sides]
     table = Table("entry", box=box.MARKDOWN)
-    for heading in (*devices, "speed", "keel's rate", *(f"{name} GiB" for name in devices)):
+    entries = section["entries"].values()
+
+    def for_each_side(heading: str, show: Callable[[Record], str]) -> dict[str, list[str]]:
+        return {
+            heading.format(device): [show(entry[side]) for entry in entries]
+            for side, device in zip(sides, devices, strict=True)
+        }
+
+    def speeds(key: str) -> list[str]:
+        return [f"{entry[key]:.2f}" if key in entry else "" for entry in entries]
+
+    columns = {
+        **for_each_side("{}", _time),
+        "speed": speeds("speed"),
+        **for_each_side("{} on GPU", _gpu_time),
+        "GPU speed": speeds("gpu_speed"),
+        "keel's rate": [_rate(entry["keel"]) for entry in entries],
+        **for_each_side("{} GiB", _memory),
+    }
+    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+    for heading in columns:
         table.add_column(heading, justify="right")
-    for name, entry in section["entries"].items():
-        speed = f"{entry['speed']:.2f}" if "speed" in entry else ""
-        times, memory = ([show(entry[side]) for side in sides] for show in (_time, _memory))
-        table.add_row(name, *times, speed, _rate(entry["keel"]), *memory)
+    for row in zip(section["entries"], *columns.values(), strict=True):
+        table.add_row(*row)
     return table
 
 
 def _conclusions(section: Record) -> Iterator[str]:
     if section["geometric_mean"] is not None:
         yield f"Geometric mean of the workloads' speeds: {section['geometric_mean']:.2f}"
+    jobs = {name: entry for name, entry in section["entries"].items() if name in JOBS}
+    for key, measure in (("speed", "by the clock"), ("gpu_speed", "in GPU time")):
+        if (mean := section["zoo_means"][key]) is not None:
+            least, slowest = min((entry[key], name) for name, entry in jobs.items())
+            yield (
+                f"Geometric mean of the speeds of {len(jobs)} zoo jobs, {measure}: {mean:.2f}. "
+                f"The slowest is {slowest}, at {least:.2f}"
+            )
     for dtype, mean in section.get("gemm_means", {}).items():
         yield f"Geometric mean of the models' {dtype} products: {mean:.2f}"
     for name, entry in section["entries"].items():
@@ -84,7 +117,7 @@ def print_table(report: Record) -> None:
 
     console = Console(highlight=False, markup=False)
     if not console.is_terminal:
-        console.width = 140
+        console.width = 180
     abouts = [report[side] for side in SIDES if report[side]]
     names = " beside ".join(f"{about['device']} ({about['name']})" for about in abouts)
     console.print(f"\n{names}, size {report['size']}, torch {report['keel']['torch']}")
@@ -97,6 +130,8 @@ def print_table(report: Record) -> None:
             f"Speed is {baseline['device']}'s time over Keel's, so above 1 Keel is faster."
         )
     console.print(*_conclusions(report), sep="\n")
+    for name, libraries in report["skipped"].items():
+        console.print(f"Skipped {name}, which needs {' and '.join(libraries)}")
     for mode, section in report.get("modes", {}).items():
         console.print(f"\nMode {mode}: {MODES[mode]}", _table(report, section), sep="\n")
         console.print(*_conclusions(section), sep="\n")

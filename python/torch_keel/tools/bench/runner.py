@@ -3,11 +3,12 @@
 import statistics
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...bench.workloads import Size
 from .entries import GROUPS
+from .everyday import missing_libraries
 from .preparation import prepare
 from .remote import Remote
 from .shapes import DTYPES, PRODUCTS
@@ -80,12 +81,13 @@ class _Remotes:
     def close(self) -> None:
         for remote in self._running.values():
             remote.kill()
+        for remote in self._running.values():
             remote.close()
 
 
-def _mean(entries: dict[str, Record], names: Iterable[str]) -> float | None:
+def _mean(entries: dict[str, Record], names: Iterable[str], key: str = "speed") -> float | None:
     """A mean over only the entries that ran would flatter a device that fails the hard ones."""
-    speeds = [entries[name].get("speed") for name in names if name in entries]
+    speeds = [entries[name].get(key) for name in names if name in entries]
     complete = [speed for speed in speeds if speed is not None]
     return statistics.geometric_mean(complete) if speeds and complete == speeds else None
 
@@ -98,6 +100,8 @@ def _compare(mode: str, names: list[str], results: dict[Trial, Record]) -> Recor
         ours, theirs = (entry.get(side, {}) for side in SIDES)
         if "ms" in ours and "ms" in theirs:
             entry["speed"] = theirs["ms"] / ours["ms"]
+        if ours.get("gpu_ms") and theirs.get("gpu_ms"):
+            entry["gpu_speed"] = theirs["gpu_ms"] / ours["gpu_ms"]
         if mode == "unfused" and "weights" in ours:
             entry["same_bits"] = ours["weights"] == results[Trial("keel", "eager", name)].get(
                 "weights"
@@ -109,6 +113,7 @@ def _compare(mode: str, names: list[str], results: dict[Trial, Record]) -> Recor
     return {
         "entries": entries,
         "geometric_mean": _mean(entries, GROUPS["workloads"]),
+        "zoo_means": {key: _mean(entries, GROUPS["zoo"], key) for key in ("speed", "gpu_speed")},
         "gemm_means": {dtype: mean for dtype, mean in products.items() if mean is not None},
     }
 
@@ -120,6 +125,21 @@ def _plan(job: Job, sides: Iterable[Side]) -> list[Trial]:
     return list(dict.fromkeys(trials))
 
 
+def _without_missing_libraries(job: Job) -> tuple[Job, dict[str, list[str]]]:
+    """The job that can run here, and the libraries that each entry left out of it needs."""
+    names = job.names + [name for listed in job.modes.values() for name in listed]
+    skipped = {name: missing for name in names if (missing := missing_libraries(name))}
+
+    def rest(names: list[str]) -> list[str]:
+        return [name for name in names if name not in skipped]
+
+    if not rest(job.names):
+        needed = sorted({library for missing in skipped.values() for library in missing})
+        raise ValueError(f"every entry needs a library that is not installed: {', '.join(needed)}")
+    modes = {mode: rest(listed) for mode, listed in job.modes.items() if rest(listed)}
+    return replace(job, names=rest(job.names), modes=modes), skipped
+
+
 def run(
     job: Job,
     baseline: str | None,
@@ -127,6 +147,7 @@ def run(
     on_progress: Callable[[Record], None] = lambda report: None,
 ) -> Record:
     """Measure Keel and `baseline` in turns. A speed is the baseline's time over Keel's."""
+    job, skipped = _without_missing_libraries(job)
     devices: dict[Side, str] = {"keel": job.device}
     if baseline is not None:
         devices["baseline"] = baseline
@@ -142,6 +163,7 @@ def run(
         size = job.size or ("tiny" if abouts["keel"].get("software") else "full")
         report: Record = {"size": size, "keel": abouts["keel"], "baseline": abouts.get("baseline")}
         report["workloads"] = [name for name in job.names if name in GROUPS["workloads"]]
+        report["skipped"] = skipped
         if job.preparation:
             prepare(work, size, abouts["keel"].get("memory", 0), job.preparation)
 
@@ -157,7 +179,8 @@ def run(
                 and trial.mode in ("eager", "unfused")
                 and trial.name in job.modes.get("unfused", ()),
             )
-            if trial in last_trials:
+            # A process takes a second or two to end, so prepared ones all end together.
+            if trial in last_trials and not job.preparation:
                 remotes.dismiss(trial)
             label = trial.name if trial.mode == "eager" else f"{trial.name} ({trial.mode})"
             listener(abouts[trial.side]["device"], label, results[trial])

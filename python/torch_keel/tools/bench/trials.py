@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ...bench.zoo import JOBS
+
 Side = Literal["keel", "baseline"]
 SIDES: tuple[Side, Side] = ("keel", "baseline")
 
@@ -43,5 +45,7 @@ class Trial:
 
     @property
     def process(self) -> tuple[str, ...]:
-        """Trials share a process if they can, but torch.compile is slow and keeps state."""
-        return (self.side, *self.environment, *([self.name] if self.mode == "compile" else []))
+        """Trials share a process if they can. But torch.compile is slow and keeps state, and the
+        profiler that gives CUDA's GPU time for the zoo slows every later launch."""
+        alone = self.mode == "compile" or self.name in JOBS
+        return (self.side, *self.environment, *([self.name] if alone else []))

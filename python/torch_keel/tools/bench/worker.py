@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import itertools
 import json
 import math
 import platform
@@ -17,7 +18,9 @@ from typing import Any
 import torch
 
 from ...bench.workloads import WORKLOADS, Size, synchronize
+from ...bench.zoo import JOBS
 from .entries import OPERATORS, Task, allow_tf32
+from .everyday import ZooJob
 from .training import Training
 
 PREFIX = "keel-bench: "
@@ -25,7 +28,6 @@ PER_STEP = (
     "dispatches",
     "barriers",
     "submits",
-    "gpu_busy_ms",
     "cpu_fallbacks",
     "compactions",
     "replays",
@@ -107,15 +109,35 @@ def _profile(task: Task) -> list[dict[str, Any]]:
     ]
 
 
+def _cuda_times(task: Task) -> dict[str, float]:
+    """How long a step keeps the GPU busy, and the sum that counts overlapping kernels twice."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        task.step()
+        torch.cuda.synchronize()
+    assert profiler.profiler is not None
+    spans = sorted(
+        (event.start_ns(), event.start_ns() + event.duration_ns())
+        for event in profiler.profiler.kineto_results.events()
+        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+    )
+    busy = reached = 0
+    for start, end in spans:
+        busy += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    total = sum(end - start for start, end in spans)
+    return {"gpu_ms": busy / 1e6, "kernels_ms": total / 1e6} if spans else {}
+
+
 def _measure(task: Task, device: torch.device, seconds: float) -> dict[str, Any]:
     seconds *= task.share
     steps = _warm_up(task, device, seconds / RUNS)
-    before = _counters(device)
+    counters = [_counters(device)]
     times: list[float] = []
     # Slow steps get fewer runs, but always enough for a median.
     while len(times) < RUNS and (len(times) < 3 or steps * sum(times) < 2 * seconds):
         times.append(_seconds_per_step(task, device, steps))
-    after = _counters(device)
+        counters.append(_counters(device))
+    before, after = counters[0], counters[-1]
     median = statistics.median(times)
     result: dict[str, Any] = {
         "ms": 1e3 * median,
@@ -130,6 +152,8 @@ def _measure(task: Task, device: torch.device, seconds: float) -> dict[str, Any]
     if after:
         counts = {key: after[key] - before[key] for key in PER_STEP if key in after}
         result["per_step"] = {key: count / steps / len(times) for key, count in counts.items()}
+        busy = (b["gpu_busy_ms"] - a["gpu_busy_ms"] for a, b in itertools.pairwise(counters))
+        result["gpu_ms"] = statistics.median(busy) / steps
     return result
 
 
@@ -153,6 +177,7 @@ class Worker:
     def __init__(self, device: str) -> None:
         self._device_name = device
         self._prepared: dict[tuple[str, str], Training] = {}
+        self._zoo_job: ZooJob | None = None
 
     @cached_property
     def _device(self) -> torch.device:
@@ -162,13 +187,15 @@ class Worker:
         return _describe(self._device)
 
     def build(self, name: str, mode: str, size: Size) -> dict[str, Any]:
-        if name in WORKLOADS:
-            threads = torch.get_num_threads()
-            torch.set_num_threads(1)  # other processes are building too
-            try:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # other processes are building too
+        try:
+            if name in WORKLOADS:
                 self._prepared[name, mode] = Training(name, mode, self._device, size)
-            finally:
-                torch.set_num_threads(threads)
+            elif name in JOBS:
+                self._zoo_job = ZooJob(name, self._device, size)
+        finally:
+            torch.set_num_threads(threads)
         return {}
 
     def rehearse(self, name: str, mode: str, size: Size) -> dict[str, Any]:
@@ -177,6 +204,9 @@ class Worker:
             with _fusing_at_once(self._device):
                 training.rehearse()
             self._prepared[name, mode] = training
+        elif self._zoo_job is not None:
+            with _fusing_at_once(self._device):
+                self._zoo_job.rehearse()
         else:
             result = OPERATORS[name](self._device, size).step()
             synchronize(self._device)
@@ -189,7 +219,6 @@ class Worker:
         start, device = time.perf_counter(), self._device
         module = torch.get_device_module(device)
         torch.manual_seed(0)
-        allow_tf32(False)
         result: dict[str, Any] = {}
         if name in WORKLOADS:
             training = self._prepared.pop((name, mode), None) or Training(name, mode, device, size)
@@ -199,7 +228,11 @@ class Worker:
                     result["weights"] = training.fingerprint()
                 self.tidy(name)
             task = training.task()
+        elif name in JOBS:
+            task = (self._zoo_job or ZooJob(name, device, size)).task
+            self._zoo_job = None
         else:
+            allow_tf32(False)
             task = OPERATORS[name](device, size)
         has_peaks = hasattr(module, "max_memory_reserved")
         if has_peaks:
@@ -208,13 +241,15 @@ class Worker:
         if has_peaks:
             result["peak_allocated"] = module.max_memory_allocated()
             result["peak_reserved"] = module.max_memory_reserved()
+        if name in JOBS and device.type == "cuda":
+            result |= _cuda_times(task)
         if profile and device.type == "keel":
             result["profile"] = _profile(task)
         return result | {"turn_seconds": time.perf_counter() - start}
 
     def tidy(self, name: str) -> None:
         """Leave the device idle, and its memory free for other processes."""
-        if name in WORKLOADS:
+        if name not in OPERATORS:
             gc.collect()
         if self._device.type != "cpu":
             synchronize(self._device)

@@ -1,7 +1,4 @@
 // Matrix and vector products.
-#include "ops/matmul/matmul.h"
-
-#include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ops/_addmm_activation_meta.h>
@@ -16,6 +13,7 @@
 
 #include "aten/common/structured.h"
 #include "aten/common/tensors.h"
+#include "aten/matmul/precision.h"
 
 namespace keel::aten {
 namespace {
@@ -52,13 +50,6 @@ bool may_overlap(const Tensor& out, const Tensor& input) {
 Tensor apart_from(const Tensor& out, const Tensor& input) {
   check_on_device(input);
   return may_overlap(out, input) ? input.clone() : input;
-}
-
-// set_float32_matmul_precision(), allow_tf32 and fp32_precision all end in this setting.
-ops::Precision allowed_precision() {
-  const at::Float32Precision asked =
-      at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL);
-  return asked == at::Float32Precision::TF32 ? ops::Precision::Paired : ops::Precision::Full;
 }
 
 void multiply_integers(runtime::Stream& stream, const View& a, const View& b,

@@ -1,4 +1,4 @@
-// The fused LSTM and GRU cells, on which PyTorch builds nn.LSTM, nn.GRU and their cell modules.
+// The fused LSTM and GRU cells, on which PyTorch builds the cell modules and its composite layers.
 //
 // They have no CPU kernel to fall back to. So for float64 and complex types they are spelled out in
 // other operators, each of which takes the counted fallback.
