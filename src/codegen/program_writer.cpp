@@ -12,6 +12,7 @@ using From = Program::Input::From;
 
 const char* value_type(DType dtype) {
   if (is_real(dtype)) return "float";
+  if (is_complex(dtype)) return dtype == DType::C64 ? "vec2" : "i64vec2";
   return is_wide(dtype) ? "int64_t" : "int";
 }
 
@@ -19,6 +20,15 @@ const char* value_type(DType dtype) {
 std::string convert(const std::string& value, DType from, DType to) {
   if (from == to) return value;
   const auto call = [&](const char* function) { return fmt::format("{}({})", function, value); };
+  if (is_complex(from) && to == DType::Bool) return fmt::format("int(!{})", call("n_is_zero"));
+  if (is_complex(from) || is_complex(to)) {
+    const auto part = [&](const char* member) {
+      return convert(is_complex(from) ? value + member : value, part_type(from), part_type(to));
+    };
+    if (!is_complex(to)) return part(".x");
+    return fmt::format("{}({}, {})", value_type(to), part(".x"),
+                       is_complex(from) ? part(".y") : "0");
+  }
   if (to == DType::Bool) {
     if (is_real(from)) return call("real_to_bool");
     return fmt::format("int({}{} != 0)", value, from == DType::F64 ? " << 1" : "");
@@ -44,7 +54,15 @@ std::string convert(const std::string& value, DType from, DType to) {
 // A driver that knows where a real came from may fold a division by it, or test its bits in place
 // of a comparison that flushes denormals. So every formula is compiled as if it stood alone.
 std::string isolated(const std::string& value, DType dtype) {
-  return is_real(dtype) ? fmt::format("opaque({})", value) : value;
+  return is_real(dtype) || dtype == DType::C64 ? fmt::format("opaque({})", value) : value;
+}
+
+// The file that a type needs beside the prelude, if any. Without `computes` it is only converted.
+const char* library_of(DType dtype, bool computes) {
+  if (is_float8(dtype)) return "codegen/glsl/numbers/float8.glsl";
+  if (dtype == DType::C64) return "codegen/glsl/numbers/complex64.glsl";
+  if (dtype == DType::C128) return "codegen/glsl/numbers/complex128.glsl";
+  return dtype == DType::F64 && computes ? "codegen/glsl/numbers/float64.glsl" : nullptr;
 }
 
 }  // namespace
@@ -53,7 +71,13 @@ void ProgramWriter::includes(std::set<std::string_view>& included) {
   const auto include = [&](const char* file) {
     if (file != nullptr && included.insert(file).second) line("#include \"{}\"", file);
   };
-  for (const Program::Node& node : program_.nodes) include(node.formula->include);
+  for (const Program::Node& node : program_.nodes) {
+    include(node.formula->include);
+    include(library_of(node.compute, node.formula != &kCopy));
+    include(library_of(node.output, false));
+  }
+  for (const Program::Tensor& tensor : program_.tensors) include(library_of(tensor.dtype, false));
+  for (const DType dtype : program_.given) include(library_of(dtype, false));
   include("codegen/glsl/casts.glsl");
 }
 
@@ -97,6 +121,8 @@ void ProgramWriter::node_function(size_t index) {
   }
   const char* expression = formula.text(node.compute);
   line("#define T {}", value_type(node.compute));
+  const bool has_constants = node.compute == DType::F64 || is_complex(node.compute);
+  if (has_constants) line("#define K(c) {}", convert("float(c)", DType::F32, node.compute));
   line("{} {}node{}({}) {{", value_type(node.output), prefix_, index, fmt::join(parameters, ", "));
   if (formula.predicate) {
     line("  const int result = int(bool({}));", expression);
@@ -104,6 +130,7 @@ void ProgramWriter::node_function(size_t index) {
     line("  const T result = round_{}(T({}));", name_of(result), expression);
   }
   line("  return {};\n}}\n#undef T", convert("result", result, node.output));
+  if (has_constants) line("#undef K");
 }
 
 std::string ProgramWriter::input_text(const Program::Input& input, DType compute) const {
@@ -118,7 +145,7 @@ std::string ProgramWriter::input_text(const Program::Input& input, DType compute
     case From::Given:
       return converted("given", program_.given[input.index]);
     default:
-      return fmt::format("number{}", input.index);
+      return convert(fmt::format("number{}", input.index), number_type(compute), compute);
   }
 }
 

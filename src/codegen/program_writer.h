@@ -40,6 +40,9 @@ class ProgramWriter {
   std::string vector_type(DType dtype) const;
 
  private:
+  // A number has at most 64 bits, so beside complex128 it is real.
+  static DType number_type(DType compute) { return compute == DType::C128 ? DType::F64 : compute; }
+
   template <class Visit>
   void for_each_tensor(Visit visit) const {
     for (size_t i = 0; i < program_.tensors.size(); ++i) visit(i, program_.tensors[i]);
@@ -48,7 +51,9 @@ class ProgramWriter {
   void for_each_number(Visit visit) const {
     for (const Program::Node& node : program_.nodes) {
       for (const Program::Input& input : node.inputs) {
-        if (input.from == Program::Input::From::Number) visit(input.index, node.compute);
+        if (input.from == Program::Input::From::Number) {
+          visit(input.index, number_type(node.compute));
+        }
       }
     }
   }

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 
@@ -42,6 +43,15 @@ int64_t wrap(int64_t value, DType dtype) {
 }
 
 int64_t encode_number(const Operand& operand, DType compute) {
+  if (is_complex(compute)) {
+    const auto* complex = std::get_if<ComplexNumber>(&operand);
+    const int64_t real =
+        encode_number(complex != nullptr ? complex->real : operand, part_type(compute));
+    if (compute == DType::C128) return real;
+    const double imaginary = complex != nullptr ? complex->imaginary : 0;
+    return std::bit_cast<int64_t>(std::array{
+        static_cast<int32_t>(real), std::bit_cast<int32_t>(static_cast<float>(imaginary))});
+  }
   const auto* integer = std::get_if<int64_t>(&operand);
   if (is_real(compute)) {
     return std::bit_cast<int32_t>(integer != nullptr ? static_cast<float>(*integer)
@@ -53,6 +63,33 @@ int64_t encode_number(const Operand& operand, DType compute) {
   if (integer != nullptr) return wrap(*integer, compute);
   if (real >= 0x1p63 && real < 0x1p64) return static_cast<int64_t>(static_cast<uint64_t>(real));
   return wrap(std::abs(real) < 0x1p63 ? static_cast<int64_t>(real) : INT64_MIN, compute);
+}
+
+// A map's number has 64 bits, too few for a complex128 that is not real.
+bool needs_memory(const Operand& operand, DType compute) {
+  const auto* complex = std::get_if<ComplexNumber>(&operand);
+  return compute == DType::C128 && complex != nullptr &&
+         std::bit_cast<int64_t>(complex->imaginary) != 0;
+}
+
+void map_with_stored_number(Stream& stream, const codegen::Formula& formula, const View& output,
+                            std::vector<Operand> inputs, size_t index) {
+  const auto number = get<ComplexNumber>(inputs[index]);
+  const Scratch parts = stream.scratch(DType::F64, {2});
+  stream.fill(parts.view().select(0, 0), number.real);
+  stream.fill(parts.view().select(0, 1), number.imaginary);
+  inputs[index] = View::contiguous(parts.view().data, DType::C128, {}).expand(output.sizes);
+  stream.map(formula, DType::C128, output, inputs);
+}
+
+// Maps are bound by memory, but for float64, whose arithmetic is some hundred integer instructions
+// and whose functions are thousands. A formula that is more than arithmetic names a file.
+double flops_per_element(const codegen::Formula& formula, DType compute) {
+  constexpr double kSoftwareArithmetic = 200;
+  constexpr double kSoftwareFunction = 5000;
+  if (part_type(compute) != DType::F64 || &formula == &codegen::kCopy) return 0;
+  return (formula.include != nullptr ? kSoftwareFunction : kSoftwareArithmetic) *
+         (is_complex(compute) ? 4 : 1);
 }
 
 // Orders the dimensions as the output lies in memory, and merges those that every view allows.
@@ -129,6 +166,10 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
   Views views{&output};
   for (const Operand& input : inputs) {
     const auto* view = std::get_if<View>(&input);
+    if (needs_memory(input, compute)) {
+      return map_with_stored_number(*this, formula, output, {inputs.begin(), inputs.end()},
+                                    &input - inputs.data());
+    }
     if (view == nullptr) {
       map.values.push_back({.dtype = compute, .number = encode_number(input, compute)});
       continue;
@@ -158,7 +199,9 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
   }
   entry.accesses[0].pattern = pattern_of(output);
   lay_out(views, map);
-  entry.seconds = estimate_seconds(capabilities(), 0, static_cast<double>(bytes));
+  entry.seconds = estimate_seconds(capabilities(),
+                                   static_cast<double>(count) * flops_per_element(formula, compute),
+                                   static_cast<double>(bytes));
   entry.work = std::move(map);
   record(std::move(entry));
 }

@@ -35,8 +35,8 @@ def assert_matches(got, want, tolerance=None):
             continue
         assert actual.device.type == "keel"
         rtol, atol = 0, 0
-        if expected.is_floating_point():
-            rtol, atol = tolerance or TOLERANCES.get(expected.dtype, (0, 0))
+        if expected.is_floating_point() or expected.is_complex():
+            rtol, atol = tolerance or TOLERANCES.get(expected.dtype.to_real(), (0, 0))
         torch.testing.assert_close(
             actual.detach().cpu(), expected.detach(), rtol=rtol, atol=atol, equal_nan=True
         )
@@ -51,7 +51,11 @@ def _evaluate(function, device, args, kwargs):
     gradients = ()
     if leaves and outputs:
         rng = torch.Generator().manual_seed(1)
-        upstream = [torch.randn(t.shape, generator=rng).to(t.dtype).to(device) for t in outputs]
+        kinds = [torch.complex64 if t.is_complex() else torch.float32 for t in outputs]
+        upstream = [
+            torch.randn(t.shape, generator=rng, dtype=kind).to(t.dtype).to(device)
+            for t, kind in zip(outputs, kinds, strict=True)
+        ]
         gradients = torch.autograd.grad(outputs, leaves, upstream, allow_unused=True)
     return result, tensors, gradients
 

@@ -10,11 +10,11 @@ namespace keel::aten {
 // Whether the core can store and cast this type.
 inline bool is_core_type(at::ScalarType type) {
   return c10::isIntegralType(type, /*includeBool=*/true) ||
-         (c10::isFloatingType(type) && c10::elementSize(type) > 1);
+         (c10::isFloatingType(type) && type != at::kFloat4_e2m1fn_x2);
 }
 
 // The real (0) or imaginary (1) parts of a complex tensor, or the whole of any other. A type that
-// the core lacks, such as float8, is seen as integers.
+// the core lacks, such as float4, is seen as integers.
 inline View part_of(const Tensor& tensor, int64_t part) {
   const at::ScalarType type = c10::toRealValueType(tensor.scalar_type());
   const auto bytes = static_cast<int64_t>(c10::elementSize(type));

@@ -12,12 +12,17 @@
 #include "aten/common/errors.h"
 #include "aten/device/fallback_log.h"
 #include "aten/device/pinned_memory.h"
+#include "ops/pointwise/table.h"
 
 namespace keel::aten {
 namespace {
 
 constexpr codegen::Formula kFlipBits{.name = "flip_bits", .arity = 2, .integer = "a ^ b"};
 constexpr codegen::Formula kNegateInteger{.name = "negate_integer", .arity = 1, .integer = "-a"};
+// Before 2.13, PyTorch makes NaN of what rounds past the largest e4m3fn. Kernels stop at that.
+constexpr codegen::Formula kOverflowToNan{
+    .name = "overflow_to_nan", .arity = 1, .real = "abs(a) > 464.0 ? NAN : a"};
+const codegen::Formula& kConjugate = ops::formula("conj");
 
 void copy(const Tensor& target, const Tensor& source);
 
@@ -133,8 +138,28 @@ bool is_stored_negated(const Tensor& tensor, int64_t part) {
 bool casts_on_device(const Tensor& target, const Tensor& source) {
   const at::ScalarType to = c10::toRealValueType(target.scalar_type());
   const at::ScalarType from = c10::toRealValueType(source.scalar_type());
-  if (to == at::kBool && source.is_complex()) return false;
+  if (to == at::kBool && source.scalar_type() == at::kComplexHalf) return false;
   return is_core_type(to) && is_core_type(from);
+}
+
+// Copies complex numbers whole, and narrow floats, where one map does it.
+bool copy_in_one_map(const Tensor& target, const Tensor& source) {
+  if (target.is_neg() || source.is_neg() || target.scalar_type() == at::kComplexHalf ||
+      source.scalar_type() == at::kComplexHalf) {
+    return false;
+  }
+  const auto run = [&](const codegen::Formula& formula, DType compute) {
+    const View output = view_of(target);
+    stream_of(target).map(formula, compute, output, {view_of(source).expand(output.sizes)});
+    return true;
+  };
+  if (target.scalar_type() == at::kFloat8_e4m3fn && source.dtype() != target.dtype() &&
+      c10::Float8_e4m3fn(std::numeric_limits<float>::max()).isnan()) {
+    return run(kOverflowToNan, DType::F32);
+  }
+  if (!target.is_complex() && !source.is_complex()) return false;
+  const bool conjugates = target.is_complex() && target.is_conj() != source.is_conj();
+  return run(conjugates ? kConjugate : codegen::kCopy, dtype_of(target.scalar_type()));
 }
 
 void copy_on_device(const Tensor& target, const Tensor& source) {
@@ -152,7 +177,12 @@ void copy_on_device(const Tensor& target, const Tensor& source) {
     // Negating after a cast to an unsigned type or bool would give something else.
     if (source.is_neg()) return copy_on_device(target, source.resolve_neg());
   }
+  if (copy_in_one_map(target, source)) return;
   runtime::Stream& stream = stream_of(target);
+  if (c10::isFloat8Type(target.scalar_type()) && target.dtype() == source.dtype() &&
+      target.is_neg() == source.is_neg()) {
+    return stream.copy(view_of(target).as_bits(), view_of(source).as_bits());
+  }
   for (int64_t part = 0; part < part_count(target); ++part) {
     const View output = part_of(target, part);
     if (part < part_count(source)) {

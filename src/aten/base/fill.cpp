@@ -37,6 +37,9 @@ void fill_with(const Tensor& self, T value) {
   if (self.numel() == 0) return;
   if (has_too_many_dimensions(self)) {
     for (int64_t i = 0; i < self.size(0); ++i) fill_with(self[i], value);
+  } else if constexpr (std::is_same_v<T, c10::complex<float>>) {
+    stream_of(self).map(codegen::kCopy, DType::C64, view_of(self),
+                        {runtime::ComplexNumber{value.real(), value.imag()}});
   } else if constexpr (c10::is_complex<T>::value) {
     fill_view(stream_of(self), part_of(self, 0), value.real());
     fill_view(stream_of(self), part_of(self, 1), value.imag());

@@ -32,6 +32,20 @@ DType dtype_of(at::ScalarType type) {
       return DType::U32;
     case at::kUInt64:
       return DType::U64;
+    case at::kComplexFloat:
+      return DType::C64;
+    case at::kComplexDouble:
+      return DType::C128;
+    case at::kFloat8_e4m3fn:
+      return DType::E4M3;
+    case at::kFloat8_e5m2:
+      return DType::E5M2;
+    case at::kFloat8_e4m3fnuz:
+      return DType::E4M3UZ;
+    case at::kFloat8_e5m2fnuz:
+      return DType::E5M2UZ;
+    case at::kFloat8_e8m0fnu:
+      return DType::E8M0;
     default:
       throw Unsupported("no kernel for {}", c10::toString(type));
   }

@@ -16,6 +16,7 @@
 
 #include "aten/common/arguments.h"
 #include "aten/common/errors.h"
+#include "aten/composed/compositions.h"
 #include "aten/device/fallback_log.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
@@ -66,6 +67,27 @@ bool may_be_on_cpu(const c10::Argument& argument, const IValue& value) {
          argument.name() == "scalars";
 }
 
+bool is_dense(const Tensor& tensor) {
+  return tensor.layout() == at::kStrided && !tensor.is_nested();
+}
+
+// Where the CPU has its kernel for tensors of these layouts.
+c10::DispatchKeySet cpu_keys_for(torch::jit::Stack& stack, size_t count) {
+  using c10::DispatchKey;
+  c10::DispatchKeySet keys(DispatchKey::CPU);
+  for (const IValue& value : torch::jit::last(stack, count)) {
+    map_tensors(value, [&](const Tensor& tensor) {
+      if (tensor.is_nested()) {
+        keys = keys.add(DispatchKey::NestedTensorCPU);
+      } else if (!is_dense(tensor)) {
+        keys = keys.add(tensor.is_sparse() ? DispatchKey::SparseCPU : DispatchKey::SparseCsrCPU);
+      }
+      return tensor;
+    });
+  }
+  return keys;
+}
+
 // The CPU stand-ins for one call's device tensors.
 class Mirror {
  public:
@@ -75,6 +97,7 @@ class Mirror {
     pair->second.device = tensor;
     pair->second.written |= written;
     pair->second.is_out |= is_out;
+    if (!is_dense(tensor)) return;
     Shared& shared = storages_[tensor.storage().unsafeGetStorageImpl()];
     shared.tensors += is_new ? 1 : 0;
     shared.written |= written;
@@ -90,6 +113,17 @@ class Mirror {
   void write_back() const {
     for (const auto& [key, pair] : pairs_) {
       if (!pair.written) continue;
+      if (!is_dense(pair.device)) {
+        const Tensor moved = pair.host.to(pair.device.device());
+        if (pair.device.is_sparse()) {
+          pair.device.sparse_resize_and_clear_(moved.sizes(), moved.sparse_dim(),
+                                               moved.dense_dim());
+        } else if (!moved.is_nested()) {
+          pair.device.resize_as_sparse_(moved);
+        }
+        pair.device.copy_(moved);
+        continue;
+      }
       if (pair.device.sizes() != pair.host.sizes()) {
         pair.device.resize_(pair.host.sizes());
         if (pair.host.is_non_overlapping_and_dense()) {
@@ -115,6 +149,7 @@ class Mirror {
 
   // Where a write may overlap another operand, the CPU gets the same overlap, and so can refuse it.
   Tensor download(const Tensor& tensor, bool is_out) {
+    if (!is_dense(tensor)) return tensor.cpu();
     Shared& shared = storages_.at(tensor.storage().unsafeGetStorageImpl());
     const bool overlaps =
         shared.tensors > 1 || at::has_internal_overlap(tensor) == at::MemOverlap::Yes;
@@ -190,7 +225,7 @@ class HostCall {
     {
       std::optional<BorrowedCpuGenerator> borrowed;
       if (draws_without_generator()) borrowed.emplace(host_generator(std::nullopt, device_));
-      op_->redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &host);
+      op_->redispatchBoxed(cpu_keys_for(host, host.size()), &host);
     }
     mirror_.write_back();
     for (size_t i = 0; i < host.size(); ++i) {
@@ -236,17 +271,30 @@ class HostCall {
 };
 
 void check_can_fall_back(const c10::OperatorHandle& op, const std::string& name,
-                         const std::string& reason) {
+                         const std::string& reason, c10::DispatchKey cpu_key) {
   const bool is_view = std::ranges::any_of(op.schema().returns(), [](const c10::Argument& result) {
     return result.alias_info() != nullptr && !is_marked_written(result);
   });
-  TORCH_CHECK_NOT_IMPLEMENTED(!is_view && op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU),
+  TORCH_CHECK_NOT_IMPLEMENTED(!is_view && op.hasComputedKernelForDispatchKey(cpu_key),
                               "keel: ", name, " has no kernel", reason.empty() ? "" : " here (",
                               reason, reason.empty() ? "" : ")", ", and cannot run on the CPU");
 }
 
-TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
+void use_the_cpu(torch::Library& library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&fall_back_to_cpu>());
+}
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) { use_the_cpu(library); }
+TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) { use_the_cpu(library); }
+TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) { use_the_cpu(library); }
+TORCH_LIBRARY_IMPL(_, NestedTensorPrivateUse1, library) { use_the_cpu(library); }
+
+void refuse_quantized(const c10::OperatorHandle& /*op*/, torch::jit::Stack* /*stack*/) {
+  TORCH_CHECK_NOT_IMPLEMENTED(false,
+                              "keel: quantized tensors cannot be on this device. Keep them on the "
+                              "CPU, or call dequantize() before moving them.");
+}
+TORCH_LIBRARY_IMPL(_, QuantizedPrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_quantized>());
 }
 
 }  // namespace
@@ -264,23 +312,26 @@ void log_fallback(const std::string& op, const std::string& reason) {
 
 void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string reason = std::exchange(next_reason, {});
-  const std::string name = c10::toString(op.operator_name());
-  check_can_fall_back(op, name, reason);
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  HostCall call(op, name, torch::jit::pop(*stack, op.schema().arguments().size()));
+  const c10::DispatchKey cpu_key =
+      cpu_keys_for(*stack, op.schema().arguments().size()).highestPriorityTypeId();
   // Under KEEL_RNG=cpu, drawing on the CPU is what was asked for.
-  if (!translated(settings).cpu_rng ||
-      std::ranges::none_of(op.schema().arguments(), is_generator)) {
-    log_fallback(name, reason);
-  }
+  const bool was_asked_for =
+      translated(settings).cpu_rng && std::ranges::any_of(op.schema().arguments(), is_generator);
+  if (cpu_key == c10::DispatchKey::CPU && !was_asked_for && run_composition(op, *stack)) return;
+
+  const std::string name = c10::toString(op.operator_name());
+  check_can_fall_back(op, name, reason, cpu_key);
+  HostCall call(op, name, torch::jit::pop(*stack, op.schema().arguments().size()));
+  if (!was_asked_for) log_fallback(name, reason);
   call.run(*stack);
 }
 
 void set_fallback_reason(const char* reason) { next_reason = reason; }
 
 void set_fallback_reason(c10::ScalarType without_kernel) {
-  next_reason = std::string("no arithmetic on ") + c10::toString(without_kernel);
+  next_reason = std::string("no kernel for ") + c10::toString(without_kernel);
 }
 
 int64_t cpu_fallback_count() { return fallback_count; }

@@ -7,17 +7,10 @@ namespace keel::aten {
 
 View bits_of(const Tensor& tensor) {
   if (!tensor.is_privateuseone()) return view_of(tensor);  // raises
-  const int64_t bytes = tensor.element_size();
-  View view{.data = memory::Pointer::from_raw(tensor.const_data_ptr()),
-            .dtype = bits_of_size(bytes),
-            .sizes = Dims(tensor.sizes().begin(), tensor.sizes().end()),
-            .strides = Dims(tensor.strides().begin(), tensor.strides().end())};
-  if (bytes > size_of(view.dtype)) {
-    for (int64_t& stride : view.strides) stride *= 2;
-    view.sizes.push_back(2);
-    view.strides.push_back(1);
-  }
-  return view;
+  return {.data = memory::Pointer::from_raw(tensor.const_data_ptr()),
+          .dtype = bits_of_size(tensor.element_size()),
+          .sizes = Dims(tensor.sizes().begin(), tensor.sizes().end()),
+          .strides = Dims(tensor.strides().begin(), tensor.strides().end())};
 }
 
 Tensor scalar_like(const Tensor& like, const at::Scalar& value) {

@@ -80,7 +80,7 @@ class Picked {
     const Dims shape = broadcast_shape();
     selection_ = ops::select_slices(op, table, subscripts_, shape);
     selection_.distinct = entries.size() == 1 && entries[0].is_mask();
-    sizes_.assign(selection_.sizes.begin(), selection_.sizes.end() - (table.rank() - self.dim()));
+    sizes_.assign(selection_.sizes.begin(), selection_.sizes.end());
     const bool picks = std::ranges::find(shape, 0) == shape.end();
     for (const ops::Index& index : selection_.indices) {
       TORCH_CHECK_INDEX(!picks || index.size > 0,
@@ -168,7 +168,7 @@ Tensor& index_put(Tensor& self, const IndexList& indices, const Tensor& values, 
   }
   const bool fills = !accumulate && values.dim() == 0 && entries.size() == 1 &&
                      entries[0].is_mask() && !entries[0].tensor.is_cpu();
-  if (fills && self.scalar_type() != at::kDouble && !self.is_complex()) {
+  if (fills && self.scalar_type() != at::kComplexHalf) {
     fill_where(self, entries[0], apart_from(self, values));
     return self;
   }

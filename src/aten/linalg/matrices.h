@@ -9,7 +9,7 @@
 
 namespace keel::aten {
 
-inline constexpr Accepts kLinearAlgebra{};
+inline constexpr Accepts kLinearAlgebra{.any_dtype = true};
 
 // Raises as the CPU does for a type that LAPACK lacks.
 void check_lapack_type(const char* op, const Tensor& tensor);

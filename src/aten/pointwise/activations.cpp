@@ -55,6 +55,7 @@ void relu(Iterator& iterator, const Tensor& self) {
 void hardtanh(Iterator& iterator, const Tensor& self, Number min, Number max) {
   TORCH_CHECK(self.scalar_type() != at::kBool, "Bool inputs not supported for hardtanh");
   MapCall call(iterator);
+  TORCH_CHECK(!self.is_complex(), "hardtanh is not supported for complex types");
   if (self.is_floating_point()) return call.parameter(min).parameter(max).run(kClamp);
   TORCH_CHECK(self.is_signed() || (min.toLong() >= 0 && max.toLong() >= 0),
               "cannot do hardtanh on an unsigned type with negative limits");
@@ -154,7 +155,7 @@ void add_forward(torch::Library& library) {
   add_pointwise<UnaryReal<std::optional<double>>>(library, "logit", logit);
   add_operator(library, "log_sigmoid_forward", log_sigmoid);
   add_operator(library, "log_sigmoid_forward.output", log_sigmoid_out);
-  add_operator(library, "_prelu_kernel", prelu);
+  add_operator(library, "_prelu_kernel", prelu, kAsTheFormula);
 }
 
 void add_backward(torch::Library& library) {

@@ -23,7 +23,7 @@ struct Scalable {
   const Formula& scaled;
 
   void run(MapCall& call, const Scalar& alpha) const {
-    if (alpha.toDouble() == 1) return call.run(plain);
+    if (alpha.toComplexDouble() == 1.0) return call.run(plain);
     call.parameter(alpha).run(scaled);
   }
 };
@@ -51,7 +51,7 @@ const std::array<std::pair<double, const Formula*>, 7> kSimplePowers{{
 Tensor as_tensor(const Scalar& number) { return at::native::wrapped_scalar_tensor(number); }
 const Tensor& as_tensor(const Tensor& tensor) { return tensor; }
 
-bool is_number(const Scalar& /*number*/) { return true; }
+bool is_number(const Scalar& number) { return !number.isComplex(); }
 bool is_number(const Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->is_wrapped_number() && tensor.is_cpu() &&
          !tensor.is_complex();
@@ -137,7 +137,7 @@ void run_mul(MapCall& call) { call.unrounded().run(kMul); }
 void run_div(MapCall& call) { call.unrounded().run(kDiv); }
 
 void run_pow(MapCall& call, const Scalar& exponent) {
-  const double value = exponent.toDouble();
+  const c10::complex<double> value = exponent.toComplexDouble();
   for (const auto& [simple, formula] : kSimplePowers) {
     if (value == simple) return call.run(*formula);
   }
@@ -155,26 +155,29 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_pointwise<Arithmetic<Tensor, true>>(library, "div.Tensor", binary(run_div), "out");
   add_pointwise<structured_div_Tensor_mode>(library, "div.Tensor_mode", binary(run_rounded_div),
                                             "out_mode");
-  add_structured<Binary<>>(library, {"floor_divide", "floor_divide_.Tensor", "floor_divide.out"},
-                           binary(run_floor_divide));
-  add_structured<Sum>(library, {"rsub.Tensor"}, checked_sum(kReversedSub));
+  add_pointwise_forms<Binary<>>(library,
+                                {"floor_divide", "floor_divide_.Tensor", "floor_divide.out"},
+                                binary(run_floor_divide));
+  add_pointwise_forms<Sum>(library, {"rsub.Tensor"}, checked_sum(kReversedSub));
 
-  add_structured<NumberSum>(library, {"add.Scalar", "add_.Scalar"}, checked_sum(kAdd));
-  add_structured<NumberSum>(library, {"sub.Scalar", "sub_.Scalar"}, checked_sum(kSub));
-  add_structured<NumberSum>(library, {"rsub.Scalar"}, checked_sum(kReversedSub));
-  add_structured<Arithmetic<Scalar, false>>(library, {"mul.Scalar", "mul_.Scalar"},
-                                            binary(run_mul));
-  add_structured<Arithmetic<Scalar, true>>(library, {"div.Scalar", "div_.Scalar"}, binary(run_div));
+  add_pointwise_forms<NumberSum>(library, {"add.Scalar", "add_.Scalar"}, checked_sum(kAdd));
+  add_pointwise_forms<NumberSum>(library, {"sub.Scalar", "sub_.Scalar"}, checked_sum(kSub));
+  add_pointwise_forms<NumberSum>(library, {"rsub.Scalar"}, checked_sum(kReversedSub));
+  add_pointwise_forms<Arithmetic<Scalar, false>>(library, {"mul.Scalar", "mul_.Scalar"},
+                                                 binary(run_mul));
+  add_pointwise_forms<Arithmetic<Scalar, true>>(library, {"div.Scalar", "div_.Scalar"},
+                                                binary(run_div));
 
   add_pointwise<Binary<>>(library, "fmod.Tensor", remainder("fmod"));
   add_pointwise<Binary<>>(library, "remainder.Tensor", remainder("remainder"));
-  add_structured<OfNumber>(library, {"remainder.Scalar_Tensor"}, remainder("remainder"));
+  add_pointwise_forms<OfNumber>(library, {"remainder.Scalar_Tensor"}, remainder("remainder"));
 
-  add_structured<Binary<>>(library, {"pow.Tensor_Tensor", "pow_.Tensor", "pow.Tensor_Tensor_out"},
-                           Apply("pow", Apply::Bools::Refused));
-  add_structured<structured_pow_Tensor_Scalar>(
+  add_pointwise_forms<Binary<>>(library,
+                                {"pow.Tensor_Tensor", "pow_.Tensor", "pow.Tensor_Tensor_out"},
+                                Apply("pow", Apply::Bools::Refused));
+  add_pointwise_forms<structured_pow_Tensor_Scalar>(
       library, {"pow.Tensor_Scalar", "pow_.Scalar", "pow.Tensor_Scalar_out"}, pow_of_tensor);
-  add_structured<OfNumber>(library, {"pow.Scalar", nullptr, "pow.Scalar_out"}, pow_of_number);
+  add_pointwise_forms<OfNumber>(library, {"pow.Scalar", nullptr, "pow.Scalar_out"}, pow_of_number);
 
   add_formulas<structured_addcmul>(library, {"addcmul"}, Apply::Bools::Refused);
   add_formulas<structured_addcdiv>(library, {"addcdiv"});

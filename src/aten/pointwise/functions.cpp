@@ -16,8 +16,6 @@ using codegen::Formula;
 using Iterator = at::TensorIteratorBase;
 using Replacement = std::optional<double>;
 
-const Formula& kReciprocal = ops::formula("reciprocal");
-const Formula& kReciprocalF64 = ops::formula("reciprocal_f64");
 const Formula& kDigamma = ops::formula("digamma");
 const Formula& kPolygamma = ops::formula("polygamma");
 const Formula& kRoundFraction = ops::formula("round_fraction");
@@ -25,21 +23,53 @@ const Formula& kRoundMultiple = ops::formula("round_multiple");
 const Formula& kNanToNum = ops::formula("nan_to_num");
 const Formula& kMantissa = ops::formula("mantissa");
 const Formula& kExponent = ops::formula("exponent");
+const Formula& kNextAfterF64 = ops::formula("nextafter_f64");
 const Formula& kNextAfterF32 = ops::formula("nextafter_f32");
 const Formula& kNextAfterF16 = ops::formula("nextafter_f16");
 const Formula& kNextAfterBF16 = ops::formula("nextafter_bf16");
 
-void reciprocal(Iterator& iterator, const Tensor& self) {
-  const at::TensorBase& out = iterator.tensor_base(0);
-  if (self.scalar_type() == at::kDouble && out.scalar_type() == at::kDouble && !self.is_cpu()) {
-    MapCall call(stream_of(out), view_of(out).as_bits(), at::kLong);
-    return call.input(view_of(self).as_bits()).run(kReciprocalF64);
+// abs and angle, which are real for a complex number.
+template <class OfReal>
+struct RealValued : OfReal {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): meta() is found by its name
+  void meta(const Tensor& self) {
+    if (!self.is_complex()) return OfReal::meta(self);
+    const Tensor& out = this->maybe_get_output();
+    const at::ScalarType part = c10::toRealValueType(self.scalar_type());
+    TORCH_CHECK(!out.is_same(self), "In-place abs is not supported for complex tensors.");
+    TORCH_CHECK(!out.defined() || at::canCast(part, out.scalar_type()), "result type ", part,
+                " can't be cast to the desired output type ", out.scalar_type());
+    at::TensorIteratorConfig config;
+    config.check_all_same_dtype(false).add_output(out).add_const_input(self);
+    if (!out.defined()) config.declare_static_dtype_and_device(part, self.device());
+    this->build(config);
   }
-  ArgumentScan types;
-  types.add(self);
-  types.add(out.scalar_type());
-  types.check_computable();
-  MapCall(iterator).run(kReciprocal);
+};
+
+// complex and polar. Their functional forms make the result, and call these.
+struct FromTwoReals : Iterator {
+  void meta(const Tensor& first, const Tensor& second) {
+    const Tensor& out = maybe_get_output();
+    const at::ScalarType part = first.scalar_type();
+    TORCH_CHECK(part == at::kHalf || part == at::kFloat || part == at::kDouble,
+                "Expected both inputs to be Half, Float or Double tensors but got ", part, " and ",
+                second.scalar_type());
+    TORCH_CHECK(second.scalar_type() == part, "Expected object of scalar type ", part,
+                " but got scalar type ", second.scalar_type(), " for second argument");
+    TORCH_CHECK(out.scalar_type() == c10::toComplexType(part), "Expected object of scalar type ",
+                c10::toComplexType(part), " but got scalar type ", out.scalar_type(),
+                " for argument 'out'");
+    at::TensorIteratorConfig config;
+    config.check_all_same_dtype(false).add_output(out).add_const_input(first).add_const_input(
+        second);
+    build(config);
+  }
+};
+
+auto in_output_type(std::string_view name) {
+  return [&formula = ops::formula(name)](Iterator& iterator, const auto&... /*inputs*/) {
+    MapCall(iterator, iterator.dtype()).run(formula);
+  };
 }
 
 // (-1)^(n + 1) n! zeta(n + 1, x)
@@ -63,20 +93,23 @@ auto polynomial(const Formula& formula) {
 }
 
 void round_decimals(Iterator& iterator, const Tensor& /*self*/, int64_t decimals) {
-  const auto scale = static_cast<float>(std::pow(10.0, std::abs(static_cast<double>(decimals))));
+  double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  if (iterator.common_dtype() != at::kDouble) scale = static_cast<float>(scale);
   MapCall(iterator).parameter(scale).run(decimals < 0 ? kRoundMultiple : kRoundFraction);
 }
 
 double largest_finite(at::ScalarType type) {
   if (type == at::kHalf) return std::numeric_limits<at::Half>::max();
   if (type == at::kBFloat16) return std::numeric_limits<at::BFloat16>::max();
-  return std::numeric_limits<float>::max();
+  if (type == at::kDouble) return std::numeric_limits<double>::max();
+  if (type == at::kFloat) return std::numeric_limits<float>::max();
+  throw Unsupported("no nan_to_num for {}", c10::toString(type));
 }
 
 void nan_to_num(Iterator& iterator, const Tensor& self, Replacement nan, Replacement positive,
                 Replacement negative) {
   MapCall call(iterator);
-  if (!self.is_floating_point()) return call.run(codegen::kCopy);
+  if (at::isIntegralType(self.scalar_type(), /*includeBool=*/true)) return call.run(codegen::kCopy);
   const double largest = largest_finite(call.compute());
   call.number(nan.value_or(0)).number(positive.value_or(largest));
   call.number(negative.value_or(-largest)).run(kNanToNum);
@@ -85,6 +118,8 @@ void nan_to_num(Iterator& iterator, const Tensor& self, Replacement nan, Replace
 void next_after(Iterator& iterator, const Tensor& /*self*/, const Tensor& /*other*/) {
   MapCall call(iterator);
   if (call.compute() == at::kHalf) return call.run(kNextAfterF16);
+  if (call.compute() == at::kDouble) return call.run(kNextAfterF64);
+  if (c10::isFloat8Type(call.compute())) refuse_type("nextafter", call.compute());
   call.run(call.compute() == at::kBFloat16 ? kNextAfterBF16 : kNextAfterF32);
 }
 
@@ -116,7 +151,9 @@ Tensor zero_gradient(at::IntArrayRef sizes, std::optional<at::ScalarType> type,
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   for (const Formula& function : ops::real_functions()) {
-    if (function.arity == 1) {
+    if (function.name == std::string_view("angle")) {
+      add_formulas<RealValued<UnaryReal<>>>(library, {function.name});
+    } else if (function.arity == 1) {
       add_formulas<UnaryReal<>>(library, {function.name});
     } else if (std::string_view(function.name).find("_polynomial_") != std::string_view::npos) {
       add_pointwise<BinaryReal>(library, function.name, polynomial(function));
@@ -124,31 +161,30 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
       add_formulas<BinaryReal>(library, {function.name});
     }
   }
-  add_structured<UnaryReal<>>(library, FormNames("reciprocal").forms(), reciprocal,
-                              {.any_dtype = true});
+  add_formulas<UnaryReal<>>(library, {"reciprocal"});
   add_pointwise<BinaryReal>(library, "copysign.Tensor", Apply("copysign"), "out");
   add_pointwise<BinaryReal>(library, "xlogy.Tensor", Apply("xlogy"), "OutTensor");
-  add_structured<BinaryReal>(library, {"ldexp.Tensor", "ldexp_", "ldexp.out"}, Apply("ldexp"));
+  add_pointwise_forms<BinaryReal>(library, {"ldexp.Tensor", "ldexp_", "ldexp.out"}, Apply("ldexp"));
   add_formulas<Binary<>>(library,
                          {"hypot", "logaddexp", "logaddexp2", "igamma", "igammac", "gcd", "lcm"},
                          Apply::Bools::Refused);
   add_pointwise<Binary<>>(library, "nextafter", next_after);
-  add_structured<at::meta::structured_polygamma>(library, {"polygamma", nullptr, "polygamma.out"},
-                                                 polygamma);
-  add_operator(library, "mvlgamma.out", at::native::mvlgamma_out);
+  add_pointwise_forms<at::meta::structured_polygamma>(
+      library, {"polygamma", nullptr, "polygamma.out"}, polygamma);
+  add_operator(library, "mvlgamma.out", at::native::mvlgamma_out, kAsTheFormula);
 
   add_formulas<at::meta::structured_neg>(library, {"neg"});
-  add_formulas<Unary<>>(library, {"abs", "floor", "ceil", "round", "trunc", "frac"},
+  add_formulas<Unary<>>(library, {"floor", "ceil", "round", "trunc", "frac"},
                         Apply::Bools::Refused);
-  add_formulas<Unary<>>(library, {"sign"});
-  add_pointwise<Unary<>>(library, "sgn", Apply("sign"));
+  add_formulas<RealValued<Unary<>>>(library, {"abs"}, Apply::Bools::Refused);
+  add_formulas<Unary<>>(library, {"sign", "sgn"});
   add_operator(library, "_efficientzerotensor", zero_gradient, {.any_dtype = true});
   add_pointwise<Unary<int64_t>>(library, "round.decimals", round_decimals);
   add_pointwise<Unary<Replacement, Replacement, Replacement>>(library, "nan_to_num", nan_to_num);
   add_operator(library, "frexp.Tensor_out", frexp_out);
-  add_structured<Unary<>>(
-      library, {.out = "conj_physical.out"},
-      [](Iterator& iterator, const Tensor& /*self*/) { MapCall(iterator).run(codegen::kCopy); });
+  add_pointwise_forms<Unary<>>(library, {.out = "conj_physical.out"}, Apply("conj"));
+  add_pointwise_forms<FromTwoReals>(library, {.out = "complex.out"}, in_output_type("complex"));
+  add_pointwise_forms<FromTwoReals>(library, {.out = "polar.out"}, in_output_type("polar"));
 }
 
 }  // namespace keel::aten

@@ -1,7 +1,11 @@
 #include "aten/pointwise/iterate.h"
 
-#include <ATen/Dispatch.h>
+#include <ATen/Dispatch_v2.h>
 #include <c10/core/DynamicCast.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
 
 #include "aten/common/tensors.h"
 #include "ops/pointwise/divisors.h"
@@ -23,10 +27,19 @@ View view_of_operand(const at::TensorIteratorBase& iterator, int index) {
 }
 
 double round_to(at::ScalarType type, double value) {
-  const auto single = static_cast<float>(value);
-  if (type == at::kHalf) return static_cast<float>(at::Half(single));
-  if (type == at::kBFloat16) return static_cast<float>(at::BFloat16(single));
-  return single;
+  if (type == at::kDouble) return value;
+  float stored = 0;
+  c10::cast_and_store(type, &stored, static_cast<float>(value));
+  return c10::fetch_and_cast<float>(type, &stored);
+}
+
+// A uint64 is held in an int64, which is right where the sign has no say.
+bool suits_uint64(const codegen::Formula& formula) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"copy", "eq", "ne", "where", "add", "sub", "mul", "bitwise_not", "bitwise_and", "bitwise_or",
+       "bitwise_xor", "bitwise_left_shift", "logical_not", "logical_and", "logical_or",
+       "logical_xor"});
+  return std::ranges::find(kNames, formula.name) != kNames.end();
 }
 
 }  // namespace
@@ -58,7 +71,10 @@ MapCall& MapCall::input(const View& view) {
 }
 
 MapCall& MapCall::number(const at::Scalar& value) {
-  if (at::isFloatingType(compute_)) {
+  if (at::isComplexType(compute_)) {
+    const c10::complex<double> complex = value.toComplexDouble();
+    inputs_.push_back(runtime::ComplexNumber{complex.real(), complex.imag()});
+  } else if (at::isFloatingType(compute_)) {
     inputs_.push_back(value.toDouble());
     to_round_.set(inputs_.size() - 1);
   } else if (compute_ == at::kBool) {
@@ -73,19 +89,19 @@ MapCall& MapCall::number(const at::Scalar& value) {
 
 MapCall& MapCall::parameter(const at::Scalar& value) {
   if (!at::isFloatingType(compute_)) return number(checked_cast(value, compute_));
-  inputs_.push_back(double{value.toFloat()});
+  inputs_.push_back(compute_ == at::kDouble ? value.toDouble() : value.toFloat());
   return *this;
 }
 
 MapCall& MapCall::unrounded() {
   to_round_.reset();
-  // Beside a half type, an fp32 view can only be a 0-dim tensor, which counts as a number too.
+  // Beside a half type, a wider view can only be a 0-dim tensor, which counts as a number too.
   const auto has_type = [this](size_t index, DType type) {
     const auto* view = std::get_if<View>(&inputs_[index]);
     return view != nullptr && view->dtype == type;
   };
   if (at::isReducedFloatingType(compute_) && output_.dtype == dtype_of(compute_) &&
-      has_type(0, output_.dtype) && has_type(1, DType::F32)) {
+      has_type(0, output_.dtype) && (has_type(1, DType::F32) || has_type(1, DType::F64))) {
     compute_ = at::kFloat;
   }
   return *this;
@@ -93,7 +109,7 @@ MapCall& MapCall::unrounded() {
 
 void MapCall::run_division(const codegen::Formula& formula) {
   if (compute_ == at::kBool) refuse_type(formula.name, at::kBool);
-  if (at::isFloatingType(compute_)) return run(formula);
+  if (!at::isIntegralType(compute_, /*includeBool=*/false)) return run(formula);
   if (const auto* view = std::get_if<View>(&inputs_[1])) {
     return ops::with_checked_divisors(*stream_, *view, dtype_of(compute_), output_,
                                       [&] { run(formula); });
@@ -106,9 +122,9 @@ void MapCall::run_division(const codegen::Formula& formula) {
 
 void MapCall::run(const codegen::Formula& formula) {
   const DType compute = dtype_of(compute_);
-  if (compute > DType::F32) throw Unsupported("no arithmetic on {}", c10::toString(compute_));
-  if ((is_real(compute) ? formula.real : formula.integer) == nullptr) {
-    refuse_type(formula.name, compute_);
+  if (formula.text(compute) == nullptr || (compute == DType::U64 && !suits_uint64(formula))) {
+    if (compute <= DType::F32) refuse_type(formula.name, compute_);
+    throw Unsupported("no {} for {}", formula.name, c10::toString(compute_));
   }
   TORCH_INTERNAL_ASSERT(inputs_.size() == formula.arity, formula.name);
   for (size_t index = 0; to_round_.any() && index < inputs_.size(); ++index) {
@@ -121,13 +137,16 @@ at::Scalar value_of(const at::TensorBase& tensor) {
   const at::ScalarType type = tensor.scalar_type();
   const void* data = tensor.const_data_ptr();
   if (at::isFloatingType(type)) return c10::fetch_and_cast<double>(type, data);
-  if (at::isComplexType(type)) throw Unsupported("no arithmetic on {}", c10::toString(type));
+  if (at::isComplexType(type)) return c10::fetch_and_cast<c10::complex<double>>(type, data);
   return c10::fetch_and_cast<int64_t>(type, data);
 }
 
 at::Scalar checked_cast(const at::Scalar& value, at::ScalarType type) {
-  return AT_DISPATCH_ALL_TYPES_AND3(at::kBool, at::kHalf, at::kBFloat16, type, "checked_cast",
-                                    [&] { return at::Scalar(value.to<scalar_t>()); });
+  dtype_of(type);  // throws Unsupported for a type that is not listed below
+  return AT_DISPATCH_V2(
+      type, "checked_cast", AT_WRAP([&] { return at::Scalar(value.to<scalar_t>()); }),
+      AT_EXPAND(AT_ALL_TYPES_AND_COMPLEX), AT_EXPAND(AT_FLOAT8_TYPES),
+      AT_EXPAND(AT_BAREBONES_UNSIGNED_TYPES), at::kBool, at::kHalf, at::kBFloat16);
 }
 
 void refuse_type(const char* op, at::ScalarType type) {

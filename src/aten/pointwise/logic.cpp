@@ -157,9 +157,10 @@ void add_shift(torch::Library& library, const std::string& alias, const std::str
   add_formulas<Binary<>>(library, {name + ".Tensor"}, Apply::Bools::Refused);
   const std::string plain = "__" + alias + "__";
   const std::string in_place = "__i" + alias + "__";
-  add_structured<Binary<>>(library, {(plain + ".Tensor").c_str(), (in_place + ".Tensor").c_str()},
-                           Apply(name, Apply::Bools::Refused));
-  add_structured<ShiftByNumber>(
+  add_pointwise_forms<Binary<>>(library,
+                                {(plain + ".Tensor").c_str(), (in_place + ".Tensor").c_str()},
+                                Apply(name, Apply::Bools::Refused));
+  add_pointwise_forms<ShiftByNumber>(
       library, {(plain + ".Scalar").c_str(), (in_place + ".Scalar").c_str()}, on_inputs(name));
 }
 
@@ -192,9 +193,9 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_pointwise<structured_clamp_Tensor>(library, "clamp.Tensor", clamp_to_tensors);
   add_pointwise<Binary<>>(library, "clamp_min.Tensor", Apply("maximum"));
   add_pointwise<Binary<>>(library, "clamp_max.Tensor", Apply("minimum"));
-  add_structured<Where>(library, {"where.self", nullptr, "where.self_out"}, where);
-  add_operator(library, "masked_fill_.Scalar", masked_fill_number);
-  add_operator(library, "masked_fill_.Tensor", masked_fill_tensor);
+  add_pointwise_forms<Where>(library, {"where.self", nullptr, "where.self_out"}, where);
+  add_operator(library, "masked_fill_.Scalar", masked_fill_number, kAsTheFormula);
+  add_operator(library, "masked_fill_.Tensor", masked_fill_tensor, kAsTheFormula);
 }
 
 }  // namespace keel::aten

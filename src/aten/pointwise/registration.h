@@ -83,10 +83,18 @@ class FormNames {
   std::string out_;
 };
 
+// The formula decides which types have a kernel.
+inline constexpr Accepts kAsTheFormula{.any_dtype = true};
+
+template <class Meta, class Kernel>
+void add_pointwise_forms(torch::Library& library, const Forms& forms, Kernel kernel) {
+  add_structured<Meta>(library, forms, std::move(kernel), kAsTheFormula);
+}
+
 template <class Meta, class Kernel>
 void add_pointwise(torch::Library& library, std::string_view name, Kernel kernel,
                    const char* out = nullptr) {
-  add_structured<Meta>(library, FormNames(name, out).forms(), std::move(kernel));
+  add_pointwise_forms<Meta>(library, FormNames(name, out).forms(), std::move(kernel));
 }
 
 // Registers operators that each run the formula of their own name.

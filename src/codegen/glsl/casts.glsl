@@ -1,5 +1,7 @@
 // The conversions that GLSL lacks or leaves undefined. A double is held as its bits, since not
 // every GPU has the type.
+#ifndef KEEL_CASTS_GLSL
+#define KEEL_CASTS_GLSL
 
 // Out of range, these give what x86 gives.
 int real_to_int(float x) { return abs(x) < 2147483648.0 ? int(x) : int(0x80000000u); }
@@ -10,6 +12,7 @@ int64_t real_to_u64(float x) { return x >= 0.0 ? int64_t(uint64_t(x)) : real_to_
 
 // The same value, of which the driver can prove nothing. Unlike an XOR, two of these never cancel.
 float opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | opaque_zero); }
+vec2 opaque(vec2 z) { return vec2(opaque(z.x), opaque(z.y)); }
 
 // By the bits, so that a denormal is true on a device that flushes them.
 int real_to_bool(float x) { return int(floatBitsToUint(x) << 1 != 0); }
@@ -69,3 +72,5 @@ int64_t f64_to_wide(int64_t bits) {
       int64_t(exponent > 52 ? digits << (exponent - 52) : digits >> (52 - exponent));
   return bits < 0 ? -size : size;
 }
+
+#endif

@@ -1,5 +1,6 @@
 // The facts behind the macros of dtypes.glsl. A type's token is a macro that hands over its facts,
-// because glslang cannot paste tokens in #if. A kind is 0 for float, 1 for int and 2 for int64_t.
+// because glslang cannot paste tokens in #if. A kind is 0 for float, 1 for int, 2 for int64_t and
+// 3 for a complex number.
 
 #define SIZE_FACT(size, kind, bfloat) size
 #define KIND_FACT(size, kind, bfloat) kind
@@ -56,3 +57,7 @@
 #define f32(fact) fact(4, 0, 0)
 #define VALUE_f32 float
 #define VALUE4_f32 vec4
+
+// The files in numbers/ have the rest of these two.
+#define c64(fact) fact(8, 3, 0)
+#define c128(fact) fact(16, 3, 0)

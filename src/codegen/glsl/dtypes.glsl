@@ -1,8 +1,8 @@
 // Loads, stores and conversions for every element type.
 //
-// X stands for a type's token: b8 (bool), u8, i8, i16, i32, i64, f16, bf16, f32, or the
-// storage-only f64, u16, u32 and u64. Its value type is float for f16, bf16 and f32; int64_t for
-// i64, u32, u64 and the bits of f64; and int for the rest.
+// X stands for a type's token: b8 (bool), u8, i8, i16, i32, i64, f16, bf16, f32, f64, u16, u32
+// or u64. Its value type is float for f16, bf16 and f32; int64_t for
+// i64, u32, u64 and the bits of f64; and int for the rest. numbers/ has complex and float8 types.
 //
 //   VALUE(X), VALUE4(X)         the value type, and its vector of four
 //   SIZE(X), IS_REAL(X), IS_WIDE(X), IS_BFLOAT(X)   constants that work in #if; wide means int64_t

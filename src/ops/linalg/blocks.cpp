@@ -4,13 +4,14 @@
 
 #include "gpu/capabilities.h"
 #include "ops/index/walk.h"
-#include "ops/matmul/matmul.h"
+#include "ops/pointwise/table.h"
+#include "ops/tile/output.h"
 #include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
 
-constexpr codegen::Formula kConjugate{.name = "conjugate", .arity = 1, .complex = "n_conj(a)"};
+const codegen::Formula& kConjugate = formula("conj");
 
 // Batches of small matrices get small workgroups, so that many run side by side.
 constexpr int64_t kSmallSide = 16;
@@ -45,10 +46,6 @@ Conjugate::Conjugate(runtime::Stream& stream, const View& matrix) : matrix_(matr
   if (!is_complex(matrix.dtype)) return;
   copy_ = stream.scratch(matrix.dtype, matrix.sizes);
   stream.map(kConjugate, matrix.dtype, copy_->view(), {matrix});
-}
-
-void subtract_product(runtime::Stream& stream, const View& a, const View& b, const View& c) {
-  matmul(stream, a, b, {.target = c, .addend = c, .alpha = -1, .beta = 1});
 }
 
 // Both fit in 32 KiB, which is all that Apple's GPUs have.
@@ -90,6 +87,10 @@ codegen::Variant Panel::variant(const char* shader) const {
 
 void bind_input(runtime::Launch& launch, const View& matrix) {
   append_strides(launch.reads(matrix), matrix);
+}
+
+void bind_result(runtime::Launch& launch, const View& matrix) {
+  append_strides(launch.writes(matrix), matrix);
 }
 
 void bind_in_place(runtime::Launch& launch, const View& matrix) {

@@ -68,6 +68,7 @@ struct Panel {
 
 // These append a `Matrix` of ops/linalg/matrix.glsl.
 void bind_input(runtime::Launch& launch, const View& matrix);
+void bind_result(runtime::Launch& launch, const View& matrix);
 void bind_in_place(runtime::Launch& launch, const View& matrix);
 
 // The cost of `terms` multiply-adds in these kernels.

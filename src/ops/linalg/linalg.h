@@ -1,5 +1,6 @@
 // Dense factorizations, in place. A matrix is a view of [batch, rows, columns] with any strides.
-// An `info` is contiguous int32 of [batch], with LAPACK's meaning.
+// Its type is fp32, float64 or a complex one. An `info` is contiguous int32 of [batch], with
+// LAPACK's meaning.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,9 @@
 #include "runtime/stream.h"
 
 namespace keel::ops {
+
+// c = a * b, in full precision.
+void store_product(runtime::Stream& stream, const View& a, const View& b, const View& c);
 
 // One half of a square matrix. The other is not read, nor is a unit diagonal.
 struct Triangle {

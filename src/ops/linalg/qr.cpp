@@ -4,16 +4,12 @@
 
 #include "ops/index/rearrange.h"
 #include "ops/linalg/blocks.h"
-#include "ops/matmul/matmul.h"
+#include "ops/pointwise/table.h"
 
 namespace keel::ops {
 namespace {
 
-constexpr codegen::Formula kWeigh{.name = "weigh",
-                                  .arity = 2,
-                                  .real = "a * b",
-                                  .float64 = "n_mul(a, b)",
-                                  .complex = "n_mul(a, b)"};
+const codegen::Formula& kMultiply = formula("mul");
 
 // Wider blocks make better products, but their triangle costs the square of the width.
 constexpr int64_t kWidestBlock = 128;
@@ -42,8 +38,8 @@ void reflect_block(runtime::Stream& stream, const Reflectors& q, const View& c, 
   const auto projection_of = [&](const View& matrix) {
     runtime::Scratch result = stream.scratch(c.dtype, {batch_of(c), count, columns_of(matrix)});
     const View& view = result.view();
-    matmul(stream, conjugate_v.adjoint(), matrix, {.target = view});
-    stream.map(kWeigh, view.dtype, view, {view, weights.expand(view.sizes)});
+    store_product(stream, conjugate_v.adjoint(), matrix, view);
+    stream.map(kMultiply, view.dtype, view, {view, weights.expand(view.sizes)});
     return result;
   };
   const runtime::Scratch projection = projection_of(c);

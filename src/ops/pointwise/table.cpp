@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/pointwise/number_forms.h"
 #include "support/errors.h"
 
 namespace keel::ops {
@@ -120,7 +121,6 @@ constexpr auto kOperators = std::to_array<Formula>({
     {"sub_scaled", 3, "fma(-b, c, a)", "a - b * c"},
     {"rsub_scaled", 3, "fma(-a, c, b)", "b - a * c"},
     real("reciprocal", 1, "m_div(1.0, a)", kMath),
-    integer("reciprocal_f64", 1, "reciprocal_of_float64(a)", "ops/pointwise/float64.glsl"),
     real("div", 2, "m_div(a, b)", kMath),
     {"div_trunc", 2, "round_to_zero(m_div(a, b))", "divide_to_zero(a, b)", kArithmetic},
     {"div_floor", 2, "divide_down(a, b)", "divide_down(a, b)", kArithmetic},
@@ -147,6 +147,10 @@ constexpr auto kOperators = std::to_array<Formula>({
     {"neg", 1, "uintBitsToFloat(floatBitsToUint(a) ^ 0x80000000u)", "-a"},
     {"abs", 1, "uintBitsToFloat(floatBitsToUint(a) & 0x7fffffffu)", "abs(a)"},
     {"sign", 1, "float(a > 0.0) - float(a < 0.0)", "sign(a)"},
+    {"sgn", 1, "float(a > 0.0) - float(a < 0.0)", "sign(a)"},
+    both("conj", 1, "a"),
+    {"complex", 2},
+    {"polar", 2, nullptr, nullptr, kMath},
     real("copysign", 2, "m_copysign(a, b)", kMath),
     {"floor", 1, "m_copysign(floor(a), a)", "a", kMath},
     {"ceil", 1, "m_copysign(ceil(a), a)", "a", kMath},
@@ -161,6 +165,7 @@ constexpr auto kOperators = std::to_array<Formula>({
     real("nextafter_f32", 2, "NEXT_AFTER(f32, a, b)", kArithmetic),
     real("nextafter_f16", 2, "NEXT_AFTER(f16, a, b)", kArithmetic),
     real("nextafter_bf16", 2, "NEXT_AFTER(bf16, a, b)", kArithmetic),
+    {"nextafter_f64", 2},
     real("nan_to_num", 4, "isnan(a) ? b : a == INF ? c : a == -INF ? d : a"),
 
     // Choosing. On a tie the CPU keeps the first operand, which decides the sign of a zero.
@@ -236,16 +241,26 @@ constexpr auto kOperators = std::to_array<Formula>({
     real("glu_gate_backward", 3, "a * b * sigmoid_slope(c)", kActivations),
 });
 
+template <size_t Count>
+std::array<Formula, Count> completed(std::array<Formula, Count> rows) {
+  std::ranges::transform(rows, rows.begin(), with_number_forms);
+  return rows;
+}
+
 }  // namespace
 
 const Formula& formula(std::string_view name) {
-  for (const std::span<const Formula> rows : {real_functions(), {kOperators}}) {
+  static const auto operators = completed(kOperators);
+  for (const std::span<const Formula> rows : {real_functions(), {operators}}) {
     const auto row = std::ranges::find(rows, name, &Formula::name);
     if (row != rows.end()) return *row;
   }
   throw Error("keel: there is no pointwise formula named {}", name);
 }
 
-std::span<const Formula> real_functions() { return kRealFunctions; }
+std::span<const Formula> real_functions() {
+  static const auto functions = completed(kRealFunctions);
+  return functions;
+}
 
 }  // namespace keel::ops

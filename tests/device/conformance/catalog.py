@@ -13,12 +13,11 @@ from torch.testing._internal import common_methods_invocations  # noqa: E402
 from torch.testing._internal.common_modules import ModuleErrorEnum, module_db  # noqa: E402, F401
 
 DTYPES = ("float32", "bfloat16", "int64", "float16", "bool", "int32", "uint8")
+DTYPES += ("complex64", "float64")
 
-# Dense decompositions, FFT, sparse, and float64 and complex arithmetic.
-_MAY_FALL_BACK = re.compile(
+_DECOMPOSES = re.compile(
     r"linalg\.(?!cross|diagonal|multi_dot|vander|vecdot|vector_norm)|cholesky|lu(_|$)|qr$|geqrf"
-    r"|ormqr|svd|pca_lowrank|pinverse|triangular_solve|logdet|matrix_exp|norm\.nuc|fft\.|i?stft"
-    r"|.*sparse|c?double$|cfloat|chalf|complex|polar|view_as_(real|complex)|imag$|float_power"
+    r"|ormqr|svd|pca_lowrank|pinverse|triangular_solve|logdet|matrix_exp|norm\.nuc"
 )
 # These have thousands of samples, or millions of elements.
 _SLOW = re.compile(r"grid_sampler_3d|.*max_pool\dd|logspace\.|.*_lowrank|module\.Transformer")
@@ -46,8 +45,8 @@ class Task(NamedTuple):
         return f"{self.name}-{self.dtype}"
 
 
-def may_fall_back(name):
-    return _MAY_FALL_BACK.match(name) is not None
+def decomposes(name):
+    return _DECOMPOSES.match(name) is not None
 
 
 def slowest_first(tasks):

@@ -11,7 +11,7 @@ TOLERANCES = {
     torch.float32: (2e-5, 1e-5),
     torch.float16: (2e-3, 1e-3),
     torch.bfloat16: (1.6e-2, 8e-3),
-    torch.float64: (1e-6, 1e-6),
+    torch.float64: (1e-10, 1e-10),
 }
 REPEATS = 16
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from conformance.catalog import MODULES, may_fall_back
+from conformance.catalog import MODULES, decomposes
 from conformance.comparison import (
     WrongResultError,
     compare,
@@ -28,6 +28,7 @@ _MAY_LEAVE_THE_DEVICE = re.compile(r"to$|(tril|triu)_indices")
 _NUDGED_RUNS = 16
 _TRIALS_PER_WAIT = 500
 _ELEMENTS_PER_WAIT = 2**22
+_OWN_COLUMNS = "float64|complex"
 _REPORTED_LATE = "at the next synchronisation"
 
 
@@ -105,18 +106,18 @@ def _record(task, attempt):
         attempt.unread = True
     else:
         compare_distributions(trial.run)
-    # A sample that asks for float64 or complex arithmetic is allowed the fallback.
-    if not re.search("float64|complex", trial.label):
+    # A sample that asks for float64 or complex numbers counts only in their own columns.
+    if re.search(_OWN_COLUMNS, task.dtype) or not re.search(_OWN_COLUMNS, trial.label):
         attempt.fallbacks = _fallbacks_so_far() - before
 
 
 def _compare(task, attempt):
     if not _UNINITIALISED.match(task.name):
-        results = attempt.got, attempt.want, attempt.trial.run, getattr(torch, task.dtype)
+        results = attempt.got, attempt.want, attempt.trial.run, getattr(torch, task.dtype).to_real()
         try:
             compare(*results)
         except WrongResultError:
-            if task.name in MODULES or task.name == ATTENTION or may_fall_back(task.name):
+            if task.name in MODULES or task.name == ATTENTION or decomposes(task.name):
                 with contextlib.suppress(WrongResultError):
                     compare(*results, _NUDGED_RUNS)
                     attempt.only_rounding = True

@@ -74,7 +74,8 @@ def read_back(results):
 class Placement:
     """Copies CPU tensors with their storages, so that strides, offsets and aliasing survive.
 
-    With `exact`, floating-point tensors and dtypes become float64. With `nudge`, a seed, their
+    With `exact`, floating-point tensors and dtypes become float64, and complex ones complex128.
+    With `nudge`, a seed, their
     elements first move by a step or two of their own type.
     """
 
@@ -89,6 +90,8 @@ class Placement:
         return map_arguments(self._place, tree)
 
     def dtype(self, dtype):
+        if self.exact and dtype.is_complex:
+            return torch.complex128
         return torch.float64 if self.exact and dtype.is_floating_point else dtype
 
     def keywords(self, kwargs):
@@ -112,7 +115,7 @@ class Placement:
         key = (storage.data_ptr(), tensor.dtype)
         if key not in self._storages:
             whole = torch.empty(0, dtype=tensor.dtype).set_(storage)
-            if self._nudges is not None and whole.is_floating_point():
+            if self._nudges is not None and whole.dtype.to_real().is_floating_point:
                 steps = torch.randint(-1, 2, whole.shape, generator=self._nudges)
                 whole = whole * (1 + steps * torch.finfo(whole.dtype).eps).to(whole.dtype)
             self._storages[key] = whole.to(self.device, dtype, copy=True)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from conformance.catalog import DTYPES, MODULES, may_fall_back
+from conformance.catalog import DTYPES, MODULES
 from conformance.judge import PASSING
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
@@ -43,8 +43,8 @@ def _share(count, total):
 
 def summary_table(outcomes):
     lines = [
-        "| Database | dtype | Entries | Pass | Expected to be native | Pass with no fallback |",
-        "| --- | --- | --- | --- | --- | --- |",
+        "| Database | dtype | Entries | Pass | Pass with no fallback |",
+        "| --- | --- | --- | --- | --- |",
     ]
     for database in ("OpInfo", "ModuleInfo"):
         for dtype in DTYPES:
@@ -58,9 +58,8 @@ def summary_table(outcomes):
             if not group:
                 continue
             passed = sum(not outcome.failed for outcome in group)
-            core = Counter(o.status for o in group if not may_fall_back(o.name))
-            cells = (len(group), _share(passed, len(group)), core.total())
-            cells += (_share(core["native"], core.total()),)
+            native = sum(outcome.status == "native" for outcome in group)
+            cells = len(group), _share(passed, len(group)), _share(native, len(group))
             lines.append(f"| {database} | {dtype} | {' | '.join(map(str, cells))} |")
     return "\n".join(lines)
 
@@ -101,9 +100,6 @@ def support_page(outcomes, known):
 {_settings(outcomes)}
 
 {summary_table(outcomes)}
-
-Every entry is expected to be native but for dense decompositions, FFT, sparse tensors, and float64
-and complex arithmetic.
 
 | Word | Meaning |
 | --- | --- |

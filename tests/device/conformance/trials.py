@@ -14,6 +14,8 @@ from conformance.placement import Placement, map_arguments, seed_generators, ten
 
 # Which of several equal elements these pick is not specified.
 _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", "argsort", "msort"}
+# The signs of their vectors are free, and so is a basis for what the matrix leaves out.
+_CHOOSES_VECTORS = {"linalg.eigh", "linalg.svd", "svd"}
 # Their samples may divide by the smallest normal number. Gradients then overflow, and whether a sum
 # of them is infinite or NaN depends on its order.
 _OVERFLOWS_BACKWARD = {"fmod", "remainder", "__rmod__"}
@@ -40,9 +42,14 @@ def _gradients(result, arguments, device):
         return []
     # Eighths are exact in every dtype, so the float64 run sees the same upstream gradient.
     rng = torch.Generator().manual_seed(2)
-    upstream = [
-        (torch.randint(-8, 9, t.shape, generator=rng) / 8).to(t.dtype).to(t.device) for t in outputs
-    ]
+
+    def eighths(output):
+        parts = [torch.randint(-8, 9, output.shape, generator=rng) / 8]
+        if output.is_complex():
+            parts.append(1j * torch.randint(-8, 9, output.shape, generator=rng) / 8)
+        return sum(parts).to(output.dtype).to(output.device)
+
+    upstream = [eighths(output) for output in outputs]
     found = torch.autograd.grad(outputs, leaves, upstream, allow_unused=True)
     return [
         torch.zeros(leaf.shape, dtype=leaf.dtype).to(device) if gradient is None else gradient
@@ -140,6 +147,20 @@ def _selected_values(op, call, run, place):
     return [each.to(place.device) for each in (*values, repeats)]
 
 
+def _without_signs(op, run, place):
+    """The values, the matrix that the factors make, and whether the vectors are orthonormal."""
+    results = [t.cpu() for t in tensors_in(run(place))]
+    if op.name == "linalg.eigh":
+        values, left = results[:2]
+        right = left
+    else:
+        left, values, right = results[:3]
+        right = right if op.name == "svd" else right.mH
+    kept = slice(values.shape[-1])
+    matrix = (left[..., kept] * values.unsqueeze(-2)) @ right[..., kept].mH
+    return [each.to(place.device) for each in (values, matrix, left.mH @ left, right.mH @ right)]
+
+
 def _sorted_gradients(run, place):
     return [gradient.cpu().flatten().sort().values.to(place.device) for gradient in run(place)]
 
@@ -171,6 +192,9 @@ def _explanation(op, call, form, run):
 
 
 def _second_chance(op, call, form, run):
+    if op.name in _CHOOSES_VECTORS and "backward" not in form:
+        run = partial(_write_out, op, call, via_dense=False) if form == "out=" else run
+        return partial(_without_signs, op, run)
     if op.name not in _PICKS_AMONG_TIES or call[1].get("stable"):
         return partial(run, trust_cpu=True) if form == "out=" else None
     if "backward" in form:
@@ -199,7 +223,7 @@ def _summary(call):
 
 
 def _operator_trials(op, dtype, most):
-    trains = dtype.is_floating_point and dtype in op.supported_backward_dtypes("cpu")
+    trains = dtype.to_real().is_floating_point and dtype in op.supported_backward_dtypes("cpu")
     samples = op.sample_inputs("cpu", dtype, requires_grad=trains, set_seed=False)
     for number, sample in _choose(samples, most):
         call = _call_of(sample)

@@ -112,8 +112,6 @@ def test_variance_is_stable_far_from_zero(norm):
     assert_matches(norm(x.to("keel")), norm(x.double()).float(), (0, 2e-3))
 
 
-@pytest.mark.fallback
-@pytest.mark.filterwarnings("ignore:.*CPU")
 def test_rms_norm_of_float64():
     x, weight = leaf(3, 8, dtype=torch.float64), leaf(8, dtype=torch.float64)
     check(F.rms_norm, x, (8,), weight, tolerance=(1e-12, 1e-12))

@@ -42,17 +42,9 @@ def test_casts_to_and_from_float32(dtype):
 
 
 @pytest.mark.fallback
-@pytest.mark.filterwarnings("ignore:keel")
-@pytest.mark.parametrize(
-    ("source", "target"),
-    [
-        (torch.float32, torch.float8_e5m2),
-        (torch.float8_e5m2, torch.half),
-        (torch.cfloat, torch.bool),
-    ],
-)
-def test_rare_casts_take_the_fallback(source, target):
-    x = (torch.tensor([0, 2j, 3]) if source.is_complex else values(source, 3)).to(source)
+@pytest.mark.filterwarnings("ignore:keel", "ignore:ComplexHalf")
+def test_rare_casts_take_the_fallback():
+    x, target = torch.tensor([0, 2j, 3]).to(torch.chalf), torch.bool
     before = torch.keel.stats()["cpu_fallbacks"]
     assert bits(x.to("keel").to(target)) == bits(x.to(target))
     assert torch.keel.stats()["cpu_fallbacks"] == before + 1

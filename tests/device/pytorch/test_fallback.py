@@ -1,4 +1,4 @@
-"""float64 has no arithmetic on the device, so it reaches the fallback from any operator."""
+"""The examples are operators that have no kernel for float64."""
 
 import warnings
 
@@ -36,22 +36,16 @@ def test_an_operator_of_another_library():
 
 
 def test_results_and_gradients():
-    check(
-        lambda a, b: (a @ b).sin().sum(0),
-        doubles(3, 4).requires_grad_(),
-        doubles(4, 2),
-        tolerance=EXACT,
-    )
-    check(lambda x: x * 2.5 + 1j, torch.randn(4, dtype=torch.complex64).conj().resolve_conj())
+    check(lambda a, b: (a @ b).i0(), doubles(3, 4).requires_grad_(), doubles(4, 2), tolerance=EXACT)
 
 
 def test_in_place_and_out_arguments_are_written_back():
-    check(lambda x, y: x.add_(y), gapped(doubles(3, 4)), doubles(4))
-    check(lambda x: x[::2].mul_(x[1::2]), doubles(8))
-    check(lambda x, out: torch.neg(x, out=out), doubles(3, 4), doubles(0))
+    check(lambda x, y: x.igamma_(y), gapped(doubles(3, 4).abs()), doubles(4).abs(), tolerance=EXACT)
+    check(lambda x: x[::2].igamma_(x[1::2]), doubles(8).abs(), tolerance=EXACT)
+    check(lambda x, out: torch.i0(x, out=out), doubles(3, 4), doubles(0), tolerance=EXACT)
     x = doubles(3).to("keel")
     version = x._version
-    assert x.neg_() is x
+    assert x.i0_() is x
     assert x._version == version + 1
 
 
@@ -72,7 +66,7 @@ def test_tensor_lists_are_written_back():
 def test_overlap_is_refused_as_on_the_cpu():
     x = doubles(8).to("keel")
     with pytest.raises(RuntimeError, match="single memory location"):
-        x[1:].add_(x[:-1])
+        x[1:].scatter_reduce_(0, torch.arange(7, device="keel"), x[:-1], "prod")
 
 
 def test_mixed_devices_are_refused():

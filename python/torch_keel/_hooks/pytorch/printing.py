@@ -1,4 +1,4 @@
-"""PyTorch chooses a tensor's number format in float64, which would take the CPU fallback."""
+"""PyTorch chooses a tensor's number format with many small operators, and waits for each."""
 
 import torch
 from torch import _tensor_str

@@ -8,8 +8,12 @@
 namespace keel::aten {
 namespace {
 
-constexpr codegen::Formula kMinor{
-    .name = "cross", .arity = 4, .real = "a * b - c * d", .integer = "a * b - c * d"};
+constexpr codegen::Formula kMinor{.name = "cross",
+                                  .arity = 4,
+                                  .real = "a * b - c * d",
+                                  .integer = "a * b - c * d",
+                                  .float64 = "n_sub(n_mul(a, b), n_mul(c, d))",
+                                  .complex = "n_sub(n_mul(a, b), n_mul(c, d))"};
 
 void cross(const Tensor& self, const Tensor& other, int64_t dim, const Tensor& out) {
   TORCH_CHECK(self.dtype() == other.dtype(), "Found dtype ", other.scalar_type(), " but expected ",
@@ -40,7 +44,8 @@ Tensor& narrow_copy_out(const Tensor& self, int64_t dim, int64_t start, int64_t 
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_structured<at::meta::structured_linalg_cross>(
-      library, {.functional = "linalg_cross", .out = "linalg_cross.out"}, cross);
+      library, {.functional = "linalg_cross", .out = "linalg_cross.out"}, cross,
+      {.any_dtype = true});
   add_operator(library, "narrow_copy.out", narrow_copy_out, {.any_dtype = true});
 }
 
