@@ -128,6 +128,7 @@ test-drivers: setup
 	$(IN_ENV) python tests/drivers/compilers.py $(ARGS)
 
 # torchtune needs old releases of some packages, so the libraries get a venv that sees .env/'s.
+# PyPI's torchaudio links CUDA, which a CPU-only torch lacks, so its optional extension is removed.
 LIBRARIES := build/integrations
 SITE = -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 $(LIBRARIES)/.ready: tests/integrations/requirements.txt .env/.ready
@@ -135,6 +136,7 @@ $(LIBRARIES)/.ready: tests/integrations/requirements.txt .env/.ready
 	echo "import site; site.addsitedir('$$("$(BIN)/python" $(SITE))')" \
 		> "$$($(LIBRARIES)/bin/python $(SITE))/keel_environment.pth"
 	$(LIBRARIES)/bin/python -m pip install --quiet --no-compile --requirement $<
+	rm -f $(LIBRARIES)/lib/*/site-packages/torchaudio/lib/*.so
 	touch $@
 
 test-integrations: setup $(LIBRARIES)/.ready

@@ -16,7 +16,7 @@ def on_the_cpu(run_job):
     return run_job("cpu", "trainer.py", *STEPS, BATCH, "--dropout=0", "--use_cpu")
 
 
-def test_trainer_follows_the_cpu(run_job, on_the_cpu):
+def test_trainer_follows_the_cpu(run_job, launch, on_the_cpu):
     got = run_job("keel run", "trainer.py", *STEPS, BATCH, "--dropout=0")
     assert got["losses"] == pytest.approx(on_the_cpu["losses"], rel=0.02)
     assert got["evaluation"] == pytest.approx(on_the_cpu["evaluation"], rel=0.02)
@@ -24,6 +24,8 @@ def test_trainer_follows_the_cpu(run_job, on_the_cpu):
     assert got["greedy"] == on_the_cpu["greedy"]
     assert got["greedy"].startswith("She said that the house is")
     assert got["beams"] == on_the_cpu["beams"]
+    load = "import sys, torch; torch.load(sys.argv[1], 'cpu', weights_only=False)"
+    launch("cpu", "-c", load, got["folder"] / "final/training_args.bin")
 
 
 def test_two_ranks_follow_one_process_on_the_whole_batch(run_job, on_the_cpu, two_devices):
