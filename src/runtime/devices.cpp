@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "runtime/visible_devices.h"
 #include "gpu/device.h"
+#include "runtime/visible_devices.h"
 #include "support/errors.h"
 #include "support/log.h"
 #include "support/os/process.h"

@@ -180,8 +180,12 @@ class _Reader:
         self._add(Kind.ATTRIBUTE, one.argval, is_called=_is_method(one))
         if one.argval in _BY_NAME:
             # The framework gives a constant name whole, whatever it then does for the value.
-            is_constant = rest and rest[0].opname == "LOAD_CONST" and is_frameworks(self.code.co_filename)
-            self._look_up(Lookup.Of.ATTRIBUTES, rest[:1] if is_constant else _simple_arguments(rest))
+            is_constant = (
+                rest and rest[0].opname == "LOAD_CONST" and is_frameworks(self.code.co_filename)
+            )
+            self._look_up(
+                Lookup.Of.ATTRIBUTES, rest[:1] if is_constant else _simple_arguments(rest)
+            )
         # The keys of every object's dict are guarded.
         elif one.argval == "__dict__" and not self._tests_membership():
             if loads := _key(rest):

@@ -199,7 +199,9 @@ class Captured(Wrapper, Generic[P, R]):
         else:
             match = state.guards.match(root)
             if not isinstance(match, int):
-                return self._observe(_Case(state, is_loose=self._observations == 1), match, change, args, kwargs)
+                return self._observe(
+                    _Case(state, is_loose=self._observations == 1), match, change, args, kwargs
+                )
             reason = f"{state.label(match)} changes whenever it is read"
         return self._eagerly(reason, args, kwargs)
 

@@ -73,7 +73,9 @@ class Reads:
         """`in_step` says that the code ran within an optimizer's step()."""
         self.ran[id(code)] = code
         # The framework's dataclasses have methods that come from no file.
-        if not is_frameworks(code.co_filename) and not is_frameworks_module(namespace.get("__name__")):
+        if not is_frameworks(code.co_filename) and not is_frameworks_module(
+            namespace.get("__name__")
+        ):
             self.ran_outside.add(id(code))
         listing = listing_of(code)
         for offset in offsets:
@@ -161,7 +163,11 @@ def _owner(arguments: list[object], frame: FrameType) -> object:
     code = frame.f_code
     if not issubclass(type(arguments[0]), str):
         return arguments[0]
-    return frame.f_locals.get(code.co_varnames[0]) if "super" in code.co_names and code.co_argcount else None
+    return (
+        frame.f_locals.get(code.co_varnames[0])
+        if "super" in code.co_names and code.co_argcount
+        else None
+    )
 
 
 def _absolute(module: str, package: Any) -> str:

@@ -167,7 +167,8 @@ void move(Stream& stream, const Selection& selection, const View& values, Direct
     launch.reads(values).updates(selection.table);
   } else {
     launch.writes(values).reads(selection.table);
-    if (carries) launch.fuses_output({values.data, DType::F32, values.sizes, values.strides}, width);
+    if (carries)
+      launch.fuses_output({values.data, DType::F32, values.sizes, values.strides}, width);
   }
   launch.reads(claims.view());
   pair.append_to(launch);

@@ -127,7 +127,8 @@ void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
 int64_t Placer::largest_slab() {
   const gpu::Capabilities& can = device_.capabilities();
   if (heap_.slab_count() + kOtherAllocations >= can.max_allocations) return 0;
-  return std::min(device_.budget().possible, can.max_allocation_bytes) / memory::kBlockAlignment * memory::kBlockAlignment;
+  return std::min(device_.budget().possible, can.max_allocation_bytes) / memory::kBlockAlignment *
+         memory::kBlockAlignment;
 }
 
 std::optional<std::unique_ptr<gpu::Buffer>> Placer::take_slab(int64_t bytes) {

@@ -73,7 +73,8 @@ struct Submitter::Slot {
 
   explicit Slot(const gpu::Device& device)
       : batch(device.context()),
-        staging(device.context(), kTableBytes + kStagingBytes + kStagingAlignment, gpu::MemoryKind::Staging),
+        staging(device.context(), kTableBytes + kStagingBytes + kStagingAlignment,
+                gpu::MemoryKind::Staging),
         table(device.context(), kTableBytes, gpu::MemoryKind::Device),
         status(device.context(), (kMaxChecks + 1) * sizeof(FaultRecord), gpu::MemoryKind::Shared) {}
 

@@ -250,7 +250,9 @@ def a_module_that_is_there_or_not(patch, _):
 @guarded
 def an_object_kept_on_torch(patch, _):
     patch.setattr(torch, "my_settings", Settings(), raising=False)
-    return lambda x: x * torch.my_settings.scale, functools.partial(setattr, torch.my_settings, "scale")
+    return lambda x: x * torch.my_settings.scale, functools.partial(
+        setattr, torch.my_settings, "scale"
+    )
 
 
 def patching(patch, owner, name, replacement):

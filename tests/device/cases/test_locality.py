@@ -39,7 +39,9 @@ def check_local(function, *shapes, dtype=torch.float32, layout=torch.contiguous_
         assert any(mask.any() for mask in reached)
         assert not all(mask.all() for mask in reached)
         for value in (torch.nan, torch.inf, max(NO_DATA, torch.finfo(dtype).min)):
-            for got, before, mask in zip(on_keel(marked(which, value)), clean, reached, strict=True):
+            for got, before, mask in zip(
+                on_keel(marked(which, value)), clean, reached, strict=True
+            ):
                 assert torch.equal(got[~mask], before[~mask]), (which, value)
                 assert value is not torch.nan or got[mask].isnan().all(), which
 

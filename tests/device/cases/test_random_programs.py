@@ -1,6 +1,5 @@
 import programs
 import pytest
-import torch
 from fusing import fuse_at_first_sight, fused_kernels_of  # noqa: F401
 from processes import run_python
 

@@ -256,7 +256,9 @@ def grouped(a, b, ends):
 
 @pytest.mark.modes
 @pytest.mark.parametrize(
-    ("dtype", "options"), [(torch.float32, {}), (torch.float16, {"shape": (16, 16, 16, 8, 16, 1), "as_gpu": 1})], ids=str
+    ("dtype", "options"),
+    [(torch.float32, {}), (torch.float16, {"shape": (16, 16, 16, 8, 16, 1), "as_gpu": 1})],
+    ids=str,
 )
 def test_grouped_products_and_their_gradients(dtype, options):
     """The gradients divide the rows and k."""

@@ -61,7 +61,10 @@ def test_float64_functions_of_two_numbers_and_gamma():
 
 @pytest.mark.parametrize(
     "names",
-    ["exp expm1 log log1p sqrt rsqrt sgn abs angle sigmoid", "sin cos tan tanh asin acos atan acosh"],
+    [
+        "exp expm1 log log1p sqrt rsqrt sgn abs angle sigmoid",
+        "sin cos tan tanh asin acos atan acosh",
+    ],
 )
 def test_complex_functions(names):
     values = numbers(40, dtype=torch.complex64).detach() * 2
@@ -98,7 +101,9 @@ def test_reductions_scans_and_scatters(dtype):
 
 
 def test_float64_extremes():
-    x = torch.tensor([[1, -0.0, 0, -math.inf], [2, math.nan, 2, math.nan], [-1, -3, -1, -2]]).double()
+    x = torch.tensor(
+        [[1, -0.0, 0, -math.inf], [2, math.nan, 2, math.nan], [-1, -3, -1, -2]]
+    ).double()
     check(lambda x: (x.max(1), x.min(1), x.amax(0), x.argmin(), x.cummax(1), x.sort()), x)
 
 
@@ -117,7 +122,13 @@ def test_products(dtype, size):
 def test_linear_algebra(dtype):
     def factor(a):
         gram = a @ a.mH
-        return linalg.cholesky(gram), linalg.inv(a), linalg.qr(a), linalg.eigvalsh(gram), linalg.pinv(a)
+        return (
+            linalg.cholesky(gram),
+            linalg.inv(a),
+            linalg.qr(a),
+            linalg.eigvalsh(gram),
+            linalg.pinv(a),
+        )
 
     a = torch.randn(2, 6, 6, dtype=dtype) / 4 + torch.eye(6)
     check(factor, a, tolerance=tolerance_of(dtype))

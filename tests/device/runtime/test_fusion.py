@@ -4,7 +4,13 @@ import fusion_bits
 import programs
 import pytest
 import torch
-from fusing import compare, dispatches_of, fuse_at_first_sight, fused_kernels_of, on_device  # noqa: F401
+from fusing import (  # noqa: F401
+    compare,
+    dispatches_of,
+    fuse_at_first_sight,
+    fused_kernels_of,
+    on_device,
+)
 from overrides import tuned
 from processes import run_python
 
