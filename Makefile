@@ -24,7 +24,7 @@ CPP_FILES := $(shell find src tests -name '*.cpp')
 FORMATTED := $(CPP_FILES) $(shell find src tests -name '*.h' -o -name '*.glsl' -o -name '*.comp')
 
 .PHONY: help setup demo bench dist test test-core test-asan test-tsan test-python test-modes \
-	test-dist test-drivers test-portability test-integrations conformance lint format clean
+	test-dist test-drivers test-macos test-portability test-integrations conformance lint format clean
 .DELETE_ON_ERROR:
 
 help:
@@ -33,6 +33,7 @@ help:
 	@echo "make bench   time Keel beside CUDA, MPS or the CPU"
 	@echo "make conformance   run PyTorch's operator and module databases against the CPU"
 	@echo "make test-drivers   compile the kernels with AMD's, Intel's and Apple's drivers"
+	@echo "make test-macos   compile the sources for macOS, on Linux"
 	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
 	@echo "make test-integrations   train with Transformers, Lightning, torchtune and others"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
@@ -126,6 +127,9 @@ test-portability: setup
 # It unpacks Mesa from Debian into build/drivers/, and installs nothing.
 test-drivers: setup
 	$(IN_ENV) python tests/drivers/compilers.py $(ARGS)
+
+test-macos: .env/.ready
+	$(IN_ENV) python tests/drivers/macos.py build/macos
 
 # torchtune needs old releases of some packages, so the libraries get a venv that sees .env/'s.
 # PyPI's torchaudio links CUDA, which a CPU-only torch lacks, so its optional extension is removed.

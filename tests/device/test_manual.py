@@ -42,8 +42,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(path), f"{path.name} has no #{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert set(ROOT.glob("docs/*.md")) - {path for path, _ in links(PAGES[0])} == set()
+def test_the_index_lists_every_page():
+    listed = {path for path, _ in links(ROOT / "docs/README.md")}
+    assert listed >= set(ROOT.glob("docs/*/*.md")) != set()
 
 
 def undocumented(names, text=TEXT):

@@ -8,6 +8,8 @@ import pytest
 SOURCE = Path(__file__).parents[2] / "src"
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^/">]+)/', re.MULTILINE)
 HEIGHTS = {"support": 0, "gpu": 1, "memory": 2, "codegen": 2, "runtime": 3, "ops": 4, "aten": 5}
+# Inside runtime/, where "" stands for the files on top.
+RUNTIME_HEIGHTS = {"tape": 0, "fusion": 1, "submit": 1, "recovery": 2, "": 3, "capture": 4}
 LIBRARY_OWNERS = {
     "vulkan": "gpu",
     "glslang": "codegen",
@@ -38,6 +40,16 @@ def test_includes_point_down(layer):
     found = list(includes(layer))
     assert found
     assert [include for include in found if not is_allowed(layer, *include[1:])] == []
+
+
+def test_includes_point_down_inside_the_runtime():
+    uses = set()
+    for path in (SOURCE / "runtime").rglob("*.*"):
+        part = "".join(path.relative_to(SOURCE / "runtime").parts[:-1])
+        for used in re.findall(r'#include "runtime/(?:(\w+)/)?', path.read_text()):
+            uses.add((part, used))
+    assert {part for part, _ in uses} == RUNTIME_HEIGHTS.keys()
+    assert [(a, b) for a, b in uses if a != b and RUNTIME_HEIGHTS[b] >= RUNTIME_HEIGHTS[a]] == []
 
 
 def test_no_two_headers_define_a_type_of_one_name():
