@@ -14,7 +14,7 @@ struct Interrupts {
   std::atomic<bool (*)()> defer = nullptr;
 };
 
-inline Interrupts interrupts;
+extern Interrupts interrupts;
 
 // What a handler records has no part in the Siblings of the operator that waits.
 void run_without_siblings(void (*handler)());

@@ -36,10 +36,7 @@ class Listener {
   Listener() = default;
   ~Listener() = default;
 
-  static Listener*& of_this_thread() {
-    thread_local Listener* listener = nullptr;
-    return listener;
-  }
+  static Listener*& of_this_thread();
 };
 
 }  // namespace keel::runtime

@@ -1,0 +1,7 @@
+#include "runtime/interrupts.h"
+
+namespace keel::runtime {
+
+Interrupts interrupts;
+
+}  // namespace keel::runtime
