@@ -231,7 +231,7 @@ void compose_statistics() {
   compose({"logsumexp.out"}, log_sum_exp);
 }
 
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, /*library*/) {
   compose_totals();
   compose_extremes();
   compose_counts();

@@ -158,7 +158,7 @@ void compose_pads(const std::string& kind) {
   }
 }
 
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, /*library*/) {
   compose({"cumsum", "cumsum_", "cumsum.out"}, cumsum);
   compose({"cumprod", "cumprod_", "cumprod.out"}, cumprod);
   compose({"_logcumsumexp", "_logcumsumexp.out"}, log_cumsum_exp);

@@ -132,7 +132,7 @@ void compose_layers() {
       });
 }
 
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, /*library*/) {
   using Replacement = std::optional<double>;
   compose({"arange.start_out"}, aten::range);
   compose({"linspace.out"}, evenly_spaced);

@@ -6,6 +6,7 @@
 #include "gpu/capabilities.h"
 #include "ops/conv/packing.h"
 #include "ops/tile/output.h"
+#include "support/overrides.h"
 
 namespace keel::ops {
 namespace {
