@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "aten/dropin/stand_in.h"
+#include "aten/python/user_code.h"
 #include "runtime/visible_devices.h"
 
 namespace keel::aten {
@@ -198,8 +199,6 @@ std::set<std::string> operators_with_device() {
   return names;
 }
 
-std::vector<std::string> library_prefixes;
-
 // Whether the Python code that is running lies outside every installed library.
 bool is_script_asking() {
   PyObject* globals = PyEval_GetGlobals();
@@ -207,9 +206,7 @@ bool is_script_asking() {
   static PyObject* const kFile = PyUnicode_InternFromString("__file__");
   PyObject* file = PyDict_GetItem(globals, kFile);
   if (file == nullptr || !PyUnicode_Check(file)) return true;
-  const std::string_view path = text_of(file);
-  return std::ranges::none_of(library_prefixes,
-                              [&](const std::string& prefix) { return path.starts_with(prefix); });
+  return author_of(text_of(file)) == Author::User;
 }
 
 bool is_on_keel(PyObject* self) {
@@ -229,11 +226,10 @@ PyObject* get_answer(PyObject* self, void* closure) {
 }
 
 // `attribute` is a read-only one of torch.Tensor or torch.device.
-void answer_scripts(py::handle attribute, py::object value, std::vector<std::string> libraries) {
+void answer_scripts(py::handle attribute, py::object value) {
   if (!Py_IS_TYPE(attribute.ptr(), &PyGetSetDescr_Type)) {
     throw py::type_error("keel: expected a built-in attribute");
   }
-  library_prefixes = std::move(libraries);
   PyGetSetDef*& definition = reinterpret_cast<PyGetSetDescrObject*>(attribute.ptr())->d_getset;
   definition = new PyGetSetDef{
       .name = definition->name,

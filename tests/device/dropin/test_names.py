@@ -10,7 +10,6 @@ import pytest
 import torch
 from torch import nn
 from torch_keel import dropin
-from torch_keel.tools.leaks.sites import LIBRARY_PREFIXES
 
 pytestmark = pytest.mark.usefixtures("drop_in")
 
@@ -126,7 +125,7 @@ def test_a_script_that_asks_by_string_gets_its_gpu_branch():
 
 
 def test_a_library_is_told_the_truth():
-    library = {"__file__": LIBRARY_PREFIXES[-1] + "library.py", "x": HOST.cuda(), "torch": torch}
+    library = {"__file__": pytest.__file__, "x": HOST.cuda(), "torch": torch}
     assert eval("x.is_cuda, x.is_mps, x.device.type == 'cuda'", library) == (False, False, False)
     assert eval("type(str(x.device))", library) is str
     assert eval("x.device == torch.device('cuda:0')", library)

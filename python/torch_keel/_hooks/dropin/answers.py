@@ -5,10 +5,7 @@ CUDA kernels, and is told the truth.
 """
 
 import functools
-import os
 import re
-import site
-import sys
 from types import ModuleType
 from typing import Any
 
@@ -18,20 +15,13 @@ from torch_keel import _C
 from torch_keel._hooks.dropin.device_names import DeviceName, teach_configuration_libraries
 from torch_keel._hooks.imports import when_imported
 from torch_keel._hooks.patches import Function, drop_in, permanent
-from torch_keel.tools.leaks.sites import LIBRARY_PREFIXES
+from torch_keel._user_code import is_users
 
 _ANSWERS = {
     "is_cuda": (torch.Tensor, True),
     "is_mps": (torch.Tensor, True),
     "type": (torch.device, DeviceName("keel")),
 }
-
-
-@functools.cache
-def _library_prefixes() -> tuple[str, ...]:
-    installed = [path for path in sys.path if path.endswith(("site-packages", "dist-packages"))]
-    folders = [*installed, site.getusersitepackages()]
-    return *LIBRARY_PREFIXES, *(f"{folder}{os.sep}" for folder in folders)
 
 
 def _answer_in_compiled_code(dynamo: ModuleType) -> None:
@@ -47,7 +37,7 @@ def _answer_in_compiled_code(dynamo: ModuleType) -> None:
         return isinstance(device, torch.device) and device.type == "keel"
 
     def is_script(frame: Any) -> bool:
-        return not str(frame.f_globals.get("__file__")).startswith(_library_prefixes())
+        return is_users(str(frame.f_globals.get("__file__")))
 
     @permanent.around(translator, "call_function")
     def name_for_scripts(original: Function, self: Any, fn: Any, args: Any, kwargs: Any) -> None:
@@ -72,7 +62,7 @@ def _answer_in_compiled_code(dynamo: ModuleType) -> None:
 def install() -> None:
     """These hooks stay, and answer only while the drop-in is on."""
     for name, (owner, answer) in _ANSWERS.items():
-        _C.answer_scripts(getattr(owner, name), answer, list(_library_prefixes()))
+        _C.answer_scripts(getattr(owner, name), answer)
     _C.name_devices_for_scripts(DeviceName)
     teach_configuration_libraries()
     when_imported("torch._dynamo", _answer_in_compiled_code)

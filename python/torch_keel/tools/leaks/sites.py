@@ -2,21 +2,12 @@
 
 import linecache
 import os
-import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
 from torch_keel import _C
-
-_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    Path(torch.__file__).parent,
-    Path(__file__).parents[2],
-)
-LIBRARY_PREFIXES = ("<frozen ", *dict.fromkeys(f"{folder}{os.sep}" for folder in _FOLDERS))
 
 
 @dataclass(frozen=True, order=True)
