@@ -168,9 +168,17 @@ def test_tensor_types():
     assert isinstance(torch.zeros(1), torch.FloatTensor)
 
 
-def test_cuda_graphs_are_refused_or_left_out():
-    with pytest.raises(NotImplementedError, match=r"torch\.keel\.capture"):
-        torch.cuda.CUDAGraph()
+def test_cuda_graphs():
+    x, graph, side = torch.ones(3, device="cuda"), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph, pool=torch.cuda.graph_pool_handle()):
+        assert torch.cuda.is_current_stream_capturing()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            y = x * 2 + torch.ones(3, device="cuda")
+        torch.cuda.current_stream().wait_stream(side)
+    x.fill_(4)
+    graph.replay()
+    assert y.tolist() == [9, 9, 9]
     layer = nn.ReLU()
     assert torch.cuda.make_graphed_callables(layer, (torch.ones(1, device="cuda"),)) is layer
     assert not torch.cuda.is_current_stream_capturing()

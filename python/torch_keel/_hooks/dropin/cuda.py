@@ -6,7 +6,7 @@ import inspect
 import uuid
 import warnings
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -78,13 +78,6 @@ def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
     return CAPABILITY
 
 
-def _no_graphs(*args: object, **kwargs: object) -> NoReturn:
-    raise NotImplementedError(
-        "keel: CUDA graphs do not run on Keel. Call the step itself, or wrap it in "
-        "torch.keel.capture."
-    )
-
-
 def _no_memory_history(*args: object, **kwargs: object) -> None:
     message = "keel: CUDA's memory snapshots are not kept. `keel run --report` shows allocations."
     warnings.warn(message, stacklevel=3)
@@ -117,7 +110,6 @@ def answer_for(module: ModuleType, /, **answers: object) -> None:
 def _replacements() -> dict[str, object]:
     shared = {name: getattr(api, name) for name in api.__all__}
     return shared | {
-        "CUDAGraph": type("CUDAGraph", (), {"__new__": _no_graphs}),
         "Event": Event,
         "Stream": Stream,
         "_dump_snapshot": _no_memory_history,
@@ -136,9 +128,7 @@ def _replacements() -> dict[str, object]:
         "get_rng_state": rng_states.get_rng_state,
         "get_rng_state_all": rng_states.get_rng_state_all,
         "get_sync_debug_mode": returning(0),
-        "graph_pool_handle": _no_graphs,
         "ipc_collect": returning(None),
-        "is_current_stream_capturing": returning(False),
         "is_tf32_supported": returning(True),
         "make_graphed_callables": make_graphed_callables,
         "memory_snapshot": lambda *pool: [],
