@@ -186,6 +186,23 @@ def test_checkpointing_saves_memory_and_repeats_dropout():
     assert torch.keel.memory_allocated() - before == 3 * kept.nbytes
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_with_batch_norm(reentrant):
+    def model(block, x):
+        return checkpoint(block, checkpoint(block, x, use_reentrant=reentrant), use_reentrant=False)
+
+    block = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Dropout()).to("keel")
+    check(model, block, leaf(4, 8), fullgraph=True)
+
+
+def test_checkpointing_notices_an_argument_that_was_overwritten():
+    x, weight = randn(4).add_(1), leaf(4)
+    product = torch.compile(lambda x: checkpoint(torch.mul, x, weight, use_reentrant=False))(x)
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+
+
 def averaged(average, x):
     average.lerp_(x.detach(), 0.1)
     return x * average
