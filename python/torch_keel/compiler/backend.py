@@ -20,8 +20,8 @@ from torch.utils._pytree import tree_leaves
 
 from torch_keel._C import InterpreterPair
 from torch_keel.compiler import direct, tracing
+from torch_keel.compiler.assembly import assemble
 from torch_keel.compiler.graphs import Unsuitable, results_of, value_of
-from torch_keel.compiler.programs import assemble
 
 log = logging.getLogger("torch_keel.compiler")
 
@@ -109,7 +109,7 @@ def compile_graph(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., A
         log.info("graph %s runs as written, since %s", name, reason)
         run = direct.as_written(module)
     except Exception:
-        # If the fault is the program's own, running it raises eager's error.
+        # If the fault is the function's own, running it raises eager's error.
         log.info("graph %s runs as written, since it cannot be traced", name, exc_info=True)
         run = direct.as_written(module)
     return _marking_dynamic_sizes(run, module)

@@ -56,7 +56,7 @@ def _sample(tensor: Tensor) -> Tensor:
 
 
 class Recorder:
-    """Builds a workload once. Every recording starts from the same weights and seed."""
+    """Builds a workload once. Every trajectory starts from the same weights and seed."""
 
     def __init__(self, name: str, device: str, size: Size, **options: Any) -> None:
         self.job = WORKLOADS[name](device, size, **options)

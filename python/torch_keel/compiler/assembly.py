@@ -1,4 +1,4 @@
-"""Turns a traced graph into a program for the interpreter in aten/compile/interpreter.cpp."""
+"""Turns a traced graph into the steps of the interpreter in aten/compile/interpreter.cpp."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -122,11 +122,11 @@ def assemble(module: GraphModule, *, visible: int = 0, backward: bool = False) -
     for node in module.graph.nodes:
         assembler.add(node)
     results = assembler.results()
-    program = Interpreter(assembler.inputs, assembler.slots, results, tracks_versions=not backward)
+    interpreter = Interpreter(assembler.inputs, assembler.slots, results, tracks_versions=not backward)
     for step, spent in zip(assembler.steps, _last_uses(assembler.steps, results), strict=True):
         if isinstance(step.target, OpOverload):
             name, overload = step.target._schema.name, step.target._schema.overload_name
-            program.add_operator(name, overload, step.arguments, step.options, step.results, spent)
+            interpreter.add_operator(name, overload, step.arguments, step.options, step.results, spent)
         else:
-            program.add_function(step.target, step.arguments, step.results, spent)
-    return program
+            interpreter.add_function(step.target, step.arguments, step.results, spent)
+    return interpreter
