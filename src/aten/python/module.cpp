@@ -84,6 +84,7 @@ py::dict figures_so_far() {
   int64_t reserved = 0;
   int64_t limit = 0;
   int64_t recoveries = 0;
+  int64_t snapshots = 0;
   double busy_ms = 0;
   for (c10::DeviceIndex device = 0; device < kMaxDevices; ++device) {
     runtime::Stream* stream = open_stream_at(device);
@@ -95,11 +96,12 @@ py::dict figures_so_far() {
     reserved += memory.reserved_bytes.current;
     limit += memory.limit_bytes;
     recoveries += totals.recoveries;
+    snapshots += totals.snapshots;
     busy_ms += totals.gpu_busy_ms;
   }
   return py::dict("allocated"_a = allocated, "reserved"_a = reserved, "limit"_a = limit,
                   "fallbacks"_a = cpu_fallback_count(), "recoveries"_a = recoveries,
-                  "busy_ms"_a = busy_ms);
+                  "snapshots"_a = snapshots, "busy_ms"_a = busy_ms);
 }
 
 py::dict capabilities(c10::DeviceIndex device) {

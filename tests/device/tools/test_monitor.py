@@ -43,7 +43,7 @@ def history_of(count, **figures):
     ],
 )
 def test_a_rise_is_noticed(figure, value, warning):
-    (found,) = history_of(200, **{figure: value}).warnings()
+    (found,) = history_of(200, snapshots=lambda i: i // 10, **{figure: value}).warnings()
     assert found.startswith(f"{warning} is trending upward")
 
 
@@ -51,11 +51,19 @@ def test_noise_warm_up_and_one_jump_are_no_trend():
     rng = random.Random(0)
     history = history_of(
         200,
+        snapshots=lambda i: i // 10,
         allocated=lambda i: (min(i, 30) * 20 + rng.choice([0, 100, 900])) * MIB,
         resident=lambda i: (1000 if i < 120 else 2000) * MIB,
         step_ms=lambda i: rng.uniform(8, 12) * (50 if i % 40 == 39 else 1),
     )
     assert history.warnings() == []
+
+
+@pytest.mark.parametrize("seconds, between_snapshots", [(30, 10), (55, 10), (200, 120)])
+def test_host_memory_that_is_still_settling_is_no_trend(seconds, between_snapshots):
+    figures = {"resident": lambda i: (400 + 8 * i) * MIB}
+    assert not history_of(seconds, snapshots=lambda i: i // between_snapshots, **figures).warnings()
+    assert history_of(400, **figures).warnings()
 
 
 def test_a_long_history_is_bounded_and_even():

@@ -14,6 +14,8 @@ from torch_keel import _C
 MIB = 2**20
 MOST_SAMPLES = 1200
 FEWEST_SAMPLES_FOR_A_TREND = 20
+# The least and the most time that a healthy run is given to settle its use of the host's memory.
+SETTLING_SECONDS = (60, 300)
 
 
 def resident_bytes() -> int:
@@ -33,15 +35,23 @@ class Sample:
     resident: int = 0
     steps: int = 0
     step_ms: float | None = None  # the mean since the last sample, if a step has ended since
-    busy_ms: float = 0  # a running total, like the next two
+    busy_ms: float = 0  # a running total, like the next three
     fallbacks: int = 0
     recoveries: int = 0
+    snapshots: int = 0
 
 
 def busy_percent(earlier: Sample, later: Sample) -> float:
     """The share of the time between two samples in which the GPU was running kernels."""
     seconds = later.seconds - earlier.seconds
     return min(100, (later.busy_ms - earlier.busy_ms) / seconds / 10) if seconds > 0 else 0
+
+
+def _host_has_settled(sample: Sample) -> bool:
+    """Kernels compile in the first minute, and recovery's journal grows until it has been emptied
+    by a snapshot and has filled again. A run without recovery takes no snapshots."""
+    least, most = SETTLING_SECONDS
+    return sample.seconds >= (least if sample.snapshots >= 2 else most)
 
 
 class Sampler:
@@ -111,7 +121,7 @@ class History:
         found = {}
         for name, values, least in (
             ("device memory", [sample.allocated for sample in self.samples], MIB / 8),
-            ("host memory", [sample.resident for sample in self.samples], 32 * MIB),
+            ("host memory", [one.resident for one in self.samples if _host_has_settled(one)], 32 * MIB),
         ):
             if rise := _rise(values, min, 0.03, least):
                 found[name] = " to ".join(_C.format_size(int(level)) for level in rise)
