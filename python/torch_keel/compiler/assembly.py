@@ -122,11 +122,15 @@ def assemble(module: GraphModule, *, visible: int = 0, backward: bool = False) -
     for node in module.graph.nodes:
         assembler.add(node)
     results = assembler.results()
-    interpreter = Interpreter(assembler.inputs, assembler.slots, results, tracks_versions=not backward)
+    interpreter = Interpreter(
+        assembler.inputs, assembler.slots, results, tracks_versions=not backward
+    )
     for step, spent in zip(assembler.steps, _last_uses(assembler.steps, results), strict=True):
         if isinstance(step.target, OpOverload):
             name, overload = step.target._schema.name, step.target._schema.overload_name
-            interpreter.add_operator(name, overload, step.arguments, step.options, step.results, spent)
+            interpreter.add_operator(
+                name, overload, step.arguments, step.options, step.results, spent
+            )
         else:
             interpreter.add_function(step.target, step.arguments, step.results, spent)
     return interpreter

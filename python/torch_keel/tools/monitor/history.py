@@ -121,7 +121,11 @@ class History:
         found = {}
         for name, values, least in (
             ("device memory", [sample.allocated for sample in self.samples], MIB / 8),
-            ("host memory", [one.resident for one in self.samples if _host_has_settled(one)], 32 * MIB),
+            (
+                "host memory",
+                [one.resident for one in self.samples if _host_has_settled(one)],
+                32 * MIB,
+            ),
         ):
             if rise := _rise(values, min, 0.03, least):
                 found[name] = " to ".join(_C.format_size(int(level)) for level in rise)
