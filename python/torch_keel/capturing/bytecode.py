@@ -23,7 +23,8 @@ class Kind(enum.Enum):
     GLOBAL = enum.auto()  # a global, and then attributes of attributes
     IMPORT = enum.auto()  # a module, and perhaps one of its attributes
     ATTRIBUTE = enum.auto()  # of an object that is not known
-    VARIABLE = enum.auto()
+    LOCAL = enum.auto()
+    CELL = enum.auto()
     ANYTHING = enum.auto()
 
 
@@ -128,8 +129,10 @@ class _Reader:
     def _read(self, one: dis.Instruction) -> None:
         if isinstance(one.argval, CodeType):
             self.listing.functions[self.offset] = one.argval
-        elif "LOAD_FAST" in one.opname or one.opname == "LOAD_DEREF":
-            self._add(Kind.VARIABLE, *_variables(one))
+        elif "LOAD_FAST" in one.opname:
+            self._add(Kind.LOCAL, *_variables(one))
+        elif one.opname == "LOAD_DEREF":
+            self._add(Kind.CELL, one.argval)
         elif one.opname == "MATCH_CLASS":
             # Its keywords are the constant before it, and the class names its positions.
             self._look_up(
@@ -194,8 +197,13 @@ class _Reader:
                 self._look_up(Lookup.Of.OWNER, self._simple_load_at(self.at - 2))
 
 
-@functools.lru_cache(maxsize=4096)
 def listing_of(code: CodeType) -> Listing:
+    return _listing_of(code, id(code))
+
+
+# Code that is compiled again, as in a notebook, equals the old, but makes other functions.
+@functools.lru_cache(maxsize=4096)
+def _listing_of(code: CodeType, address: int) -> Listing:
     runs: list[list[dis.Instruction]] = [[]]
     prefix = None
     for one in dis.get_instructions(code):

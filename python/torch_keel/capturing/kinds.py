@@ -23,6 +23,7 @@ PLAIN = (type(None), int, float, str, bytes, torch.dtype, torch.device, torch.me
 COMPARABLE = (*PLAIN, complex, range)
 _EXACTLY_COMPARABLE = {*COMPARABLE, bool}
 OPERATORS = (torch._ops.OperatorBase, torch._ops.OpOverloadPacket)
+LOCK = type(threading.Lock())
 NATIVE_FUNCTIONS = (
     types.BuiltinFunctionType,
     types.MethodWrapperType,
@@ -47,7 +48,7 @@ VIEWS: tuple[tuple[Any, Callable[[Any], object]], ...] = (
     ((types.MappingProxyType, type(functools.cache(len))), gc.get_referents),
     (weakref.ref, methodcaller("__call__")),
     (contextvars.ContextVar, methodcaller("get")),
-    (type(threading.Lock()), methodcaller("locked")),
+    (LOCK, methodcaller("locked")),
     (type(threading.RLock()), methodcaller("_is_owned")),
     (_multiprocessing.SemLock, lambda lock: (lock._is_zero(), lock._count())),
 )

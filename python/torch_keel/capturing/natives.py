@@ -22,7 +22,10 @@ def _but(*names: str) -> str:
 
 
 # Each of these tells about its arguments or, if it takes none, about a setting.
-_TORCH_QUESTIONS = r"_?(get|is|has|are|len|can|any)_\w+|\w+_enabled|_accelerator_(get|is)\w+"
+_TORCH_QUESTIONS = (
+    r"_?(get|is|has|are|len|can|any)_\w+|\w+_enabled"
+    r"|_accelerator_(get(Accelerator|DeviceIndex|DeviceCapability|Stream)|is\w*Initialized)"
+)
 _TORCH_OTHERS = (
     r"__\w+__",
     r"autocast_(in|de)crement_nesting|clear_autocast_cache|_set_sdp_\w+",
@@ -94,7 +97,15 @@ _ARGUMENTS = {
         *((end, op) for end in ("cuda", "mkldnn") for op in ("all", "matmul", "conv", "rnn")),
     ],
 }
-_SYSTEM_SETTINGS = ("get_ident", "getpid", "getcwd", "cpu_count")
+_SYSTEM_SETTINGS = (
+    "get_ident",
+    "getpid",
+    "getcwd",
+    "cpu_count",
+    "getrecursionlimit",
+    "exc_info",
+    "exception",
+)
 
 # In words that follow "it". The first pattern that fits gives them.
 _DEEDS = {
@@ -178,7 +189,7 @@ def readings(function: Any) -> list[tuple[Any, tuple[object, ...]]]:
     home, _, name = name_of(function).rpartition(".")
     if home == "_abc":
         return [(abc.get_cache_token, ())]
-    if home in (os.name, "_thread"):
+    if home in (os.name, "_thread", "sys"):
         return [(function, ())] * (name in _SYSTEM_SETTINGS)
     if not re.fullmatch(r"torch|torch\._C(\.[a-z_]+)*", home):
         return []

@@ -48,6 +48,12 @@ class Nodes:
     def constant(self, value: object, label: str, is_internal: bool = False) -> int:
         return self.add(Path(0, CONSTANT, value, label, False, is_internal), value, TYPE)
 
+    def is_stored(self, node: int) -> bool:
+        """Whether a variable, an attribute or a container holds it, so that reading it again gives
+        the same object."""
+        parent, reach, key, *_ = self.rows[node]
+        return parent != 0 and (reach != CALL or getattr(key, "__name__", "") == "__get__")
+
     def value(self, node: int) -> Any:
         return self.rows[node][-1]
 

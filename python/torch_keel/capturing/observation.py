@@ -23,6 +23,8 @@ from torch_keel.capturing.walk import UnguardableError
 
 _HOST_READS = {"tolist", "numpy", "data_ptr", "untyped_storage"}
 _BACKWARD = torch.autograd.graph._engine_run_backward.__code__
+# Queues, events, semaphores and barriers are all built on these.
+_SIGNALS = {id(one.__code__) for one in (threading.Condition.notify, threading.Condition.wait)}
 # These put the generators' states back, and show them to nobody.
 _RNG_KEEPERS = ("torch.utils.checkpoint", "torch.random")
 _RNG_KEEPING = (
@@ -90,6 +92,7 @@ class Observation:
         # Holding them keeps their addresses theirs.
         objects = [match.object(node) for node in state.distinct]
         self._nodes = {id(one): node for one, node in zip(objects, state.distinct, strict=True)}
+        self._shared = [(node, match.object(node)) for node in state.shared]
         generators = [match.object(node) for node in state.findings.generators]
         host_states = _host_states(generators)
         on_keel = [one for one in generators if one.device.type == "keel"]
@@ -105,6 +108,7 @@ class Observation:
             self._conclude(result)
         finally:
             session.close()
+            self._shared.clear()
         for one in objects:
             if id(one) in self._tracer.addresses:
                 state.guards.require_address(self._nodes[id(one)], one)
@@ -149,6 +153,8 @@ class Observation:
             self._refuse_foreign_graphs()
             if (node := self._session.hooked_accumulator()) is not None:
                 self._session.refuse(f"{self._state.label(node)} has a hook on its autograd node")
+        elif id(code) in _SIGNALS:
+            self._session.refuse(f"it signals or waits for another thread{whereabouts()}")
         elif code.co_name == "manual_seed" and is_frameworks(code.co_filename):
             self._session.refuse(f"it seeds a generator{whereabouts()}")
         elif code.co_name == "compile_wrapper" and is_frameworks(code.co_filename):
@@ -207,16 +213,20 @@ class Observation:
         state, session = self._state, self._session
         session.end_segment()
         self._check_unchanged(f" before {name}")
-        reads_rate = state.findings.shares_hyperparameters or "_last_lr" in state.reads.attributes
-        if reads_rate and optimizers.is_scheduler(stepper):
-            session.refuse(f"it reads the learning rate, which its {name} changes")
+        if optimizers.is_scheduler(stepper):
+            if state.findings.shares_hyperparameters or "_last_lr" in state.reads.attributes:
+                session.refuse(f"it reads the learning rate, which its {name} changes")
+            if progress := optimizers.SCHEDULES_PROGRESS & state.reads.attributes:
+                session.refuse(f"it reads {min(progress)}, which its {name} changes")
         self._segments[-1].stepper = self._nodes[id(stepper)]
         self._segments.append(Segment())
         self._notes.append(f"{name} runs in Python")
 
         def resume() -> None:
             files = (frame.f_code.co_filename, *self._tracer.skipped_files)
-            is_closed = all(map(is_frameworks, files)) and not optimizers.may_call_out(stepper)
+            is_closed = all(map(is_frameworks, files))
+            if optimizers.is_scheduler(stepper) and optimizers.functions_of(stepper):
+                is_closed = optimizers.only_sets_rates(stepper)
             if not is_closed and self._open_step is None:
                 self.reads |= self._tracer.take_reads()
                 self._open_step = name, session.size(), self._variables_with_data(frame)
@@ -245,7 +255,8 @@ class Observation:
         cause = f"after {name}, whose code may change anything; make that step the last thing"
         if self._session.size() > size:
             self._session.refuse(f"it computes {cause}")
-        if names := tail.outside_names & (variables | findings.data_names):
+        data = variables | findings.data_names
+        if names := (tail.local_names & variables) | (tail.outside_names & data):
             self._session.refuse(f"it reads {min(names)} {cause}")
         return [node for one in sorted(tail.outside_names) for node in findings.named.get(one, ())]
 
@@ -257,7 +268,7 @@ class Observation:
             self._session.refuse(f"{self._state.label(node)} has an autograd graph; detach it")
 
     def _check_unchanged(self, when: str = "") -> None:
-        if (node := self._session.changed(self._root())) is not None:
+        if (node := self._session.changed(self._root(), self._shared)) is not None:
             self._session.refuse(f"it changes {self._state.label(node)}{when}")
 
     def _check_all_is_guarded(self) -> None:

@@ -16,6 +16,7 @@ from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimize
 
 from torch_keel import _C
 from torch_keel.capturing.kinds import is_frameworks_module
+from torch_keel.capturing.purity import is_pure
 
 Group = dict[str, Any]
 # The numbers of one parameter's update at a step count, by name, in the order of their use.
@@ -23,6 +24,8 @@ Rule = Callable[[Group, float], dict[str, float]]
 
 # These may change between replays, as may "betas", but whether the last two are zero may not.
 FREE_NUMBERS = ("lr", "momentum", "weight_decay")
+# What PyTorch's schedules change beside the rates, though perhaps only in some steps.
+SCHEDULES_PROGRESS = {"last_epoch", "T_cur", "T_i"}
 HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
 GLOBAL_HOOKS = (_global_optimizer_pre_hooks, _global_optimizer_post_hooks)
 # Every optimizer's step() is wrapped in a function with this code.
@@ -80,14 +83,18 @@ def is_scheduler(value: object) -> TypeGuard[LRScheduler]:
     return issubclass(type(value), LRScheduler)
 
 
-def may_call_out(stepper: object) -> bool:
-    """Whether a schedule of several parts may come to one that runs code other than PyTorch's."""
-    return any(
-        not is_frameworks_module(type(part).__module__)
-        or any(vars(part).get(name) for name in ("lr_lambdas", "_scale_fn_custom"))
-        or may_call_out(part)
-        for part in vars(stepper).get("_schedulers", ())
-    )
+def functions_of(scheduler: object) -> list[object]:
+    """Those that a schedule and its parts were given. A part that is not PyTorch's counts as one."""
+    members = vars(scheduler)
+    found = [*members.get("lr_lambdas", ()), *filter(callable, members.values())]
+    if not is_frameworks_module(type(scheduler).__module__):
+        found.append(scheduler)
+    return found + [one for part in members.get("_schedulers", ()) for one in functions_of(part)]
+
+
+def only_sets_rates(scheduler: object) -> bool:
+    """Whether no step() of it can change anything but itself and its optimizer's groups."""
+    return all(map(is_pure, functions_of(scheduler)))
 
 
 def _is_usual(group: Group) -> bool:

@@ -45,7 +45,8 @@ class Reads:
     chains: set[Chain] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
     methods: set[str] = field(default_factory=set)
-    # All names in code that is not the framework's, variables included.
+    # All names in code that is not the framework's: its local variables, and the rest.
+    local_names: set[str] = field(default_factory=set)
     outside_names: set[str] = field(default_factory=set)
     # Modules, and classes with their instances, whose every attribute counts. `object` stands for
     # all of them.
@@ -93,8 +94,9 @@ class Reads:
             self._add_chain(namespace, names, read.is_called, by_framework, not in_step)
         if in_step:
             return
-        if kind is Kind.VARIABLE:
-            self.outside_names.update(() if by_framework else names)
+        if kind in (Kind.LOCAL, Kind.CELL):
+            variables = self.local_names if kind is Kind.LOCAL else self.outside_names
+            variables.update(() if by_framework else names)
             return
         if kind is Kind.ATTRIBUTE:
             (self.methods if read.is_called else self.attributes).update(names)

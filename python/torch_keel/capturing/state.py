@@ -29,6 +29,8 @@ class State:
         self.reads = reads
         self.findings = walk.findings
         self.distinct = [node for node in nodes.distinct.values() if node < walk.first_gradient]
+        # Others may hold these too, so a call that put equal ones in their place would show.
+        self.shared = [n for n in self.distinct if nodes.is_stored(n) and not nodes.internal[n]]
         self._labels = nodes.labels
 
     def __len__(self) -> int:

@@ -14,7 +14,6 @@ from typing import Any
 
 import torch
 from torch.optim.lr_scheduler import LRScheduler
-from torch.utils.hooks import RemovableHandle
 
 from torch_keel import _C
 from torch_keel._user_code import is_frameworks
@@ -46,8 +45,9 @@ MAX_COMPARED_BYTES = 1 << 20
 
 # PyTorch's C++ reads these from a custom autograd function.
 _READ_FROM_C = {"_backward_cls"}
-# This numbers the hooks, and only has to be new each time.
-_COUNTERS = {(RemovableHandle, "next_id")}
+# The first numbers the hooks, and only has to be new each time. In the second, Dynamo lists every
+# module that is alive.
+_BOOKKEEPING = {("RemovableHandle", "next_id"), ("GenerationTracker", "generation_values")}
 _DESCRIPTIONS = ("__name__", "__qualname__", "__module__", "__doc__", "__annotations__")
 _ADDRESSES = {"data_ptr", "_cdata", "ctypes", "__array_interface__"}
 _MODULE_TABLES = ("._modules", "._parameters", "._buffers")
@@ -313,6 +313,8 @@ class Walk:
         view = next(view for kind, view in kinds.VIEWS if isinstance(value, kind))
         node = self.nodes.add(path, value, TYPE)
         self._queue.append(self.nodes.call(node, view, ""))
+        if isinstance(value, kinds.LOCK) and value.locked():
+            self._object(f"it may wait for another thread, through {self.nodes.name(path)}")
         self._members(node)
 
     def _wrapper(self, path: Path, value: object) -> None:
@@ -335,6 +337,7 @@ class Walk:
             return self._optimizer(node, value)
         if issubclass(kind, LRScheduler):
             self.findings.steppers[node] = None
+            self._queue.append(self.nodes.call(node, optimizers.only_sets_rates, "'s functions"))
         self._members(node)
 
     def _members(self, node: int, but: tuple[str, ...] = ()) -> None:
@@ -455,7 +458,8 @@ class Walk:
                 is_implicit &= is_outside
             else:
                 is_implicit = is_whole
-            if (owner, key) in _COUNTERS or type(value) is types.GetSetDescriptorType:
+            is_bookkeeping = not is_outside and (name, key) in _BOOKKEEPING
+            if is_bookkeeping or type(value) is types.GetSetDescriptorType:
                 continue
             if (
                 is_implicit

@@ -199,9 +199,12 @@ std::optional<std::pair<size_t, uint32_t>> CaptureSession::find(const at::Tensor
   return std::pair(found->second, guards_->tensors()[found->second].input.value_or(UINT32_MAX));
 }
 
-std::optional<size_t> CaptureSession::changed(pybind11::handle root) {
+std::optional<size_t> CaptureSession::changed(pybind11::handle root, const Originals& originals) {
   Guards::Objects objects;
   if (const auto node = guards_->check_all_but_gradients(root, objects)) return node;
+  for (const auto& [node, original] : originals) {
+    if (!objects.at(node).is(original)) return node;
+  }
   for (size_t i = 0; i < tracked_.size(); ++i) {
     const Guards::Watched& watched = guards_->tensors()[i];
     const Tracked& tracked = tracked_[i];

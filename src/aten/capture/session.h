@@ -37,8 +37,10 @@ class CaptureSession {
 
   // Which of the guards' tensors this is, and its slot.
   std::optional<std::pair<size_t, uint32_t>> find(const at::Tensor& tensor) const;
-  // The node of something that the call has changed, gradients aside.
-  std::optional<size_t> changed(pybind11::handle root);
+  // The node of something that the call has changed, gradients aside. The nodes of `originals`
+  // must still reach those very objects.
+  using Originals = std::vector<std::pair<size_t, pybind11::object>>;
+  std::optional<size_t> changed(pybind11::handle root, const Originals& originals);
   // The node of a tensor whose autograd graph began before the call.
   std::optional<size_t> foreign_graph() const;
   // The node of a tensor that has hooks on its gradient's accumulator.

@@ -353,6 +353,36 @@ def a_custom_operator(*_):
     return lambda x: scaled(x), functools.partial(setattr, settings, "scale")
 
 
+@guarded
+def the_environment(patch, _):
+    scale = lambda x: x * int(os.getenv("KEEL_TEST_SCALE"))  # noqa: E731
+    return scale, lambda value: patch.setitem(os.environ, "KEEL_TEST_SCALE", str(value))
+
+
+ON_THE_HOST = {
+    "an_operand": lambda x, t: x * t,
+    "an_upload": lambda x, t: x * t.to("keel"),
+    "a_converted_upload": lambda x, t: x * t.expand(2).to("keel", torch.float16)[1],
+    "an_assignment": lambda x, t: x.__setitem__(0, t) or x,
+    "an_index": lambda x, t: x * torch.arange(4, device="keel")[t],
+    "a_size": lambda x, t: x.expand(t).sum(),
+    "a_list_from_c": lambda x, t: x * next(map(torch.Tensor.tolist, [t])),
+    "an_array": lambda x, t: x * np.asarray(t).item(),
+    "an_element_of_a_list": lambda x, t: x * torch.tensor([t], device="keel"),
+}
+
+
+def from_a_cpu_tensor(use):
+    number = torch.tensor(0)
+    return lambda x: use(x, number), number.fill_
+
+
+GUARDED += [
+    pytest.param(lambda *_, use=use: from_a_cpu_tensor(use), id=f"a_cpu_tensor_as_{name}")
+    for name, use in ON_THE_HOST.items()
+]
+
+
 @eager("only C code holds")
 def a_kernel_that_only_the_dispatcher_holds(patch, _):
     settings, library = Settings(), torch.library.Library("keel_tests", "FRAGMENT")
@@ -530,6 +560,49 @@ def test_a_write_that_changes_nothing_at_first(write):
         return seen
 
     compare(scenario, replays=3)
+
+
+@pytest.mark.parametrize("kind", [list, dict, Settings])
+def test_an_object_that_is_replaced_by_an_equal_one(kind):
+    def scenario(wrap):
+        holder = types.SimpleNamespace(notes=kind())
+        step = wrap(lambda x: setattr(holder, "notes", kind()) or x + 1)
+        kept = [(step(rand(1)), holder.notes)[1] for _ in range(8)]
+        return len(set(map(id, kept)))
+
+    compare(scenario, eager_because="it changes holder.notes")
+
+
+def test_work_that_a_waiting_thread_does():
+    def scenario(wrap):
+        asked, answered, total = threading.Semaphore(0), threading.Semaphore(0), rand(1)
+
+        def serve():
+            for _ in range(8):
+                if asked.acquire(timeout=10):
+                    total.add_(1)
+                    answered.release()
+
+        thread = threading.Thread(target=serve)
+        thread.start()
+        step = wrap(lambda: asked.release() or answered.acquire())
+        for _ in range(8):
+            step()
+        thread.join()
+        return total
+
+    compare(scenario, eager_because="another thread")
+
+
+def test_a_function_that_is_defined_again():
+    def scenario(wrap):
+        results = []
+        for _ in range(2):
+            step = wrap(eval("lambda x: sum(x * i for i in range(3))", {"__name__": "notebook"}))
+            results += [step(rand(1)) for _ in range(5)]
+        return results
+
+    compare(scenario, replays=4)
 
 
 def test_a_list_that_is_returned_is_the_same_list():

@@ -104,6 +104,28 @@ def test_schedules(make):
     compare(scheduled(optim.AdamW, make), replays=5)
 
 
+@pytest.mark.parametrize("writes", [False, True])
+def test_work_after_a_schedules_function_that_may_or_may_not_write(writes):
+    def scenario(wrap):
+        options, optimizer = types.SimpleNamespace(steps=6, scale=1), optim.SGD([rand(1)])
+
+        def writing(step):
+            if step == options.steps:
+                options.scale = 2
+            return 1.0
+
+        def plain(step, floor=0.1):
+            return max(floor, math.cos(step / options.steps))
+
+        scheduler = lr_scheduler.LambdaLR(optimizer, plain)
+        step = wrap(lambda x: (optimizer.step(), scheduler.step(), x * options.scale))
+        results = [step(rand(1)) for _ in range(5)]
+        scheduler.lr_lambdas[0] = writing if writes else plain
+        return results + [step(rand(1)) for _ in range(4)]
+
+    assert ("it computes after LambdaLR" in compare(scenario, replays=2)) == writes
+
+
 class DecayLater(lr_scheduler.LRScheduler):
     def get_lr(self):
         self.optimizer.param_groups[0]["weight_decay"] = 0.1 * (self.last_epoch >= 6)
@@ -134,7 +156,7 @@ def test_scalars_go_only_into_slots_of_their_names():
     group = optim.SGD([rand(1)], momentum=0.9).param_groups[0]
     scalars = optimizers.Scalars(optimizers._sgd, 0, ("added decay", "rate"), parameters=1)
     playback = types.SimpleNamespace(object=lambda node: group)
-    with pytest.raises(RuntimeError, match="added decay, rate, but .* call for momentum, rate"):
+    with pytest.raises(RuntimeError, match=r"added decay, rate, but .* call for momentum, rate"):
         scalars.advance(playback)
 
 
@@ -223,6 +245,16 @@ def test_a_step_that_returns_its_rate(through):
         return train(wrap(lambda x, y: (inner(x, y), rate())), 8)
 
     compare(scenario, eager_because="reads the learning rate")
+
+
+def test_a_step_that_reads_what_its_schedule_changes_now_and_then():
+    def scenario(wrap):
+        optimizer = optim.SGD([rand(1)])
+        scheduler = lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 6, T_mult=2)
+        step = wrap(lambda: (optimizer.step(), scheduler.step(), scheduler.T_i))
+        return [step() for _ in range(8)]
+
+    compare(scenario, eager_because="it reads T_i")
 
 
 @pytest.mark.parametrize("set_to_none", [True, False])
