@@ -84,7 +84,7 @@ def is_scheduler(value: object) -> TypeGuard[LRScheduler]:
 
 
 def functions_of(scheduler: object) -> list[object]:
-    """Those that a schedule and its parts were given. A part that is not PyTorch's counts as one."""
+    """Those that a schedule and its parts were given. A custom part counts as one."""
     members = vars(scheduler)
     found = [*members.get("lr_lambdas", ()), *filter(callable, members.values())]
     if not is_frameworks_module(type(scheduler).__module__):
