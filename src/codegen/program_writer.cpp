@@ -52,9 +52,11 @@ std::string convert(const std::string& value, DType from, DType to) {
 }
 
 // A driver that knows where a real came from may fold a division by it, or test its bits in place
-// of a comparison that flushes denormals. So every formula is compiled as if it stood alone.
-std::string isolated(const std::string& value, DType dtype) {
-  return is_real(dtype) || dtype == DType::C64 ? fmt::format("opaque({})", value) : value;
+// of a comparison that flushes denormals. So every formula is compiled as if it stood alone. Its
+// first input is hidden in another way than the rest, or `x - x` could be folded to zero.
+std::string isolated(const std::string& value, DType dtype, bool is_first = true) {
+  if (!is_real(dtype) && dtype != DType::C64) return value;
+  return fmt::format("{}({})", is_first ? "opaque" : "opaque_apart", value);
 }
 
 // The file that a type needs beside the prelude, if any. Without `computes` it is only converted.
@@ -133,9 +135,11 @@ void ProgramWriter::node_function(size_t index) {
   if (has_constants) line("#undef K");
 }
 
-std::string ProgramWriter::input_text(const Program::Input& input, DType compute) const {
+std::string ProgramWriter::input_text(const Program::Input& input, DType compute,
+                                      bool is_first) const {
   const auto converted = [&](const char* name, DType dtype) {
-    return isolated(convert(fmt::format("{}{}", name, input.index), dtype, compute), compute);
+    return isolated(convert(fmt::format("{}{}", name, input.index), dtype, compute), compute,
+                    is_first);
   };
   switch (input.from) {
     case From::Tensor:
@@ -169,7 +173,7 @@ void ProgramWriter::element_function() {
     const Program::Node& node = program_.nodes[i];
     std::vector<std::string> inputs;
     for (const Program::Input& input : node.inputs) {
-      inputs.push_back(input_text(input, node.compute));
+      inputs.push_back(input_text(input, node.compute, inputs.empty()));
     }
     line("  const {0} value{1} = {2}node{1}({3});", value_type(node.output), i, prefix_,
          fmt::join(inputs, ", "));

@@ -59,7 +59,7 @@ class ProgramWriter {
   }
 
   std::string argument(std::string_view name, size_t index) const;
-  std::string input_text(const Program::Input& input, DType compute) const;
+  std::string input_text(const Program::Input& input, DType compute, bool is_first) const;
   bool is_vector(const Program::Tensor& tensor) const;
   void node_function(size_t index);
   void element_function();

@@ -18,6 +18,8 @@ constexpr int64_t kPeakPerMargin = 64;
 constexpr int64_t kSlabsInPeak = 16;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
 constexpr int64_t kLargestSlab = kGiB;
+// A slab is not copied for a gain that is less than this part of it, and less than a slab.
+constexpr int64_t kCopiedPerGain = 8;
 
 }  // namespace
 
@@ -44,13 +46,19 @@ bool Packer::grow(int64_t bytes, int64_t limit) {
 }
 
 bool Packer::repack(int64_t bytes, int64_t limit) {
-  return compact(bytes) || exchange(bytes, limit);
+  return compact(bytes, limit) || exchange(bytes, limit);
 }
 
-bool Packer::compact(int64_t bytes) {
+bool Packer::compact(int64_t bytes, int64_t limit) {
   std::vector<Move> moves;
   const bool opened = heap_.open_hole(bytes, moves);
   source_.move(moves);
+  // A loop would put the same blocks in the way again, unless they have a place that fits better.
+  int64_t moved = 0;
+  for (const Move& move : moves) {
+    if (move.target.buffer != move.source.buffer) moved += move.bytes;
+  }
+  if (moved > 0) grow(moved, limit);
   return opened;
 }
 
@@ -64,7 +72,7 @@ bool Packer::exchange(int64_t bytes, int64_t limit) {
   }
   const int64_t returned = std::min(total, limit) - heap_.reserved_bytes();
   return (returned > bytes && add_slab(std::min(returned, source_.largest_slab()), limit) &&
-          compact(bytes)) ||
+          compact(bytes, limit)) ||
          add_slab(bytes, limit);
 }
 
@@ -72,8 +80,9 @@ bool Packer::give_back(Heap::SlabId slab, int64_t limit) {
   std::vector<Move> moves;
   if (!heap_.vacate(slab, moves)) {
     const int64_t used = heap_.used_bytes(slab);
-    if (heap_.slab_bytes(slab) - used < kSmallestSlab || !add_slab(used, limit)) return false;
-    if (!heap_.vacate(slab, moves)) return false;
+    const bool pays =
+        heap_.slab_bytes(slab) - used >= std::min(used / kCopiedPerGain, kSmallestSlab);
+    if (!pays || !add_slab(used, limit) || !heap_.vacate(slab, moves)) return false;
   }
   source_.move(moves);
   remove_slab(slab);

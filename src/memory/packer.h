@@ -31,7 +31,7 @@ class SlabSource {
 
 // When no hole fits a block:
 //  1. Grow, if live memory has lately set a record and the total stays within the allowance.
-//  2. Compact: move blocks until there is a hole.
+//  2. Compact: move blocks until there is a hole, and if 1 allows, grow by what was in the way.
 //  3. Exchange the free parts of several slabs for one slab of the same total size.
 // Its clock counts entries, so what it does depends on the tape alone.
 class Packer {
@@ -60,7 +60,7 @@ class Packer {
  private:
   bool is_settled() const { return clock_ - record_at_ >= kEntriesToSettle; }
   int64_t ceiling(int64_t limit) const;
-  bool compact(int64_t bytes);
+  bool compact(int64_t bytes, int64_t limit);
   bool exchange(int64_t bytes, int64_t limit);
   // Gives a slab back. What finds no hole elsewhere gets a slab of just its size, if the total
   // stays within `limit` meanwhile.

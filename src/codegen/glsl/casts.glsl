@@ -13,6 +13,9 @@ int64_t real_to_u64(float x) { return x >= 0.0 ? int64_t(uint64_t(x)) : real_to_
 // The same value, of which the driver can prove nothing. Unlike an XOR, two of these never cancel.
 float opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | opaque_zero); }
 vec2 opaque(vec2 z) { return vec2(opaque(z.x), opaque(z.y)); }
+// Nor can it prove that this equals opaque() of the same value.
+float opaque_apart(float x) { return uintBitsToFloat(floatBitsToUint(x) + opaque_zero); }
+vec2 opaque_apart(vec2 z) { return vec2(opaque_apart(z.x), opaque_apart(z.y)); }
 
 // By the bits, so that a denormal is true on a device that flushes them.
 int real_to_bool(float x) { return int(floatBitsToUint(x) << 1 != 0); }

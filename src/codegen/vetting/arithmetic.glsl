@@ -19,7 +19,7 @@ bool is_exact() {
 bool keeps_special_values() {
   const float infinity = unknown(0x7f800000u);
   const float negative_zero = unknown(0x80000000u);
-  return isnan(infinity - infinity) && isnan(infinity * 0.0) && isinf(infinity + 1.0) &&
+  return isnan(infinity + unknown(0xff800000u)) && isnan(infinity * 0.0) && isinf(infinity + 1.0) &&
          has_bits(negative_zero + 0.0, 0u) && has_bits(negative_zero * 2.0, 0x80000000u);
 }
 

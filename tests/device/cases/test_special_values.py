@@ -57,6 +57,17 @@ def test_a_zero_that_the_compiler_can_see_divides_as_any_other():
     assert_matches(quotients(total.to("keel"), labels.to("keel")), quotients(total, labels))
 
 
+@pytest.mark.modes
+def test_a_value_does_not_cancel_itself():
+    def cancelled(x):
+        y = x * 2
+        return y - y, y / y, y + -y
+
+    x, _ = operands()
+    x = x[x.abs().ge(1e-30) | x.eq(0)]
+    assert_matches(cancelled(x.to("keel")), cancelled(x))
+
+
 def test_a_denormal_is_true():
     def truths(x):
         half = x.bfloat16()

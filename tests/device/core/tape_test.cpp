@@ -129,7 +129,7 @@ TEST(AccessCheck, CatchesStrayWritesAndReads) {
   increment(stream, x.view().narrow(0, 0, 2)).dispatch(3);
   EXPECT_MENTIONS(message_of<Error>([&] {
                     kernel(stream, "Address x;", "store_f32(args.x, 1, 9.0);")
-                        .writes(x.view().narrow(0, 0, 1))
+                        .updates(x.view().narrow(0, 0, 1))
                         .dispatch(1);
                     stream.synchronize();
                   }),
@@ -142,6 +142,10 @@ TEST(AccessCheck, CatchesStrayWritesAndReads) {
       .updates(x.view().narrow(0, 0, 1))
       .dispatch(1);
   EXPECT_TRUE(std::isnan(get(stream, x)[0]));
+
+  // What is declared as written, but is not, does not keep its value.
+  kernel(stream, "Address x;", "").writes(x.view().narrow(0, 1, 1)).dispatch(1);
+  EXPECT_TRUE(std::isnan(get(stream, x)[1]));
 }
 
 TEST(Divisor, IsExactForEveryNumerator) {

@@ -68,10 +68,7 @@ TEST(SelfTest, HidesOnlyWhatTheDriverGetsWrong) {
 // Each statement that is expected to die runs in a new process, which starts the test again.
 class DriverCrash : public testing::Test {
  protected:
-  DriverCrash() {
-    GTEST_FLAG_SET(death_test_style, "threadsafe");
-    chosen_.cache_dir = folder_;
-  }
+  DriverCrash() { chosen_.cache_dir = folder_; }
   ~DriverCrash() override { fs::remove_all(folder_); }
 
   void compile(const std::string& body, const std::string& fault) const {
@@ -89,6 +86,7 @@ class DriverCrash : public testing::Test {
 
   // Those processes inherit its name.
   static std::string shared_folder() {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
     if (!testing::internal::InDeathTestChild()) {
       set_environment_variable("CRASH_FOLDER",
                                fmt::format("{}keel-crash-{}", testing::TempDir(), process_id()));
