@@ -36,15 +36,18 @@ add_custom_command(
   DEPENDS ${shaders} cmake/embed_shaders.cmake
   COMMENT "Embedding shaders")
 
+add_library(keel_headers INTERFACE)
+target_include_directories(keel_headers INTERFACE src)
+target_include_directories(keel_headers SYSTEM INTERFACE ${VULKAN_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(keel_headers INTERFACE fmt::fmt Threads::Threads)
+
 # The layers below ops/. They know neither torch nor any kernel family.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   src/support/*.cpp src/gpu/*.cpp src/memory/*.cpp src/codegen/*.cpp src/runtime/*.cpp)
 add_library(keel_core STATIC ${core_sources} ${PROJECT_BINARY_DIR}/shader_files.cpp)
-target_include_directories(keel_core PUBLIC src)
-target_include_directories(keel_core SYSTEM PUBLIC ${VULKAN_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 target_precompile_headers(keel_core PRIVATE src/support/pch.h)
 target_link_libraries(keel_core
-  PUBLIC fmt::fmt Threads::Threads
+  PUBLIC keel_headers
   PRIVATE glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits
           SPIRV-Tools-opt ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 

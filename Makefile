@@ -37,7 +37,7 @@ help:
 	@echo "make test-portability   run the tests as on Apple, and at other subgroup sizes"
 	@echo "make test-integrations   train with Transformers, Lightning, torchtune and others"
 	@echo "make setup   only build; then use .env/bin/python and .env/bin/keel"
-	@echo "make dist    write a wheel and an sdist to dist/ (make test-dist tries them)"
+	@echo "make dist    write a wheel for every supported torch, or TORCH=2.13, and an sdist to dist/"
 	@echo "make lint    check formatting, clang-tidy, ruff and mypy (make format fixes the first)"
 	@echo "Pass options to demo, bench, conformance, test-python, test-drivers and test-integrations with ARGS='...'."
 
@@ -79,7 +79,7 @@ demo bench: setup
 	"$(BIN)/keel" $@ $(ARGS)
 
 dist: setup
-	$(IN_ENV) python tools/make_dist.py
+	$(IN_ENV) python tools/make_dist.py $(or $(TORCH),all)
 
 test: test-core test-asan test-tsan test-python test-modes
 
@@ -102,6 +102,8 @@ test-asan test-tsan: test-%: .env/.ready
 test-python: setup
 	$(PYTEST) $(ARGS)
 
+# One release of torch, which `make setup` has compiled for. TORCH=all builds and tries each.
+test-dist: TORCH ?= installed
 test-dist: dist
 	$(IN_ENV) python -m pytest -q tests/wheel/test_wheel.py
 

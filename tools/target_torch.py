@@ -1,17 +1,20 @@
 """Finds the torch that Keel is built against, which has to be the one that will run it.
 
-The build backend loads this file to make the package depend on that release. CMake runs it, and
-reads the torch's folder and version from its output.
+That is the environment's own, unless KEEL_TORCHES lists folders of torch to build a layer for each.
+The build backend loads this file to make the package depend on those releases. CMake runs it, and
+reads the folder of the environment's torch, then the folder and version of each to build for.
 """
 
 import json
 import os
+import runpy
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 OLDEST, NEWEST = (2, 11), (2, 14)
+RELEASES = tuple(f"{OLDEST[0]}.{minor}" for minor in range(OLDEST[1], NEWEST[1] + 1))
 SUPPORTED = f"torch>={OLDEST[0]}.{OLDEST[1]},<{NEWEST[0]}.{NEWEST[1] + 1}"
 
 # Importing torch would take seconds, and with USE_KEEL=1 would load the Keel being replaced.
@@ -32,7 +35,7 @@ class Torch(NamedTuple):
 
     @property
     def is_supported(self) -> bool:
-        return OLDEST <= tuple(map(int, self.release.split("."))) <= NEWEST
+        return self.release in RELEASES
 
 
 def _probe(*options: str) -> Torch | None:
@@ -57,6 +60,19 @@ def require() -> Torch:
     return torch
 
 
+def targets() -> list[Torch]:
+    if "KEEL_TORCHES" not in os.environ:
+        return [require()]
+    folders = os.environ["KEEL_TORCHES"].split(os.pathsep)
+    return [Torch(each, runpy.run_path(f"{each}/version.py")["__version__"]) for each in folders]
+
+
+def requirement(releases: Collection[str]) -> str:
+    if len(releases) == 1:
+        return f"torch=={next(iter(releases))}.*"
+    return SUPPORTED + "".join(f",!={each}.*" for each in RELEASES if each not in releases)
+
+
 class Dependencies:
     """A dynamic-metadata provider for scikit-build-core."""
 
@@ -68,12 +84,12 @@ class Dependencies:
         return [] if torch and torch.is_supported else [SUPPORTED]
 
     def dynamic_metadata(self, settings: Mapping[str, Any], project: object) -> dict[str, Any]:
-        torch = SUPPORTED if self._is_source else f"torch=={require().release}.*"
-        return {"dependencies": [torch, *settings["others"]]}
+        releases = RELEASES if self._is_source else [torch.release for torch in targets()]
+        return {"dependencies": [requirement(releases), *settings["others"]]}
 
     def dynamic_wheel(self, settings: Mapping[str, Any]) -> dict[str, bool]:
         return {"dependencies": True}
 
 
 if __name__ == "__main__":
-    print(*require(), sep=";")
+    print(require().folder, *(part for torch in targets() for part in torch), sep=";")

@@ -1,4 +1,4 @@
-# Builds a wheel for each system and release of torch, and tries it in a new environment.
+# Builds a wheel for each system, and tries it in a new environment with each release of torch.
 name: wheels
 
 on:
@@ -15,19 +15,14 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-24.04, macos-15] # x86-64 and arm64
-        torch: ["2.11", "2.12", "2.13", "2.14"]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
-      - name: Choose the release of torch
-        env:
-          TORCH: ${{ matrix.torch }}
-        run: perl -pi -e 's/pytorch-cpu=.*/pytorch-cpu=$ENV{TORCH}/' environment.yml
-      - run: make test-dist
+      - run: make test-dist TORCH=all
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.os }}-torch${{ matrix.torch }}
+          name: ${{ matrix.os }}
           path: dist/*.whl
           if-no-files-found: error

@@ -1,6 +1,7 @@
 """Which torch a build takes, and what another one is told. tests/wheel tries the wheel."""
 
-import json
+import os
+import re
 import runpy
 import sys
 import venv
@@ -64,13 +65,37 @@ def test_without_a_supported_torch_the_build_asks_for_one(isolated, version):
     assert dependencies()[0] == "torch==2.14.*"
 
 
+@pytest.mark.parametrize(
+    ("versions", "wanted"),
+    [
+        (["2.11.0"], "torch==2.11.*"),
+        (["2.11.0", "2.14.1+cpu"], f"{SUPPORTED},!=2.12.*,!=2.13.*"),
+        ([f"{release}.0" for release in _loader._RELEASES], SUPPORTED),
+    ],
+)
+def test_a_wheel_depends_on_the_releases_of_its_layers(tmp_path, monkeypatch, versions, wanted):
+    for version in versions:
+        put_torch(tmp_path / version, version)
+    folders = [str(tmp_path / version / "torch") for version in versions]
+    monkeypatch.setenv("KEEL_TORCHES", os.pathsep.join(folders))
+    assert dependencies() == [wanted, "rich"]
+
+
+def test_the_cores_headers_hold_no_variables():
+    """In a wheel, a layer would have a copy of its own."""
+    variable = re.compile(r"^ *(thread_local|inline|static) (?!const)[^(=;]+([=;]|\w\{)", re.M)
+    for line in ("inline Hooks hooks;", "  static int n = 0;", "    thread_local T* p{};"):
+        assert variable.search(line)
+    headers = set(ROOT.glob("src/**/*.h")) - set(ROOT.glob("src/aten/**/*.h"))
+    assert [found[0] for path in headers for found in variable.finditer(path.read_text())] == []
+
+
 def test_every_file_names_the_same_releases():
-    (major, oldest), (_, newest) = target_torch["OLDEST"], target_torch["NEWEST"]
-    assert tuple(f"{major}.{minor}" for minor in range(oldest, newest + 1)) == _loader._RELEASES
+    releases = target_torch["RELEASES"]
+    assert releases == _loader._RELEASES
     assert SUPPORTED in (ROOT / "requirements.txt").read_text().split()
-    assert json.dumps(_loader._RELEASES) in (ROOT / ".github/workflows/wheels.yml").read_text()
     for page in ("README.md", "docs/guide/install.md"):
-        assert f"{major}.{oldest} to {major}.{newest}" in (ROOT / page).read_text()
+        assert f"{releases[0]} to {releases[-1]}" in (ROOT / page).read_text()
 
 
 @pytest.mark.parametrize(
@@ -86,10 +111,23 @@ def test_another_torch_release_is_refused(monkeypatch, version, otherwise):
         assert part in str(refusal.value)
 
 
-def test_a_missing_symbol_comes_with_the_remedy(monkeypatch):
-    def import_module(name):
-        raise ImportError("undefined symbol: _ZN3c105Error")
+@pytest.fixture
+def layered(tmp_path, monkeypatch):
+    """The loader, in a package that holds three layers as a wheel does."""
+    for release in ("2.11", "2.12", "2.14"):
+        (tmp_path / f"_C.torch{release}.so").write_text("not a library")
+    monkeypatch.setattr(_loader, "__file__", str(tmp_path / "_loader.py"))
+    monkeypatch.setattr(_loader, "_EXTENSION", "torch_keel._absent")
 
-    monkeypatch.setattr(_loader.importlib, "import_module", import_module)
-    with pytest.raises(ImportError, match=r"_ZN3c105Error.*pip install --force-reinstall"):
+
+def test_the_layer_of_the_running_torch_is_tried_and_a_failure_has_its_remedy(layered, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.12.1+cu130")
+    with pytest.raises(ImportError, match=r"_C\.torch2\.12\.so.*pip install --force-reinstall"):
+        _loader.load_extension()
+
+
+@pytest.mark.parametrize("version", ["2.13.0", "2.1.1", "2.110.0"])
+def test_a_torch_without_a_layer_is_told_the_releases(layered, monkeypatch, version):
+    monkeypatch.setattr(torch, "__version__", version)
+    with pytest.raises(ImportError, match=r"for torch 2.11, 2.12, 2.14, but.*==2.14.*pip install"):
         _loader.load_extension()

@@ -8,7 +8,7 @@ import pytest
 SOURCE = Path(__file__).parents[2] / "python"
 # From the bottom up. A part imports only itself and those on earlier rows.
 LAYERS = [
-    ["_C", "_loader", "bench"],
+    ["_C", "_loader", "_user_code", "bench"],
     ["testing", "shaders", "checking", "capturing", "tools.leaks"],
     ["api"],
     ["compiler"],
