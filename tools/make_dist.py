@@ -47,9 +47,7 @@ def main() -> None:
     names = {"all": target_torch.RELEASES, "installed": (own.release,)}
     names |= {release: (release,) for release in target_torch.RELEASES}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "torch", nargs="+", choices=names, help="what the wheel serves"
-    )
+    parser.add_argument("torch", nargs="+", choices=names, help="what the wheel serves")
     asked = {release for name in parser.parse_args().torch for release in names[name]}
     releases = [release for release in target_torch.RELEASES if release in asked]
     os.environ["KEEL_TORCHES"] = os.pathsep.join(_folder_of_torch(each, own) for each in releases)

@@ -8,7 +8,8 @@ import pytest
 SOURCE = Path(__file__).parents[2] / "python"
 # From the bottom up. A part imports only itself and those on earlier rows.
 LAYERS = [
-    ["_C", "_loader", "_user_code", "bench"],
+    ["_C", "_loader", "bench"],
+    ["_user_code"],
     ["testing", "shaders", "checking", "capturing", "tools.leaks"],
     ["api"],
     ["compiler"],
@@ -76,8 +77,9 @@ def assignments_to_torch(path):
             target = ast.unparse(node.args[0])
         else:
             continue
-        # The flags of torch.backends are there to be set.
-        if target.split(".")[0] in theirs and not target.startswith("torch.backends."):
+        # These flags are there to be set.
+        is_flag = target.startswith(("torch.backends.", "torch._dynamo.config."))
+        if target.split(".")[0] in theirs and not is_flag:
             yield f"{module_of(path)}:{node.lineno}"
 
 

@@ -1,8 +1,15 @@
 """The changes to PyTorch that the device "keel" needs."""
 
-from torch_keel._hooks.pytorch import device_lists, distributed, printing, profiling, saving
+from torch_keel._hooks.pytorch import (
+    compiling,
+    device_lists,
+    distributed,
+    printing,
+    profiling,
+    saving,
+)
 
 
 def install() -> None:
-    for part in (printing, device_lists, distributed, profiling, saving):
+    for part in (printing, compiling, device_lists, distributed, profiling, saving):
         part.install()

@@ -1,6 +1,5 @@
 """Keeps Dynamo out of the frames where, on Keel, it can only cost time."""
 
-import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -11,6 +10,8 @@ from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy
 from torch._dynamo.convert_frame import CatchErrorsWrapper
 from torch._dynamo.eval_frame import innermost_backend
 from torch._dynamo.types import ConvertFrameReturn
+
+from torch_keel._hooks.patches import Function, permanent
 
 _FOLDER = os.path.dirname(torch.optim.__file__)
 _SKIP_WITH_CALLEES = _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
@@ -55,17 +56,14 @@ def _is_exhausted_on_keel(frame: Any, result: ConvertFrameReturn) -> bool:
 
 def leave_uncompiled(is_ours: Callable[[Any], bool]) -> None:
     """`is_ours` says which backends this applies to."""
-    convert = CatchErrorsWrapper.__call__
     # Not for the code as such, which optimizers on other devices share.
     skip = ConvertFrameReturn(_SKIP_WITH_CALLEES, apply_to_code=False)
 
-    @functools.wraps(convert)
-    def convert_or_skip(self: Any, frame: Any, *rest: Any) -> ConvertFrameReturn:
+    @permanent.around(CatchErrorsWrapper, "__call__")
+    def convert_or_skip(convert: Function, self: Any, frame: Any, *rest: Any) -> ConvertFrameReturn:
         if _is_optimizing_on_keel(frame) and is_ours(innermost_backend(self)):
             return skip
-        result = convert(self, frame, *rest)
+        result: ConvertFrameReturn = convert(self, frame, *rest)
         if _is_exhausted_on_keel(frame, result) and is_ours(innermost_backend(self)):
             return ConvertFrameReturn(_SKIP_WITH_CALLEES)
         return result
-
-    CatchErrorsWrapper.__call__ = convert_or_skip  # type: ignore[method-assign,assignment]
