@@ -152,6 +152,7 @@ class _Reader:
         for member in members or ():
             self._add(Kind.IMPORT, "." * level + name, member)
         if not members:
+            self._add(Kind.IMPORT, *name.split("."))
             self._add(Kind.IMPORT, name.partition(".")[0])
 
     def _global(self, name: str) -> None:

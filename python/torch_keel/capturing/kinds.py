@@ -23,6 +23,7 @@ PLAIN = (type(None), int, float, str, bytes, torch.dtype, torch.device, torch.me
 COMPARABLE = (*PLAIN, complex, range)
 _EXACTLY_COMPARABLE = {*COMPARABLE, bool}
 OPERATORS = (torch._ops.OperatorBase, torch._ops.OpOverloadPacket)
+FIELD_GETTERS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 LOCK = type(threading.Lock())
 NATIVE_FUNCTIONS = (
     types.BuiltinFunctionType,
@@ -141,10 +142,9 @@ def slots(kind: type) -> Iterator[tuple[str, Any]]:
 
 def fields(kind: type) -> Iterator[str]:
     """The public attributes that its C code keeps."""
-    getters = (types.MemberDescriptorType, types.GetSetDescriptorType)
     for base in native_bases(kind):
         members = vars(base).items()
-        yield from (name for name, one in members if type(one) in getters and name[0] != "_")
+        yield from (name for name, one in members if type(one) in FIELD_GETTERS and name[0] != "_")
 
 
 def is_data(value: object) -> bool:

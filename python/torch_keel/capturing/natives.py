@@ -8,6 +8,7 @@ import abc
 import functools
 import os
 import re
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -50,7 +51,8 @@ _FUNCTIONS = {
     r"_?(c?math|operator|itertools|functools|collections|bisect|heapq|statistics)(\.\w+)?": _but(
         "cache_info", "cache_clear"
     ),
-    r"_?(struct|json|sre|re|string|codecs|typing|weakref|abc|warnings)(\.\w+)?": _ALL,
+    r"_?(struct|json|sre|re|string|codecs|typing|abc|warnings)(\.\w+)?": _ALL,
+    r"_?weakref(\.\w+)?": _but("getweakref\\w+"),
     r"unicodedata|binascii|zlib|_hashlib(\.\w+)?": _ALL,
     r"array\.array": _but("fromfile", "tofile", "buffer_info"),
     r"_?contextvars\.ContextVar": _ALL,
@@ -58,7 +60,9 @@ _FUNCTIONS = {
     r"_thread\.(lock|RLock)|_multiprocessing\.SemLock": "acquire|release|__enter__|__exit__",
     "sys": "intern|getrecursionlimit|exc_info|exception|get(default|filesystem)encod\\w+",
     os.name: r"fspath|_path_(normpath|splitroot\w*)|getpid|getcwd|cpu_count",
-    r"numpy(?!\.random)(\.\w+)*": _but("fromfile", "tofile", "dump", "_load_from_filelike"),
+    r"numpy(?!\.random)(\.\w+)*": _but(
+        "fromfile", "tofile", "dump", "_load_from_filelike", "_get_extobj_dict"
+    ),
     r"torch\._C\._VariableFunctionsClass": _but("from_file", "_print"),
     r"torch\._C\._?TensorBase": _but(
         "apply_", "map2?_", "is_(pinned|shared|set_to)", "_is_view", "_use_count", "_view_func\\w*"
@@ -184,11 +188,18 @@ def is_constant(kind: type) -> bool:
     return is_enum or _CONSTANTS.fullmatch(name_of_class(kind)) is not None
 
 
+def warning_filters() -> str | None:
+    """They matter only if they can make a warning raise."""
+    return repr(warnings.filters) if any(one[0] == "error" for one in warnings.filters) else None
+
+
 def readings(function: Any) -> list[tuple[Any, tuple[object, ...]]]:
     """The calls that tell the settings which a known function reads or sets."""
     home, _, name = name_of(function).rpartition(".")
     if home == "_abc":
         return [(abc.get_cache_token, ())]
+    if home == "_warnings":
+        return [(warning_filters, ())]
     if home in (os.name, "_thread", "sys"):
         return [(function, ())] * (name in _SYSTEM_SETTINGS)
     if not re.fullmatch(r"torch|torch\._C(\.[a-z_]+)*", home):

@@ -54,6 +54,7 @@ class Reads:
     ran: dict[int, CodeType] = field(default_factory=dict)
     ran_outside: set[int] = field(default_factory=set)  # those that are not the framework's
     made: dict[int, CodeType] = field(default_factory=dict)  # the call made functions of these
+    imported: set[str] = field(default_factory=set)  # by code that is not the framework's
     # The names of the functions that use an optimizer's groups, and a scope.
     group_users: set[str] = field(default_factory=set)
     scope_users: set[str] = field(default_factory=set)
@@ -90,6 +91,7 @@ class Reads:
         if kind is Kind.IMPORT:
             names = (_absolute(names[0], namespace.get("__package__")), *names[1:])
             namespace = sys.modules
+            self.imported.update(() if by_framework else names[:1])
         if kind in (Kind.GLOBAL, Kind.IMPORT):
             self._add_chain(namespace, names, read.is_called, by_framework, not in_step)
         if in_step:
@@ -139,9 +141,14 @@ class Reads:
         for name in _FIELD_ATTRIBUTE.findall(text):
             self.add_attribute(None, name, frame)
 
-    def add_module(self, name: str, frame: FrameType, package: object = None) -> None:
+    def add_module(self, name: str, frame: FrameType) -> None:
         by_framework = is_frameworks(frame.f_code.co_filename)
-        self._add_chain(sys.modules, (_absolute(name, package),), False, by_framework)
+        self._add_chain(sys.modules, (name,), False, by_framework)
+
+    def add_import(self, name: str, frame: FrameType, package: object) -> None:
+        self.add_module(name := _absolute(name, package), frame)
+        if not is_frameworks(frame.f_code.co_filename):
+            self.imported.add(name)
 
     def add_lookup(self, lookup: Lookup, frame: FrameType) -> None:
         values = lookup.values(frame)

@@ -110,7 +110,7 @@ class Tracer:
         if code.co_name in _ONCE.get(namespace.get("__name__"), ()):  # type: ignore[arg-type]
             if code.co_name == "import_module" and frame.f_back:
                 variables = frame.f_locals
-                self._reads.add_module(variables["name"], frame.f_back, variables["package"])
+                self._reads.add_import(variables["name"], frame.f_back, variables["package"])
             self._is_skipping = True
             return self._until_return(None, lambda: None, self.in_step)
         was_in_step = self.in_step

@@ -48,8 +48,10 @@ _READ_FROM_C = {"_backward_cls"}
 # The first numbers the hooks, and only has to be new each time. In the second, Dynamo lists every
 # module that is alive.
 _BOOKKEEPING = {("RemovableHandle", "next_id"), ("GenerationTracker", "generation_values")}
-_DESCRIPTIONS = ("__name__", "__qualname__", "__module__", "__doc__", "__annotations__")
-_ADDRESSES = {"data_ptr", "_cdata", "ctypes", "__array_interface__"}
+_DESCRIPTIONS = {"__name__", "__qualname__", "__module__", "__doc__", "__annotations__"}
+_ADDRESSES = {"data_ptr", "_cdata", "ctypes", "__array_interface__", "stream_id"}
+# What a tensor can tell beyond the layout and the flags that its guard checks.
+_TENSOR_FIELDS = {"_version", "_base", "grad_fn", "output_nr"}
 _MODULE_TABLES = ("._modules", "._parameters", "._buffers")
 
 
@@ -114,6 +116,8 @@ class Walk:
         self._drain()
         if names := _ADDRESSES & reads.outside_names:
             self._object(f"it reads an address, through {min(names)}")
+        if absent := reads.imported - sys.modules.keys():
+            self._object(f"it looks for the module {min(absent)}, which is not there")
         if reads.scope_users:
             self._object(f"{min(reads.scope_users)}() reads a frame's or a function's variables")
         self.findings.shares_hyperparameters = bool(reads.group_users) or any(
@@ -196,6 +200,8 @@ class Walk:
             nodes.add(path, value, EQUAL, value)
         elif value is MISSING or natives.is_constant(kind):
             nodes.pin(path, value)
+            if kind in kinds.FIELD_GETTERS and {"__get__", "__set__"} & self._reads.outside_names:
+                self._object(f"it may read any attribute, through {nodes.name(path)}")
         elif issubclass(kind, kinds.NATIVE_FUNCTIONS):
             self._native_function(path, value)
         elif issubclass(kind, type):
@@ -241,13 +247,15 @@ class Walk:
                 self._object(f"{nodes.name(path)} is not a plain Keel or CPU tensor")
                 return
             is_leaf, requires_grad = tensor.is_leaf, tensor.requires_grad
+            retains_grad = tensor.retains_grad
         node = nodes.add(path, tensor, TENSOR)
-        if is_leaf and not self.first_gradient:
+        if (is_leaf or retains_grad) and not self.first_gradient:
             self._leaves.append(node)
             for name in ("_backward_hooks", "_post_accumulate_grad_hooks") * requires_grad:
                 self._queue.append(nodes.attribute(node, name, "'s hooks"))
-        if "_version" in self._reads.outside_names:
-            self._queue.append(nodes.attribute(node, "_version"))
+        self._fields(node, _TENSOR_FIELDS)
+        if not is_leaf:
+            self._queue.append(nodes.attribute(node, "retains_grad"))
         self._members(node)
 
     def _sequence(self, path: Path, items: Any) -> None:
@@ -285,8 +293,7 @@ class Walk:
         nodes.add(Path(node, CALL, kinds.contents, ""), contents, EQUAL, contents)
         if is_array and buffer.dtype.hasobject:
             self._queue.append(nodes.call(node, methodcaller("tolist"), ""))
-        for whole in {"base", "obj"} & self._reads.outside_names:
-            self._queue.append(nodes.attribute(node, whole))
+        self._fields(node, {"base", "obj", "flags", "readonly"})
         self._members(node)
 
     def _generator(self, path: Path, generator: object) -> None:
@@ -300,6 +307,7 @@ class Walk:
             if name == "__self__" and self.nodes.name(path) == "the function":
                 part = part._replace(label="self", continues=False)
             self._queue.append((part, found))
+        self._fields(node, {"__doc__"})
         self._members(node)
 
     def _cell(self, path: Path, cell: types.CellType) -> None:
@@ -313,6 +321,7 @@ class Walk:
         view = next(view for kind, view in kinds.VIEWS if isinstance(value, kind))
         node = self.nodes.add(path, value, TYPE)
         self._queue.append(self.nodes.call(node, view, ""))
+        self._fields(node, {"maxlen"})
         if isinstance(value, kinds.LOCK) and value.locked():
             self._object(f"it may wait for another thread, through {self.nodes.name(path)}")
         self._members(node)
@@ -353,12 +362,16 @@ class Walk:
             if self._is_whole(kind) or self._is_read(name, value):
                 self._note_name(name, value)
                 self._visit(path, value)
-        if isinstance(owner, BaseException | defaultdict):
-            names = self._attributes.intersection(kinds.fields(kind))
-            self._queue.extend(nodes.attribute(node, name) for name in sorted(names))
+        if isinstance(owner, BaseException | defaultdict):  # their own methods read these from C
+            self._queue.extend(nodes.attribute(node, name) for name in kinds.fields(kind))
         # The many empty tables of hooks are not worth a second node each.
         if kind is not OrderedDict or owner or not nodes.labels[node][1].endswith("hooks"):
             self._instance_dict(node, but)
+
+    def _fields(self, node: int, names: set[str]) -> None:
+        """Those of these attributes, which C keeps, that the user's code or a library's names."""
+        for name in sorted(names & self._reads.outside_names):
+            self._queue.append(self.nodes.attribute(node, name))
 
     def _is_whole(self, kind: type) -> bool:
         # A namespace compares and prints its attributes from C.
@@ -375,6 +388,8 @@ class Walk:
         else:
             return
         table = nodes.add(path, members, KEYS, tuple(members))
+        if "__array_interface__" in members:
+            self._object(f"it may read memory by its address, through {nodes.name(path)}")
         for name, value in members.items():
             if name not in but and (self._is_whole(kind) or self._is_read(name, value)):
                 self._queue.append(nodes.item(table, name, f".{name}"))
@@ -419,7 +434,7 @@ class Walk:
         if is_outside or vars(function) or {"getattr", "hasattr"} & self._reads.outside_names:
             self._instance_dict(node)
         if is_outside:
-            self._descriptions(node)
+            self._fields(node, _DESCRIPTIONS)
         inspected = not self._attributes.isdisjoint(
             ("__defaults__", "__kwdefaults__", "__closure__")
         )
@@ -435,10 +450,6 @@ class Walk:
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name) or inspected:
                 self._queue.append(nodes.attribute(node, name, "'s defaults"))
-
-    def _descriptions(self, node: int) -> None:
-        for name in self._reads.outside_names.intersection(_DESCRIPTIONS):
-            self._queue.append(self.nodes.attribute(node, name))
 
     def _namespace(self, owner: Any, members: dict[str, Any], name: str, internal: bool) -> None:
         """Those of a module or a class. Python looks the special names up by itself."""
@@ -498,7 +509,7 @@ class Walk:
                 if not kinds.is_frameworks_module(base.__module__):
                     node = self.nodes.constant(base, base.__name__)
                     self.nodes.pin(*self.nodes.attribute(node, "__bases__", "'s bases"))
-                    self._descriptions(node)
+                    self._fields(node, _DESCRIPTIONS)
             elif not is_internal:
                 for name in self._reads.outside_names.intersection(vars(base)):
                     member = vars(base)[name]

@@ -33,6 +33,9 @@ bool is_equal(PyObject* object, PyObject* expected) {
     return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(object)) ==
            std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(expected));
   }
+  if (PyComplex_Check(object) || PyRange_Check(object)) {
+    return py::repr(object).equal(py::repr(expected));
+  }
   const int equal = PyObject_RichCompareBool(object, expected, Py_EQ);
   if (equal < 0) PyErr_Clear();
   return equal > 0;

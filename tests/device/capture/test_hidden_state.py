@@ -26,6 +26,7 @@ import sys
 import threading
 import time
 import types
+import warnings
 import weakref
 from pathlib import Path
 
@@ -359,6 +360,60 @@ def the_environment(patch, _):
     return scale, lambda value: patch.setitem(os.environ, "KEEL_TEST_SCALE", str(value))
 
 
+# How to make an object that holds a number where C keeps it, and how to read that.
+KEPT_BY_C = {
+    "a_deque": (lambda n: collections.deque(maxlen=n), lambda one: one.maxlen),
+    "an_exception": (ValueError, lambda one: int(str(one))),
+    "a_default": (lambda n: collections.defaultdict(lambda: n), lambda one: one.copy()[0]),
+    "a_range": (lambda n: range(0, 1, n), lambda one: one.step),
+    "a_complex_zero": (lambda n: complex(0, 0 * (n - 2.5)), lambda one: math.copysign(1, one.imag)),
+    "a_view": (lambda n: torch.ones(n, device="keel")[:1], lambda one: len(one._base)),
+}
+
+
+def kept_by_c(make, read):
+    held = []
+    return lambda x: x * read(held[0]), lambda value: held.__init__([make(value)])
+
+
+GUARDED += [
+    pytest.param(lambda *_, pair=pair: kept_by_c(*pair), id=f"a_field_of_{name}")
+    for name, pair in KEPT_BY_C.items()
+]
+
+
+@guarded
+def a_submodule_that_the_step_imports(patch, _):
+    def scale(x):
+        import json.decoder as decoder
+
+        return x * len(decoder.WHITESPACE_STR)
+
+    return scale, patching(patch, json.decoder, "WHITESPACE_STR", " ")
+
+
+@guarded
+def a_warning_that_becomes_an_error(patch, _):
+    def scale(x):
+        with contextlib.suppress(ImportWarning):
+            warnings.warn("now and then", ImportWarning, stacklevel=1)
+            x = x * 2
+        return x + 1
+
+    def change(value):
+        patch.setattr(warnings, "filters", [])
+        warnings.simplefilter("error" if value == 3 else "ignore", ImportWarning)
+
+    return scale, change
+
+
+@eager("read any attribute")
+def a_slot_through_its_descriptor(*_):
+    kind = type("Slotted", (), {"__slots__": ("scale",)})
+    slot = kind.scale
+    return through(lambda s: slot.__get__(s), kind())
+
+
 ON_THE_HOST = {
     "an_operand": lambda x, t: x * t,
     "an_upload": lambda x, t: x * t.to("keel"),
@@ -592,6 +647,32 @@ def test_work_that_a_waiting_thread_does():
         return total
 
     compare(scenario, eager_because="another thread")
+
+
+def test_the_gradient_of_a_tensor_that_is_no_leaf():
+    def scenario(wrap):
+        inner, results = rand(1).requires_grad_() * 2, []
+        inner.retain_grad()
+        shift = torch.no_grad()(wrap(lambda x: x + (0 if inner.grad is None else inner.grad)))
+        for _ in range(2):
+            results += [shift(rand(1)) for _ in range(5)]
+            inner.backward(retain_graph=True)
+        return results
+
+    compare(scenario, replays=4)
+
+
+def test_a_module_that_may_be_installed_later():
+    def optional(x):
+        with contextlib.suppress(ImportError):
+            import keel_test_plugin  # noqa: F401
+        return x + 1
+
+    def scenario(wrap):
+        step = wrap(optional)
+        return [step(rand(1)) for _ in range(5)]
+
+    compare(scenario, eager_because="looks for the module keel_test_plugin")
 
 
 def test_a_function_that_is_defined_again():
