@@ -8,7 +8,6 @@ from torch import _C as core
 from torch.autograd import forward_ad
 
 from torch_keel import _C
-from torch_keel._hooks.patches import drop_in
 
 _precision = core._get_fp32_precision_getter
 
@@ -22,7 +21,7 @@ _SETTINGS: dict[str, Callable[[], object]] = {
     "autocast's cache": torch.is_autocast_cache_enabled,
     "the default dtype": torch.get_default_dtype,
     "the default tensor type": core._get_default_device,
-    "the drop-in": drop_in.__bool__,
+    "the drop-in": _C.drop_in_is_on,
     "the current device": core._accelerator_getDeviceIndex,
     "the deterministic flag": core._get_deterministic_algorithms,
     "the filling of new memory": core._get_deterministic_fill_uninitialized_memory,

@@ -167,14 +167,22 @@ void hook_function(py::handle target, vectorcallfunc call) {
   function->vectorcall = call;
 }
 
+// The C function of a method, where it can be replaced.
+PyCFunction& function_of(py::handle method) {
+  if (!Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type)) {
+    throw py::type_error("keel: expected a built-in method");
+  }
+  PyMethodDef*& definition = reinterpret_cast<PyMethodDescrObject*>(method.ptr())->d_method;
+  check_takes_keywords(definition);
+  definition = new PyMethodDef(*definition);  // PyTorch's may be in read-only memory
+  return definition->ml_meth;
+}
+
 void rename_devices_in(py::handle target) {
   if (PyType_Check(target.ptr())) {
     hook(reinterpret_cast<PyTypeObject*>(target.ptr())->tp_new);
   } else if (Py_IS_TYPE(target.ptr(), &PyMethodDescr_Type)) {
-    PyMethodDef*& definition = reinterpret_cast<PyMethodDescrObject*>(target.ptr())->d_method;
-    check_takes_keywords(definition);
-    definition = new PyMethodDef(*definition);  // PyTorch's may be in read-only memory
-    hook(definition->ml_meth);
+    hook(function_of(target));
   } else {
     hook_function(target, call_function<false>);
   }
@@ -239,20 +247,33 @@ void answer_scripts(py::handle attribute, py::object value) {
 }
 
 reprfunc plain_device_name = nullptr;
+ternaryfunc plain_type = nullptr;
 PyObject* name_class = nullptr;
 
-PyObject* device_name(PyObject* device) {
-  PyObject* name = plain_device_name(device);
-  if (name != nullptr && active && is_on_keel(device) && is_script_asking()) {
+// Takes over `name`, which is what PyTorch gave for a device or a tensor.
+PyObject* name_for_scripts(PyObject* self, PyObject* name) {
+  if (name != nullptr && active && PyUnicode_Check(name) && is_on_keel(self) &&
+      is_script_asking()) {
     Py_SETREF(name, PyObject_CallOneArg(name_class, name));
   }
   return name;
 }
 
-// Makes str() of a Keel device an instance of `kind`, a subclass of str.
-void name_devices_for_scripts(py::type kind) {
+PyObject* device_name(PyObject* device) {
+  return name_for_scripts(device, plain_device_name(device));
+}
+
+PyObject* tensor_type(PyObject* tensor, PyObject* args, PyObject* kwargs) {
+  return name_for_scripts(tensor, plain_type(tensor, args, kwargs));
+}
+
+// Makes str() of a Keel device an instance of `kind`, a subclass of str, and so the name that
+// `type_method`, which is Tensor.type, gives for a Keel tensor.
+void name_devices_for_scripts(py::type kind, py::handle type_method) {
   name_class = kind.release().ptr();
   if (plain_device_name == nullptr) {
+    plain_type = cast_function<ternaryfunc>(
+        std::exchange(function_of(type_method), cast_function<PyCFunction>(tensor_type)));
     plain_device_name = std::exchange(THPDeviceType.tp_str, device_name);
   }
 }
@@ -265,6 +286,7 @@ void bind_drop_in(py::module_& module) {
     runtime::obey_cuda_visible_devices(on);
     active = on;
   });
+  module.def("drop_in_is_on", []() -> bool { return active; });
   module.def("operators_with_device", operators_with_device);
   module.def("rename_devices_in", rename_devices_in);
   module.def("default_to_keel",

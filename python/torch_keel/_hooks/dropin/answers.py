@@ -1,4 +1,4 @@
-"""What `.is_cuda`, `.is_mps`, `device.type` and `str(device)` say of Keel.
+"""What `.is_cuda`, `.is_mps`, `.type()`, `device.type` and `str(device)` say of Keel.
 
 A script asks whether it is on the GPU, and is told yes. A library asks whether it may launch
 CUDA kernels, and is told the truth.
@@ -41,11 +41,15 @@ def _answer_in_compiled_code(dynamo: ModuleType) -> None:
 
     @permanent.around(translator, "call_function")
     def name_for_scripts(original: Function, self: Any, fn: Any, args: Any, kwargs: Any) -> None:
-        """Dynamo itself computes str(device) and f"{device}"."""
+        """Dynamo itself computes str(device), f"{device}" and x.type()."""
         original(self, fn, args, kwargs)
-        if drop_in and args and type(result := self.stack[-1]) is variables.ConstantVariable:
-            is_name = type(result.value) is str and re.fullmatch(r"keel(:\d+)?", result.value)
-            if is_name and is_script(self) and is_on_keel(args[-1].realize(), torch.device):
+        result: Any = self.stack[-1] if drop_in else None
+        if type(result) is variables.ConstantVariable and type(result.value) is str:
+            if re.fullmatch(r"keel(:\d+)?", result.value):
+                is_name = bool(args) and is_on_keel(args[-1].realize(), torch.device)
+            else:
+                is_name = re.fullmatch(r"torch\.keel\.\w+Tensor", result.value) is not None
+            if is_name and is_script(self):
                 self.stack[-1] = variables.ConstantVariable.create(DeviceName(result.value))
 
     @permanent.around(translator, "_load_attr")
@@ -63,6 +67,6 @@ def install() -> None:
     """These hooks stay, and answer only while the drop-in is on."""
     for name, (owner, answer) in _ANSWERS.items():
         _C.answer_scripts(getattr(owner, name), answer)
-    _C.name_devices_for_scripts(DeviceName)
+    _C.name_devices_for_scripts(DeviceName, torch.Tensor.type)
     teach_configuration_libraries()
     when_imported("torch._dynamo", _answer_in_compiled_code)

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import inspect
 import uuid
-import warnings
 from types import ModuleType
 from typing import Any
 
@@ -17,8 +16,6 @@ from torch_keel.api.devices import DeviceLike, index_of
 
 # Scripts read 8.0 as "has bfloat16 and fused attention", and more as "has float8".
 CAPABILITY = (8, 0)
-
-_NVTX_CALLS = ("mark", "range_push", "range_pop", "range_start", "range_end")
 
 
 class _MakesItsBase(type):
@@ -45,6 +42,10 @@ class Stream(torch.Stream, metaclass=_MakesItsBase):
             return torch.Stream(priority=priority, **identity)
         return torch.Stream(torch.device("keel", index_of(device)), priority=priority)
 
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, 0
+
 
 @dataclasses.dataclass(frozen=True)
 class DeviceProperties(api.DeviceProperties):
@@ -54,6 +55,7 @@ class DeviceProperties(api.DeviceProperties):
     minor: int
     warp_size: int
     max_threads_per_block: int
+    max_threads_per_multi_processor: int
     shared_memory_per_block: int
     gcnArchName: str
     uuid: uuid.UUID
@@ -67,6 +69,7 @@ def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
         minor=CAPABILITY[1],
         warp_size=own.subgroup_size,
         max_threads_per_block=own.max_workgroup_size,
+        max_threads_per_multi_processor=own.max_workgroup_size,  # at the least
         shared_memory_per_block=own.max_shared_bytes,
         gcnArchName=own.name,
         uuid=uuid.uuid5(uuid.NAMESPACE_OID, f"keel:{index_of(device)} {own.name}"),
@@ -76,11 +79,6 @@ def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
 def get_device_capability(device: DeviceLike = None) -> tuple[int, int]:
     index_of(device)
     return CAPABILITY
-
-
-def _no_memory_history(*args: object, **kwargs: object) -> None:
-    message = "keel: CUDA's memory snapshots are not kept. `keel run --report` shows allocations."
-    warnings.warn(message, stacklevel=3)
 
 
 def make_graphed_callables(callables: object, *args: object, **kwargs: object) -> object:
@@ -112,13 +110,11 @@ def _replacements() -> dict[str, object]:
     return shared | {
         "Event": Event,
         "Stream": Stream,
-        "_dump_snapshot": _no_memory_history,
         "_exchange_device": torch._C._accelerator_hooks_exchange_device,
         "_get_device_index": torch._utils._get_device_index,
         "_is_in_bad_fork": _C.in_bad_fork,
         "_lazy_init": returning(None),
         "_maybe_exchange_device": torch._C._accelerator_hooks_exchange_device,
-        "_record_memory_history": _no_memory_history,
         "can_device_access_peer": returning(False),
         "default_generators": tuple(map(_C.default_generator, range(_C.max_devices))),
         "get_allocator_backend": returning("native"),
@@ -127,14 +123,10 @@ def _replacements() -> dict[str, object]:
         "get_device_properties": get_device_properties,
         "get_rng_state": rng_states.get_rng_state,
         "get_rng_state_all": rng_states.get_rng_state_all,
-        "get_sync_debug_mode": returning(0),
-        "ipc_collect": returning(None),
         "is_tf32_supported": returning(True),
         "make_graphed_callables": make_graphed_callables,
-        "memory_snapshot": lambda *pool: [],
         "set_rng_state": rng_states.set_rng_state,
         "set_rng_state_all": rng_states.set_rng_state_all,
-        "set_sync_debug_mode": returning(None),
     }
 
 
@@ -142,7 +134,5 @@ def install() -> None:
     cuda, replacements = torch.cuda, _replacements()
     for module in (cuda, cuda.graphs, cuda.memory, cuda.random, cuda.streams):
         answer_for(module, **replacements)
-    drop_in.set(cuda.nvtx, **{name: returning(0) for name in _NVTX_CALLS})
-    drop_in.set(cuda.profiler, start=returning(None), stop=returning(None))
     if torch.distributed.is_available():
         drop_in.set(torch.distributed, is_nccl_available=returning(True))
