@@ -34,16 +34,17 @@ class Read(NamedTuple):
     is_called: bool = False  # the last name, as a method
 
 
+class Sought(enum.Enum):
+    ATTRIBUTES = enum.auto()
+    OWNER = enum.auto()  # all of its attributes
+    MODULE = enum.auto()
+    PRESENCE = enum.auto()  # of a module
+
+
 class Lookup(NamedTuple):
     """A read whose name or owner is a variable's value when the instruction runs."""
 
-    class Of(enum.Enum):
-        ATTRIBUTES = enum.auto()
-        OWNER = enum.auto()  # all of its attributes
-        MODULE = enum.auto()
-        PRESENCE = enum.auto()  # of a module
-
-    of: Of
+    of: Sought
     loads: Sequence[dis.Instruction]
 
     def values(self, frame: FrameType) -> list[object]:
@@ -114,7 +115,7 @@ class _Reader:
     def _add(self, kind: Kind, *names: str, is_called: bool = False) -> None:
         self.listing.reads.setdefault(self.offset, []).append(Read(kind, names, is_called))
 
-    def _look_up(self, of: Lookup.Of, loads: Sequence[dis.Instruction] | None) -> None:
+    def _look_up(self, of: Sought, loads: Sequence[dis.Instruction] | None) -> None:
         if loads:
             self.listing.lookups[self.offset] = Lookup(of, loads)
         else:
@@ -135,9 +136,7 @@ class _Reader:
             self._add(Kind.CELL, one.argval)
         elif one.opname == "MATCH_CLASS":
             # Its keywords are the constant before it, and the class names its positions.
-            self._look_up(
-                Lookup.Of.ATTRIBUTES, None if one.arg else self._simple_load_at(self.at - 2)
-            )
+            self._look_up(Sought.ATTRIBUTES, None if one.arg else self._simple_load_at(self.at - 2))
         elif one.opname == "IMPORT_NAME":
             self._import(one.argval)
         elif one.opname.startswith("LOAD_") and one.opname.endswith(("_GLOBAL", "_NAME")):
@@ -174,9 +173,9 @@ class _Reader:
         """Whether this use of `sys.modules` is of one key that can be told."""
         rest = self.run[self.at :]
         if loads := _key(rest):
-            self._look_up(Lookup.Of.MODULE, loads)
+            self._look_up(Sought.MODULE, loads)
         elif self._tests_membership() and (loads := self._simple_load_at(self.at - 3)):
-            self._look_up(Lookup.Of.PRESENCE, loads)
+            self._look_up(Sought.PRESENCE, loads)
         return bool(loads)
 
     def _attribute(self, one: dis.Instruction) -> None:
@@ -187,15 +186,13 @@ class _Reader:
             is_constant = (
                 rest and rest[0].opname == "LOAD_CONST" and is_frameworks(self.code.co_filename)
             )
-            self._look_up(
-                Lookup.Of.ATTRIBUTES, rest[:1] if is_constant else _simple_arguments(rest)
-            )
+            self._look_up(Sought.ATTRIBUTES, rest[:1] if is_constant else _simple_arguments(rest))
         # The keys of every object's dict are guarded.
         elif one.argval == "__dict__" and not self._tests_membership():
             if loads := _key(rest):
-                self._look_up(Lookup.Of.ATTRIBUTES, loads)
+                self._look_up(Sought.ATTRIBUTES, loads)
             else:
-                self._look_up(Lookup.Of.OWNER, self._simple_load_at(self.at - 2))
+                self._look_up(Sought.OWNER, self._simple_load_at(self.at - 2))
 
 
 def listing_of(code: CodeType) -> Listing:

@@ -1,6 +1,6 @@
 """How each kind of Python object is compared, and what can be read from it."""
 
-import _multiprocessing
+import _multiprocessing  # type: ignore[import-not-found]
 import contextvars
 import functools
 import gc

@@ -9,7 +9,7 @@ import functools
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -93,7 +93,7 @@ _CONSTANTS = re.compile(
 
 _DEVICE_TYPES = [(name,) for name in ("keel", "cpu", "cuda", "mps")]
 # The settings that are asked for by an argument.
-_ARGUMENTS = {
+_ARGUMENTS: dict[str, Sequence[tuple[str, ...]]] = {
     "is_autocast_enabled": _DEVICE_TYPES,
     "get_autocast_dtype": _DEVICE_TYPES,
     "_get_fp32_precision_getter": [

@@ -10,7 +10,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from torch_keel._user_code import is_frameworks
-from torch_keel.capturing.bytecode import Kind, Lookup, Read, listing_of
+from torch_keel.capturing.bytecode import Kind, Lookup, Read, Sought, listing_of
 from torch_keel.capturing.kinds import is_frameworks_module
 
 Namespace = dict[str, Any]
@@ -152,16 +152,16 @@ class Reads:
 
     def add_lookup(self, lookup: Lookup, frame: FrameType) -> None:
         values = lookup.values(frame)
-        if lookup.of is Lookup.Of.OWNER:
+        if lookup.of is Sought.OWNER:
             self.add_whole(values[-1])
             return
         for value in values:
             for name in value if type(value) is tuple else (value,):
                 if not issubclass(type(name), str):
                     continue
-                if lookup.of is Lookup.Of.ATTRIBUTES:
+                if lookup.of is Sought.ATTRIBUTES:
                     self.add_attribute(_owner(values, frame), name, frame)
-                elif lookup.of is Lookup.Of.MODULE:
+                elif lookup.of is Sought.MODULE:
                     self.add_module(name, frame)
                 else:
                     self._add_chain(sys.modules, (name, "__name__"))

@@ -32,10 +32,11 @@ def _checkpointing(
         options["context_fn"] = body.meta["_checkpoint_context_fn"]
     forward = as_written(body)
 
-    # A backward() inside a compiled function would otherwise have the recomputation compiled.
-    @torch.compiler.disable
-    def run(state: dict[int, Any], *saved: Any) -> Any:
+    def merge(state: dict[int, Any], *saved: Any) -> Any:
         return forward(*(state.get(position, one) for position, one in enumerate(saved)))
+
+    # A backward() inside a compiled function would otherwise have the recomputation compiled.
+    run = torch.compiler.disable(merge)
 
     def checkpointed(*arguments: Any) -> Any:
         state = {position: one for position, one in enumerate(arguments) if is_state[position]}

@@ -83,6 +83,17 @@ def test_evaluation_without_no_grad_keeps_activations(job):
     assert place("activations") in report
 
 
+@pytest.mark.parametrize("backend", ["keel", "eager"])
+def test_compiled_code_counts_for_the_function_that_it_came_from(job, backend):
+    def double(x):  # compiled
+        return x * 2
+
+    compiled, kept = torch.compile(double, backend=backend), []
+    for _ in range(STEPS):
+        kept.append(compiled(job.step().detach()))
+    assert place("compiled") in torch.keel.leak_report()
+
+
 def test_an_attribute_without_a_graph(job):
     for _ in range(STEPS):
         job.remember()
