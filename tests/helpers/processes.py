@@ -8,7 +8,8 @@ from pathlib import Path
 
 PRELUDE = "import torch, torch_keel\n"
 # What pytest itself puts on the path.
-HELPERS = [str(Path(__file__).parents[2] / folder) for folder in ("tests/helpers", "benchmarks")]
+FOLDERS = ("tests/helpers", "tests/device", "benchmarks")
+HELPERS = [str(Path(__file__).parents[2] / folder) for folder in FOLDERS]
 
 
 def command(source, prelude=PRELUDE):

@@ -1,6 +1,7 @@
 // Ranges, random numbers, softmax and the squared error, in float64 and complex numbers.
 #include <ATen/core/Reduction.h>
 #include <ATen/native/RangeUtils.h>
+#include <ATen/ops/_fused_rms_norm_compositeimplicitautograd_dispatch.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/complex.h>
 #include <ATen/ops/pow.h>
@@ -96,6 +97,11 @@ Tensor reduced(const Tensor& losses, int64_t reduction) {
 }
 
 void compose_layers() {
+  compose(
+      {"_fused_rms_norm"}, +[](const Tensor& self, at::IntArrayRef shape,
+                               const std::optional<Tensor>& weight, std::optional<double> eps) {
+        return at::compositeimplicitautograd::_fused_rms_norm(self, shape, weight, eps);
+      });
   compose(
       {"_softmax", "_softmax.out"}, +[](const Tensor& self, int64_t dim) {
         const Tensor weights = below_largest(self, dim).exp();

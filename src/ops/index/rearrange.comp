@@ -19,7 +19,7 @@ void run(uint group) {
   const uint i = group * WORKGROUP_SIZE + THREAD;
   if (i >= args.count) return;
   const uvec3 at = walk(i).xyz + uvec3(0, args.source_start, args.number_start);
-  uint64_t bits = 0;
-  if (at.z < args.kept) bits = load_bits(args.source, at.y, args.bytes);
-  store_bits(args.target, at.x, args.bytes, bits);
+  uvec4 words = uvec4(0);
+  if (at.z < args.kept) words = load_element(element_at(args.source, at.y, args.bytes), args.bytes);
+  store_element(element_at(args.target, at.x, args.bytes), args.bytes, words);
 }

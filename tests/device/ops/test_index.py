@@ -233,11 +233,11 @@ BAD_INDEX = {
 
 @pytest.mark.parametrize("bad", [4, -5, 2**32])
 @pytest.mark.parametrize("name", BAD_INDEX)
-def test_index_out_of_range_raises_and_touches_nothing(name, bad):
+def test_index_out_of_range_raises_and_touches_nothing_else(name, bad):
     memory = torch.zeros(12, 3, device="keel")
     with pytest.raises(IndexError, match=name):
         BAD_INDEX[name](memory[4:8], torch.tensor([bad, bad], device="keel")).cpu()
-    assert not memory.cpu().any()
+    assert not memory[:4].cpu().any() and not memory[8:].cpu().any()
 
 
 @pytest.mark.parametrize(

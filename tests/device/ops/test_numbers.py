@@ -32,10 +32,12 @@ def assert_same_bits(got, want):
 def test_float64_arithmetic_is_correctly_rounded():
     anything = torch.randint(-(2**63), 2**63 - 1, (60,)).view(torch.float64)
     values = torch.cat([EDGES, anything, torch.randn(60, dtype=torch.float64)])
-    operations = (torch.add, torch.mul, torch.div, torch.nextafter, lambda a, b: (a * b).sqrt())
-    for operation in operations:
+    for operation in (torch.add, torch.mul, torch.div, torch.nextafter):
         got = operation(values.to("keel")[:, None], values.to("keel"))
         assert_same_bits(got, operation(values[:, None], values))
+    squares = (values[:, None] * values).flatten()  # MKL's roots are not correctly rounded
+    roots = [math.nan if square < 0 else math.sqrt(square) for square in squares.tolist()]
+    assert_same_bits(squares.to("keel").sqrt(), torch.tensor(roots, dtype=torch.float64))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +51,9 @@ def test_float64_arithmetic_is_correctly_rounded():
 def test_float64_functions_are_within_a_few_roundings(names):
     values = torch.cat([EDGES, *(scale * numbers(70).detach() for scale in (0.4, 3, 200))])
     functions = [getattr(torch, name) for name in names.split()]
-    check(lambda x: [function(x) for function in functions], values, tolerance=(5e-16, 3e-308))
+    # One at a time, since the CPU's vector code lets sinh and cosh overflow early.
+    want = [torch.stack(list(map(function, values))) for function in functions]
+    assert_matches([function(values.to("keel")) for function in functions], want, (5e-16, 3e-308))
 
 
 def test_float64_functions_of_two_numbers_and_gamma():
@@ -181,4 +185,4 @@ def test_scaled_products():
 @pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64], ids=str)
 def test_wide_unsigned_types(dtype):
     tokens = torch.tensor([0, 5, 65535, 5]).to(dtype)
-    check(lambda x: (x == 65535, x != x.flip(0), x * x, x.sum(), x.float()), tokens)
+    check(lambda x: (x == 65535, x != x[1], x * x, x.sum(), x.float()), tokens)

@@ -86,7 +86,7 @@ def test_other_sparse_operators_fall_back_and_are_counted():
 def test_a_layer_on_nested_tensors(layout):
     def layer(first, second, weight):
         nested = torch.nested.as_nested_tensor([first, second], layout=layout)
-        hidden = F.layer_norm(F.gelu(F.linear(nested, weight)), (6,)) * 2
+        hidden = F.layer_norm(F.gelu(F.linear(nested, weight)), (6,), *weight.T[:2].clone()) * 2
         return torch.nested.to_padded_tensor(hidden, -1.0)
 
     check(layer, *(torch.randn(rows, 4, requires_grad=True) for rows in (2, 5, 6)))

@@ -160,7 +160,11 @@ def test_later_runs_load_what_was_stored(tmp_path):
         print(json.dumps(state()))
     """)
     assert loaded == tuned
-    assert str(file) in text and not any((cache / "tuning").iterdir())
+    assert (
+        f"/keel/tuning/{file.name}" in text
+        and file.exists()
+        and not any((cache / "tuning").iterdir())
+    )
     assert f"tuned parameters {len(tuned['values'])} 1024" in " ".join(text.split())
 
     file.write_bytes(file.read_bytes()[:-30])
