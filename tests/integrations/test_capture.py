@@ -32,3 +32,16 @@ def test_a_training_step_is_replayed(family):
         return [step(torch.randint(64, (2, 8)).to("keel")) for _ in range(7)], model.state_dict()
 
     compare(scenario, replays=3)
+
+
+def test_generate_with_a_static_cache_replays_its_steps():
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(intermediate_size=32, initializer_range=0.3, **SIZES)
+    model = transformers.LlamaForCausalLM(config).to("keel").eval()
+    prompt, before = torch.randint(3, 64, (1, 4)).to("keel"), torch.keel.stats()["replays"]
+    options = {"min_new_tokens": 12, "max_new_tokens": 12, "cache_implementation": "static"}
+    for _ in range(2):
+        got = model.generate(prompt, **options)
+        assert torch.equal(got, model.generate(prompt, disable_compile=True, **options))
+        prompt = got[:, -4:].clone()
+    assert torch.keel.stats()["replays"] >= before + 16

@@ -12,6 +12,8 @@ def keel(
     """The backend named "keel"."""
     from torch_keel.compiler.backend import compile_graph
 
-    if mode or options:
-        torch._TorchCompileInductorWrapper(mode, options, None)  # refuses those that do not exist
-    return compile_graph(module, inputs)
+    # This also refuses the modes and options that do not exist.
+    settings = (
+        torch._TorchCompileInductorWrapper(mode, options, None).config if mode or options else {}
+    )
+    return compile_graph(module, inputs, bool(settings.get("triton.cudagraphs")))

@@ -1,9 +1,9 @@
 """The backend: runs each of Dynamo's graphs in the cheapest way that does eager's work.
 
 The tape fuses whatever is recorded, so there is nothing to gain from generating kernels here. What
-is left to gain is the host's time, and a graph that AOTAutograd has traced replays from C++ with no
-Python and no autograd between its operators. Where that trace would do more than eager does, or
-something else, the graph runs as it was written.
+is left to gain is memory, which heads.py and partition.py save, and the host's time: a graph that
+AOTAutograd has traced runs from C++ with no Python and no autograd between its operators. Where
+that trace would do more than eager does, or something else, the graph runs as it was written.
 """
 
 import functools
@@ -19,9 +19,11 @@ from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.utils._pytree import tree_leaves
 
 from torch_keel._C import InterpreterPair
+from torch_keel.capturing import capture
 from torch_keel.compiler import direct, tracing
 from torch_keel.compiler.assembly import assemble
 from torch_keel.compiler.graphs import Unsuitable, results_of, value_of
+from torch_keel.compiler.heads import chunk_heads
 
 log = logging.getLogger("torch_keel.compiler")
 
@@ -59,7 +61,7 @@ def is_for_keel(module: GraphModule, inputs: Sequence[Any], keel_frames: set[Any
     return types <= {"cpu"} and (is_piece or not _has_cpp_compiler())
 
 
-def _replayed(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+def _interpreted(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
     trace = tracing.trace(module, inputs)
     run: Callable[..., Any]
     run = forward = assemble(trace.forward, visible=trace.visible)
@@ -67,6 +69,18 @@ def _replayed(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         backward = assemble(trace.backward, backward=True)
         run = InterpreterPair(forward, backward, trace.visible, trace.differentiable[0])
     return lambda *arguments: run(*arguments)  # Dynamo expects a function
+
+
+def _captured(module: GraphModule) -> Callable[..., Any]:
+    captured = capture(direct.as_written(module))
+
+    def run(*arguments: Any) -> Any:
+        results = captured(*arguments)
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("%s", captured.explain())
+        return results
+
+    return run
 
 
 def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
@@ -94,15 +108,28 @@ def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Call
     return marking
 
 
-def compile_graph(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+def _is_inference(module: GraphModule) -> bool:
+    values = tree_leaves(
+        [value_of(node) for node in module.graph.nodes if node.op != "placeholder"]
+    )
+    return not any(isinstance(value, torch.Tensor) and value.grad_fn for value in values)
+
+
+def compile_graph(
+    module: GraphModule, inputs: Sequence[Any], reduces_overhead: bool
+) -> Callable[..., Any]:
     # This only labels Dynamo's own time for the profiler, and costs a small graph a tenth of its.
     torch._dynamo.config.record_runtime_overhead = False
     # Otherwise a hook that is added to a module after compiling never runs.
     torch._dynamo.config.skip_nnmodule_hook_guards = False
     name = torch._guards.CompileContext.current_compile_id()
+    chunk_heads(module)
+    if reduces_overhead and _is_inference(module):
+        log.info("graph %s is captured", name)
+        return _marking_dynamic_sizes(_captured(module), module)
     try:
-        run = _replayed(module, inputs)
-        log.info("graph %s is replayed from its trace", name)
+        run = _interpreted(module, inputs)
+        log.info("graph %s runs from its trace", name)
     except RestartAnalysis:
         raise
     except Unsuitable as reason:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.fx import GraphModule, Node
+from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.utils.checkpoint import checkpoint
 
 from torch_keel.compiler.graphs import calls_of, value_of
@@ -54,4 +55,5 @@ def as_written(module: GraphModule) -> Callable[..., Any]:
         node.target = _checkpointing(body, dict(node.kwargs), [*map(_is_updated_state, arguments)])
         node.args, node.kwargs = tuple(arguments), {}
     module.recompile()
+    _LazyGraphModule.force_recompile(module)
     return module.forward

@@ -10,7 +10,7 @@ SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 class Unsuitable(Exception):
-    """Replaying a graph's trace would not be what eager does. The message follows "since"."""
+    """Running a graph's trace would not be what eager does. The message follows "since"."""
 
 
 def inputs_of(module: GraphModule) -> list[Node]:
@@ -23,6 +23,11 @@ def results_of(module: GraphModule) -> list[Any]:
 
 def calls_of(module: GraphModule, target: Any) -> list[Node]:
     return list(module.graph.find_nodes(op="call_function", target=target))
+
+
+def name_of(node: Node) -> str:
+    """Of the function or method that it calls."""
+    return str(node.target) if node.op == "call_method" else getattr(node.target, "__name__", "")
 
 
 def value_of(node: Any) -> Any:

@@ -9,7 +9,6 @@ import torch
 from torch._functorch import config
 from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
 from torch._functorch.aot_autograd import aot_module_simplified
-from torch._functorch.partitioners import default_partition
 from torch._guards import TracingContext
 from torch._ops import HigherOrderOperator
 from torch._prims_common import is_contiguous_or_false, suggest_memory_format
@@ -17,7 +16,8 @@ from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
 from torch_keel.compiler import composites
-from torch_keel.compiler.graphs import Unsuitable, inputs_of, results_of, value_of
+from torch_keel.compiler.graphs import Unsuitable, inputs_of, name_of, results_of, value_of
+from torch_keel.compiler.partition import partition
 
 aten = torch.ops.aten
 
@@ -73,7 +73,7 @@ def _check_source(module: GraphModule, inputs: Sequence[Any]) -> None:
         raise Unsuitable("more than one of its results has a gradient")
     used = {module.graph.output_node()}
     for node in reversed(module.graph.nodes):
-        name = node.target if node.op == "call_method" else getattr(node.target, "__name__", "")
+        name = name_of(node)
         if node in used:
             used.update(node.all_input_nodes)
         elif _RANDOM.search(name):
@@ -140,28 +140,12 @@ def _check_gradients(trace: Trace) -> None:
         raise Unsuitable("its backward pass does not take exactly one gradient")
 
 
-def _drop_idle_views(joint: GraphModule) -> None:
-    """Autograd detaches what it saves, and transposes a linear layer's weight back and forth.
-    Without those, a small model has a third fewer calls, and fewer tensors to save."""
-    output = joint.graph.output_node()
-    for node in list(joint.graph.nodes):
-        if node.target in (aten.detach.default, aten.alias.default) and output not in node.users:
-            same = node.args[0]
-        elif node.target is aten.t.default and node.args[0].target is aten.t.default:
-            same = node.args[0].args[0]
-        else:
-            continue
-        node.replace_all_uses_with(same)
-        joint.graph.erase_node(node)
-
-
 def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, ViewAndMutationMeta]:
     """Take AOTAutograd's graphs, and leave its wrappers, which cost more than a small model."""
     taken: dict[str, Any] = {}
 
-    def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[Any, Any]:
-        _drop_idle_views(joint)
-        forward, taken["backward"] = default_partition(joint, *rest, **options)
+    def split(*arguments: Any, **options: Any) -> tuple[Any, Any]:
+        forward, taken["backward"] = partition(*arguments, **options)
         return forward, taken["backward"]
 
     def take(gm: GraphModule, example_inputs: Any) -> Callable[..., Any]:
@@ -182,7 +166,7 @@ def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, View
             fw_compiler=take,
             bw_compiler=take,
             inference_compiler=take,
-            partition_fn=partition,
+            partition_fn=split,
             decompositions=dict(composites.STAND_INS),
             keep_inference_input_mutations=True,
         )

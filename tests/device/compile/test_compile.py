@@ -1,31 +1,15 @@
 """torch.compile gives eager's bits, by the route that costs least."""
 
 import copy
-import logging
 
 import pytest
 import torch
 import torch.nn.functional as F
 from processes import run_python
 from torch import nn
-from torch._dynamo.utils import counters
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 from torch_keel.bench.workloads import WORKLOADS
-
-
-@pytest.fixture(autouse=True)
-def routes(caplog):
-    """For each graph compiled so far, "replayed" or the reason why it runs as written."""
-    torch._dynamo.reset()
-    counters.clear()
-    caplog.set_level(logging.INFO, "torch_keel.compiler")
-
-    def read():
-        lines = [r.getMessage() for r in caplog.records if r.name == "torch_keel.compiler"]
-        return [line.partition("since ")[2] or "replayed" for line in lines]
-
-    return read
 
 
 def randn(*shape, **options):
@@ -77,7 +61,7 @@ def train(name, compiled, steps=2):
 )
 def test_training_gives_eagers_bits(name, routes):
     assert_same(train(name, compiled=True), train(name, compiled=False))
-    assert routes() == ["replayed"]
+    assert routes() == ["traced"]
 
 
 def operators_and_peak(step):
@@ -99,7 +83,7 @@ def test_keeps_the_fused_loss_and_frees_as_early_as_eager(routes):
     compiled = torch.compile(loss)
     _, eager_peak = operators_and_peak(lambda: loss().backward())
     operators, peak = operators_and_peak(lambda: compiled().backward())
-    assert routes() == ["replayed"]
+    assert routes() == ["traced"]
     assert {"keel::_cross_entropy_backward", "aten::native_layer_norm_backward"} <= operators
     assert peak < 1.02 * eager_peak
 
@@ -120,7 +104,7 @@ def test_one_graph_serves_every_size(routes):
         labels = torch.randint(32, (batch * length,), device="keel")
         arguments = randn(batch, length, 8), weight, mask, labels
         assert_same(outcome(compiled, *arguments), outcome(attend, *arguments))
-    assert routes() == ["replayed"]
+    assert routes() == ["traced"]
 
 
 def test_a_size_that_is_the_sum_of_several(routes):
@@ -132,7 +116,7 @@ def test_a_size_that_is_the_sum_of_several(routes):
     for sizes in [(3, 4, 5), (6, 9, 7)]:
         parts = [randn(size, 2, requires_grad=True) for size in sizes]
         assert_same(outcome(compiled, *parts), outcome(join, *parts))
-    assert routes() == ["replayed"]
+    assert routes() == ["traced"]
 
 
 @pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
@@ -258,28 +242,28 @@ CASES = {
         lambda x: F.scaled_dot_product_attention(x, x, x),
         lambda: [leaf(2, 4, 8)],
         # From 2.14 on, PyTorch hands three dimensions to the fused operator too.
-        "replayed" if torch.__version__ >= "2.14" else "spell attention out",
+        "traced" if torch.__version__ >= "2.14" else "spell attention out",
     ),
-    "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "replayed"),
+    "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "traced"),
     "a weight cast twice": (
         torch.autocast("keel", torch.bfloat16)(lambda x, weight: x @ weight @ weight),
         lambda: [randn(4, 8), leaf(8, 8)],
         "cast a weight again",
     ),
     "unused random numbers": (lambda x: (F.dropout(x), F.dropout(x))[1], lambda: [leaf(9)], "skip"),
-    "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "replayed"),
-    "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "replayed"),
-    "a question": (lambda x: x * torch.keel.is_available(), lambda: [leaf(4)], "replayed"),
-    "no tensor given": (lambda n: torch.rand(n, device="keel") + 1, lambda: [5], "replayed"),
+    "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "traced"),
+    "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "traced"),
+    "a question": (lambda x: x * torch.keel.is_available(), lambda: [leaf(4)], "traced"),
+    "no tensor given": (lambda n: torch.rand(n, device="keel") + 1, lambda: [5], "traced"),
     "lists": (
         lambda x, i: torch.cat(x[:, i].split(2)),
         lambda: [leaf(4, 3), randn(2).gt(0).long()],
-        "replayed",
+        "traced",
     ),
     "rms norm": (
         call,
         lambda: [nn.Sequential(nn.RMSNorm(8), nn.SiLU()).to("keel"), leaf(4, 8)],
-        "replayed",
+        "traced",
     ),
 }
 
@@ -361,7 +345,76 @@ def test_a_module_compiles_with_any_setting(options, routes):
     model, x = nn.Linear(4, 2).to("keel"), randn(3, 4)
     with torch.inference_mode():
         assert_same(torch.compile(model, **options)(x), model(x))
-    assert routes() == ["replayed"]
+    assert routes() == ["traced" if options == {"backend": "keel"} else "captured"]
+
+
+def test_reduced_overhead_replays_inference_on_the_tensors_of_each_call():
+    def run(wrap):
+        torch.manual_seed(0)
+        layer, cache, at = nn.Linear(4, 4).to("keel"), randn(8, 4), randn(1).long() * 0
+
+        @wrap
+        def decode(x):
+            cache.index_copy_(0, at, F.dropout(layer(x)))
+            at.add_(1)
+            return cache.sum(0, keepdim=True)
+
+        states = [randn(1, 4)]
+        with torch.no_grad():
+            for step in range(8):
+                states.append(decode(states[-1]))
+                if step == 5:
+                    layer.weight.data = randn(4, 4)
+        return states, cache
+
+    before = torch.keel.stats()["replays"]
+    assert_same(run(torch.compile(mode="reduce-overhead")), run(lambda decode: decode))
+    assert torch.keel.stats()["replays"] == before + 5
+
+
+def test_reduced_overhead_leaves_training_to_the_trace(routes):
+    check(lambda x: x.sin().sum(), leaf(4), mode="reduce-overhead")
+    assert routes() == ["traced"]
+
+
+def kept_by(function, *arguments):
+    before = torch.keel.memory_allocated()
+    result = function(*arguments)
+    return torch.keel.memory_allocated() - before - result.nbytes
+
+
+def test_pointwise_results_are_recomputed_and_not_saved(routes):
+    def activation(x):
+        return 0.5 * x * (1 + torch.tanh(0.8 * (x + 0.04 * x**3)))
+
+    x = leaf(1024)
+    assert kept_by(torch.compile(activation), x) == 0 < kept_by(activation, x)
+    check(activation, x)
+    assert routes() == ["traced"]
+
+
+@pytest.mark.parametrize("budget", [0, 0.5])
+def test_a_memory_budget_saves_less_and_draws_nothing_twice(budget, routes):
+    def model(layers, x):
+        x = layers(x)
+        x = x * torch.empty_like(x).bernoulli_(0.9) * torch.empty_like(x).bernoulli_(0.9)
+        return F.scaled_dot_product_attention(*[x.view(1, 1, 64, 16)] * 3, dropout_p=0.2)
+
+    layers = [one for _ in range(16) for one in (nn.Linear(16, 16), nn.Tanh())]
+    layers, x = nn.Sequential(*layers, nn.BatchNorm1d(16), nn.Dropout()).to("keel"), leaf(64, 16)
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        compiled = torch.compile(model)
+        assert_same(outcome(compiled, layers, x), outcome(model, layers, x))
+        assert kept_by(compiled, layers, x) <= kept_by(model, layers, x) - 4 * x.nbytes
+    assert routes() == ["traced"]
+
+
+def test_a_counter_is_not_read_again_after_it_has_moved_on():
+    def counted(count, x):
+        count += 1
+        return x * count.float()
+
+    check(counted, torch.tensor(1, device="keel"), leaf(64))
 
 
 def test_bad_settings_and_bad_programs_raise():
@@ -389,10 +442,10 @@ def test_cpu_graphs_go_to_inductor(monkeypatch, routes):
         return x * 2
 
     assert with_a_piece_on_the_cpu(torch.ones(2, device="keel")).tolist() == [4, 4]
-    assert (seen, routes()) == ([], ["replayed"] * 2)
+    assert (seen, routes()) == ([], ["captured"] * 2)
     assert with_a_piece_on_the_cpu(torch.ones(2)).tolist() == [4, 4]
     assert seen[0]["config_patches"]["max_autotune"]
-    assert routes() == ["replayed"] * 2
+    assert routes() == ["captured"] * 2
 
 
 def test_needs_no_compiler_and_is_not_imported_with_the_package():

@@ -22,6 +22,7 @@ _HOOKS = {
     "torchtune.training.precision": "torchtune.adapt_precision",
     "torchtune.utils._device": "torchtune.adapt_devices",
     "torchtune.utils._import_guard": "torchtune.adapt_attention",
+    "transformers.generation.utils": "transformers.adapt_generation",
     "transformers.modeling_flash_attention_utils": "transformers.adapt_attention",
     "transformers.trainer": "transformers.adapt_trainer",
     "transformers.training_args": "transformers.adapt_arguments",

@@ -1,7 +1,7 @@
-"""Transformers: flash attention, and the Trainer's device, checks for bf16 and TF32, and RNG."""
+"""Transformers: flash attention, compiled decoding, and the Trainer's device, checks and RNG."""
 
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -27,6 +27,26 @@ def adapt_attention(utilities: ModuleType) -> None:
             return original(implementation, *args, **kwargs)
         functions = flash_attention.flash_attn_func, flash_attention.flash_attn_varlen_func
         return *functions, None, utilities._pad_input, utilities._unpad_input
+
+
+class _AsIfOnCuda:
+    """A model, for a method that looks its device up in a list."""
+
+    device = SimpleNamespace(type="cuda")
+
+    def __init__(self, model: object) -> None:
+        self._model = model
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+
+def adapt_generation(utilities: ModuleType) -> None:
+    """With a static cache, generate() compiles the step that decodes a token, as on CUDA."""
+
+    @permanent.around(utilities.GenerationMixin, "_valid_auto_compile_criteria")
+    def _(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(_AsIfOnCuda(self) if keel_device(self.device) else self, *args, **kwargs)
 
 
 def adapt_arguments(training_args: ModuleType) -> None:

@@ -27,7 +27,7 @@ def _take_graphs_from_inductor() -> None:
         from torch_keel.compiler.backend import is_for_keel
 
         if is_for_keel(module, inputs, vars(self).setdefault("_keel_frames", set())):
-            return keel(module, inputs)
+            return keel(module, inputs, options=self.config)
         return original(self, module, inputs, **patches)
 
 

@@ -1,0 +1,71 @@
+"""Chooses what the forward pass saves and what the backward pass computes again.
+
+PyTorch's min-cut partitioner does that, under `activation_memory_budget`. Recomputed pointwise work
+fuses on the tape, and has the bits that it had the first time.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._functorch import config
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+from torch.utils.checkpoint import CheckpointPolicy
+
+from torch_keel.compiler.graphs import Unsuitable, calls_of
+
+aten = torch.ops.aten
+
+# At zero the partitioner recomputes everything, whatever it is told to save.
+_LEAST_BUDGET = 1e-3
+
+
+def _drop_idle_views(joint: GraphModule) -> None:
+    """Autograd detaches what it saves, and transposes a linear layer's weight back and forth.
+    Without those, a small model has a third fewer calls, and fewer tensors to save."""
+    output = joint.graph.output_node()
+    for node in list(joint.graph.nodes):
+        if node.target in (aten.detach.default, aten.alias.default) and output not in node.users:
+            same = node.args[0]
+        elif node.target is aten.t.default and node.args[0].target is aten.t.default:
+            same = node.args[0].args[0]
+        else:
+            continue
+        node.replace_all_uses_with(same)
+        joint.graph.erase_node(node)
+
+
+def _readers(node: Node) -> Iterator[Node]:
+    for user in node.users:
+        yield from _readers(user) if getattr(user.target, "is_view", False) else [user]
+
+
+def _unrepeatable(joint: GraphModule) -> Iterator[Node]:
+    """Draws, custom operators, which may draw too, and whatever reads what the graph writes."""
+    for node in joint.graph.nodes:
+        if isinstance(operator := node.target, OpOverload) and (
+            operator.namespace not in ("aten", "prims")
+            or torch.Tag.nondeterministic_seeded in operator.tags
+        ):
+            yield node
+    for store in calls_of(joint, aten.copy_.default):
+        yield from _readers(store.all_input_nodes[0])
+
+
+def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+    """The forward and the backward graph. Raises Unsuitable."""
+    _drop_idle_views(joint)
+    once = set()
+    for node in _unrepeatable(joint):
+        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+        once.add(node.name)
+    budget = config.activation_memory_budget
+    # Merging equal calls would also merge draws, of which it knows only a few kinds.
+    with config.patch(cse=False, activation_memory_budget=budget or _LEAST_BUDGET):
+        graphs = min_cut_rematerialization_partition(joint, *rest, **options)
+    calls = ({n.name for n in one.graph.nodes if n.op == "call_function"} for one in graphs)
+    if repeated := once.intersection(*calls):
+        raise Unsuitable(f"its backward pass would repeat {min(repeated)}")
+    return graphs
