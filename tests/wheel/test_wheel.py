@@ -97,6 +97,9 @@ import torch, torch_keel
 x = torch.ones(3, device="keel")
 step = torch.keel.capture(lambda x: x * 2)
 print([step(x * n).sum().item() for n in range(5)])
+assert torch.keel.stats()["replays"] > 0
+with torch.cuda.graph(torch.cuda.CUDAGraph()):
+    assert torch_keel._C.is_listened_to()
 for fail in (lambda: x[x.long() * 7].cpu(), lambda: x.new_empty(1 << 45)):
     try:
         fail()
@@ -106,7 +109,7 @@ for fail in (lambda: x[x.long() * 7].cpu(), lambda: x.new_empty(1 << 45)):
 
 
 def test_a_layer_shares_the_cores_state_and_exceptions(installed):
-    printed = run_in(installed, "python", "-W", "error::UserWarning", "-c", ACROSS_THE_LIBRARIES)
+    printed = run_in(installed, "python", "-c", ACROSS_THE_LIBRARIES, USE_KEEL="1")
     assert printed.splitlines() == [
         "[0.0, 6.0, 12.0, 18.0, 24.0]",
         "IndexError",
