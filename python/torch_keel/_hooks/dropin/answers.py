@@ -39,18 +39,28 @@ def _answer_in_compiled_code(dynamo: ModuleType) -> None:
     def is_script(frame: Any) -> bool:
         return is_users(str(frame.f_globals.get("__file__")))
 
-    @permanent.around(translator, "call_function")
-    def name_for_scripts(original: Function, self: Any, fn: Any, args: Any, kwargs: Any) -> None:
+    def name_for_scripts(frame: Any, named: Any) -> None:
         """Dynamo itself computes str(device), f"{device}" and x.type()."""
-        original(self, fn, args, kwargs)
-        result: Any = self.stack[-1] if drop_in else None
+        result: Any = frame.stack[-1] if drop_in else None
         if type(result) is variables.ConstantVariable and type(result.value) is str:
             if re.fullmatch(r"keel(:\d+)?", result.value):
-                is_name = bool(args) and is_on_keel(args[-1].realize(), torch.device)
+                is_name = named is not None and is_on_keel(named.realize(), torch.device)
             else:
                 is_name = re.fullmatch(r"torch\.keel\.\w+Tensor", result.value) is not None
-            if is_name and is_script(self):
-                self.stack[-1] = variables.ConstantVariable.create(DeviceName(result.value))
+            if is_name and is_script(frame):
+                frame.stack[-1] = variables.ConstantVariable.create(DeviceName(result.value))
+
+    @permanent.around(translator, "call_function")
+    def call(original: Function, self: Any, fn: Any, args: Any, kwargs: Any) -> None:
+        original(self, fn, args, kwargs)
+        name_for_scripts(self, args[-1] if args else None)
+
+    @permanent.around(translator, "_format_value")
+    def format_value(original: Function, self: Any, *how: Any) -> None:
+        """From torch 2.14, a plain field of an f-string makes no call."""
+        value = self.stack[-1]
+        original(self, *how)
+        name_for_scripts(self, value)
 
     @permanent.around(translator, "_load_attr")
     def load_for_scripts(original: Function, self: Any, name: str) -> None:
