@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "gpu/capabilities.h"
 #include "ops/index/walk.h"
 #include "ops/sort/sort.h"
 #include "support/overrides.h"
@@ -20,6 +21,9 @@ constexpr int64_t kWidestMove = 16;
 constexpr int64_t kChunkBits = 5;
 constexpr int64_t kLongestWalk = 256;  // items that one thread may have to combine in turn
 constexpr int64_t kManyLanes = 128;    // from here on a thread takes four
+constexpr int64_t kFewestVectorLanes = 32;  // or from here on, if one load can fetch them
+constexpr int64_t kLongestWindow = 16;      // of positions in which a thread looks for runs
+constexpr int64_t kThreadsPerUnit = 16 * kKiB;  // so many that uneven runs even out
 
 // A smaller gather stays in the cache for what follows it, and is not worth a kernel of its own.
 constexpr int64_t kLeastCarried = 256 * kKiB;
@@ -224,6 +228,16 @@ struct Runs {
   std::optional<View> order;
 };
 
+bool has_aligned_quads(Walk& lanes, const Selection& selection, const View& values,
+                       int64_t position_stride) {
+  const auto& axes = lanes.axes();
+  const int64_t bytes = 4 * size_of(values.dtype);
+  return is_real(values.dtype) && axes.size() == 1 &&
+         axes[0].strides == std::array<int64_t, 4>{1, 1, 0, 0} &&
+         (axes[0].size | position_stride | selection.indices[0].stride) % 4 == 0 &&
+         values.is_aligned(bytes) && selection.table.is_aligned(bytes);
+}
+
 void reduce_runs(Stream& stream, const Selection& selection, const View& values, const Runs& runs,
                  Combine combine, bool include_self) {
   Walk lanes(lane_sizes(selection), {&values.strides, &selection.strides});
@@ -231,8 +245,13 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
   Walk steps(position_sizes(selection), {&values.strides});
   const int64_t position_stride = steps.merge().axes().empty() ? 0 : steps.axes()[0].strides[0];
   const int64_t positions = steps.count();
-  const int64_t lanes_each = lanes.count() >= kManyLanes ? 4 : 1;
+  const bool vector =
+      lanes.count() >= kFewestVectorLanes && has_aligned_quads(lanes, selection, values, position_stride);
+  const int64_t lanes_each = vector || lanes.count() >= kManyLanes ? 4 : 1;
   const int64_t threads_each = ceil_div(lanes.count(), lanes_each);
+  // Where runs are long, most windows of one position would have nothing to do.
+  const int64_t filling = positions * threads_each / (stream.capabilities().compute_units * kThreadsPerUnit);
+  const int64_t window = overridable("scatter.window", std::clamp<int64_t>(filling, 1, kLongestWindow));
 
   const auto chunks_at = [&](int64_t level) { return positions >> (level * kChunkBits); };
   int64_t levels = 0;
@@ -245,9 +264,10 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
   check_reach(partials.view());
 
   codegen::Variant variant = lanes.variant("ops/index/reduce_runs.comp");
-  variant.dtype("X", values.dtype).define("LANES", lanes_each).define("CHUNK_BITS", kChunkBits);
+  variant.dtype("X", values.dtype).define("LANES", lanes_each).define("VECTOR", vector);
+  variant.define("CHUNK_BITS", kChunkBits);
   const auto pass = [&](int64_t level) {
-    const int64_t threads = chunks_at(level) * threads_each;
+    const int64_t threads = ceil_div(chunks_at(level), level == 0 ? window : 1) * threads_each;
     const int64_t items = selection.numel() >> (std::max<int64_t>(level - 1, 0) * kChunkBits);
     Launch launch = stream.launch(variant);
     launch.updates(level == 0 ? std::optional(selection.table) : std::nullopt);
@@ -257,7 +277,7 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
         .u32(position_stride)
         .u32(lanes.count())
         .divisor(threads_each);
-    launch.u32(threads).u32(level).u32(levels).u32(static_cast<int64_t>(combine)).u32(include_self);
+    launch.u32(threads).u32(window).u32(level).u32(levels).u32(static_cast<int64_t>(combine)).u32(include_self);
     lanes.append_to(launch).cost(items, 3 * items * size_of(values.dtype));
     launch.dispatch(ceil_div(threads, Walk::kThreads));
   };

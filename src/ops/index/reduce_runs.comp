@@ -1,7 +1,8 @@
 // Combines the values of each run of equal offsets into the table.
 //
-// The thread at the head of a run walks it. So that a long run does not make it slow, earlier
-// passes have combined every aligned chunk of 32, 32^2, ... positions that lies inside one run.
+// A thread walks the runs that start in its window of positions. So that a long run does not make
+// it slow, earlier passes have combined every aligned chunk of 32, 32^2, ... positions that lies
+// inside one run. With VECTOR a thread's lanes are aligned neighbours, which changes no bit.
 #include "codegen/glsl/math.glsl"
 #include "ops/index/index_pair.glsl"
 #include "ops/index/walk.glsl"
@@ -18,6 +19,7 @@ struct Args {
   uint lanes;
   Divisor threads_each;  // for one position
   uint threads;
+  uint window;
   uint level;  // whose chunks this pass combines; 0 for the last pass, which writes the table
   uint levels;
   uint combine;
@@ -89,20 +91,24 @@ uint value_row(uint item) {
   return (batch_start + (args.order != 0 ? load_word(args.order, item) : 0)) * args.position_stride;
 }
 
+void load_lanes(uint row, out Value loaded[LANES]) {
+#if VECTOR
+  const vec4 four = LOAD4(X, args.values, row + lane_at[0].x);
+  EACH_LANE loaded[k] = four[k];
+#else
+  EACH_LANE loaded[k] = LOAD(X, args.values, row + lane_at[k].x);
+#endif
+}
+
+// Items past the end are clamped rather than skipped, so that all loads are in flight together.
 void add_values(uint item, uint stop) {
-  for (; stop - item >= UNROLL; item += UNROLL) {
+  for (; item < stop; item += min(UNROLL, stop - item)) {
     Value loaded[UNROLL][LANES];
+    [[unroll]] for (uint j = 0; j < UNROLL; ++j)
+      load_lanes(value_row(item + min(j, stop - item - 1)), loaded[j]);
     [[unroll]] for (uint j = 0; j < UNROLL; ++j) {
-      const uint row = value_row(item + j);
-      EACH_LANE loaded[j][k] = LOAD(X, args.values, row + lane_at[k].x);
+      EACH_LANE total[k] = j < stop - item ? combined(total[k], loaded[j][k]) : total[k];
     }
-    [[unroll]] for (uint j = 0; j < UNROLL; ++j) {
-      EACH_LANE total[k] = combined(total[k], loaded[j][k]);
-    }
-  }
-  for (; item < stop; ++item) {
-    const uint row = value_row(item);
-    EACH_LANE total[k] = combined(total[k], LOAD(X, args.values, row + lane_at[k].x));
   }
 }
 
@@ -144,38 +150,69 @@ uint end_of_run(uint last, uint offset) {
   return last + 1;
 }
 
+// Gives `total` the combination of a stretch of one run, with what it holds already.
+void add_stretch(uint begin, uint end, uint top) {
+  batch_start = quotient(begin, args.batch_length) * args.batch_length.value;
+  add_range(begin, end, top);
+}
+
+void reduce_chunk(uint chunk) {
+  const uint begin = chunk << (args.level * CHUNK_BITS);
+  const uint end = (chunk + 1) << (args.level * CHUNK_BITS);
+  const uint offset = load_word(args.offsets, begin);
+  if (offset == NOWHERE || load_word(args.offsets, end - 1) != offset) return;
+  EACH_LANE total[k] = identity();
+  add_stretch(begin, end, args.level - 1);
+  const uint row = (first_chunk_of(args.level) + chunk) * args.lanes;
+  EACH_LANE STORE(PARTIAL, args.partials, row + lane[k], total[k]);
+}
+
+void reduce_run(uint begin, uint end, uint offset) {
+  EACH_LANE total[k] = identity();
+#if VECTOR
+  if (args.include_self != 0) {
+    const vec4 own = LOAD4(X, args.table, offset + lane_at[0].y);
+    EACH_LANE total[k] = own[k];
+  }
+#else
+  if (args.include_self != 0) EACH_LANE total[k] = LOAD(X, args.table, offset + lane_at[k].y);
+#endif
+  add_stretch(begin, end, args.levels);
+  if (args.combine == MEAN) EACH_LANE total[k] = mean(total[k], end - begin + args.include_self);
+#if VECTOR
+  STORE4(X, args.table, offset + lane_at[0].y, vec4(total[0], total[1], total[2], total[3]));
+#else
+  EACH_LANE STORE(X, args.table, offset + lane_at[k].y, total[k]);
+#endif
+}
+
+void reduce_window(uint begin) {
+  const uint stop = begin + min(args.window, args.positions - begin);
+  if (begin > 0) {
+    const uint before = load_word(args.offsets, begin - 1);
+    while (begin < stop && load_word(args.offsets, begin) == before) ++begin;
+  }
+  [[dont_unroll]] while (begin < stop) {
+    const uint offset = load_word(args.offsets, begin);
+    const uint end = end_of_run(begin, offset);
+    if (offset != NOWHERE) reduce_run(begin, end, offset);
+    begin = end;
+  }
+}
+
 void run(uint group) {
   uint item = group * WORKGROUP_SIZE + THREAD;
   if (item >= args.threads) return;
   const uint first_lane = peel(item, args.threads_each);
-  const bool last_pass = args.level == 0;
-  const uint begin = item << (args.level * CHUNK_BITS);
-  const uint offset = load_word(args.offsets, begin);
-  if (offset == NOWHERE) return;
-  uint end = (item + 1) << (args.level * CHUNK_BITS);
-  if (last_pass) {
-    if (begin > 0 && load_word(args.offsets, begin - 1) == offset) return;
-    end = end_of_run(begin, offset);
-  } else if (load_word(args.offsets, end - 1) != offset) {
-    return;
-  }
-
-  batch_start = quotient(begin, args.batch_length) * args.batch_length.value;
   EACH_LANE {
     // A lane past the end repeats this thread's first, and so stores the same value.
-    const uint wanted = first_lane + k * args.threads_each.value;
+    const uint wanted = VECTOR != 0 ? 4 * first_lane + k : first_lane + k * args.threads_each.value;
     lane[k] = wanted < args.lanes ? wanted : first_lane;
     lane_at[k] = walk(lane[k]).xy;
-    total[k] = identity();
-    if (last_pass && args.include_self != 0) total[k] = LOAD(X, args.table, offset + lane_at[k].y);
   }
-  add_range(begin, end, last_pass ? args.levels : args.level - 1);
-
-  if (last_pass) {
-    if (args.combine == MEAN) EACH_LANE total[k] = mean(total[k], end - begin + args.include_self);
-    EACH_LANE STORE(X, args.table, offset + lane_at[k].y, total[k]);
+  if (args.level != 0) {
+    reduce_chunk(item);
   } else {
-    const uint row = (first_chunk_of(args.level) + item) * args.lanes;
-    EACH_LANE STORE(PARTIAL, args.partials, row + lane[k], total[k]);
+    reduce_window(item * args.window);
   }
 }
