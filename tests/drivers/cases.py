@@ -65,6 +65,18 @@ def product_shapes(dtype):
     backward(tensor(dtype, 96, 197, 64) @ tensor(dtype, 96, 197, 64).mT)
 
 
+@case
+def product_few_rows(dtype):
+    for rows in (1, 8):
+        layer(dtype, nn.Linear(4096, 4096), rows, 4096)
+
+
+@case
+def product_grouped(dtype):
+    ends = torch.empty(8, dtype=torch.int32)
+    backward(torch._grouped_mm(tensor(dtype, 8192, 1024), tensor(dtype, 8, 512, 1024).mT, ends))
+
+
 @fp32_case
 def product_in_pairs(dtype):
     torch.set_float32_matmul_precision("high")
@@ -94,6 +106,13 @@ def convolution_depthwise(dtype):
     layer(dtype, nn.Conv2d(96, 96, 7, padding=3, groups=96), 32, 96, 56, 56)
 
 
+@case
+def convolution_thin(dtype):
+    layer(dtype, nn.Conv2d(128, 3, 3, padding=1), 32, 128, 64, 64)
+    layer(dtype, nn.Conv1d(64, 64, 31, padding=15, groups=64), 32, 64, 1000)
+    layer(dtype, nn.Conv3d(4, 32, 3, padding=1), 2, 4, 64, 64, 64)
+
+
 def attend(dtype, head, **options):
     operands = (tensor(dtype, 4, 8, 1024, head) for _ in range(3))
     backward(F.scaled_dot_product_attention(*operands, **options))
@@ -106,6 +125,27 @@ for size in (48, 64, 128, 256):
 @case
 def attention_masked(dtype):
     attend(dtype, 64, attn_mask=torch.empty(4, 1, 1024, 1024, dtype=dtype), dropout_p=0.1)
+
+
+@case
+@torch.no_grad()
+def attention_decoding(dtype):
+    keys = tensor(dtype, 1, 8, 8192, 128)
+    F.scaled_dot_product_attention(tensor(dtype, 1, 32, 1, 128), keys, keys, enable_gqa=True)
+
+
+@case
+def recurrent(dtype):
+    """Each form of step."""
+    for kind, batch, units in ((nn.LSTM, 8, 64), (nn.GRU, 16, 256), (nn.LSTM, 512, 1024)):
+        module = kind(units, units, bidirectional=True).to(dtype)
+        backward(module(tensor(dtype, 8, batch, units))[0])
+
+
+@case
+def scatter(dtype):
+    rows = torch.empty(100_000, dtype=torch.int64)
+    backward(tensor(dtype, 10_000, 256).index_add(0, rows, tensor(dtype, 100_000, 256)))
 
 
 @case
