@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from oracle import INTEGERS, REALS, assert_matches, check, gapped
+from overrides import tuned
 
 MOVED = (torch.bool, torch.bfloat16, torch.float32, torch.int64, torch.float64, torch.complex128)
 
@@ -142,6 +143,14 @@ def test_scatter_reduce(reduce, include_self):
 def test_runs_that_span_several_levels_of_chunks():
     index = torch.cat([torch.full((7000,), 3), picks(9, 3000)])[torch.randperm(10_000)]
     check(torch.index_add, numbered(9, 2), 0, index, numbered(10_000, 2), alpha=2)
+
+
+@pytest.mark.modes
+@pytest.mark.parametrize("features", [3, 32])
+def test_runs_that_cross_the_windows_of_threads(features):
+    index = torch.cat([torch.full((300,), 3), picks(90, 203)])[torch.randperm(503)]
+    with tuned(scatter_window=7):
+        check(torch.index_add, numbered(90, features), 0, index, numbered(503, features))
 
 
 @pytest.mark.parametrize("dim", [0, 1, 2])
