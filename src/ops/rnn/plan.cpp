@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/tile/plan.h"
 #include "support/arithmetic.h"
 #include "support/overrides.h"
 
@@ -9,15 +10,15 @@ namespace keel::ops {
 namespace {
 
 constexpr int64_t kThreads = 256;
-// The fused forms first rearrange the weights, which costs as much as a few steps.
+// Rearranging the weights, which the fused forms need, costs as much as a few steps.
 constexpr int64_t kFewestFusedSteps = 4;
 // A resident workgroup reads all the weights in every step. A compute unit reads this much in the
 // time of a dispatch and its barrier.
-constexpr int64_t kMostResidentBytes = 256 * kKiB;
+constexpr int64_t kMostResidentBytes = 96 * kKiB;
 // The multiply-adds of a step for each compute unit, above which the tile library's better rate
 // repays its second dispatch.
-constexpr int64_t kMostTiledTerms = 1024 * kKiB;
-constexpr int64_t kMostTiledTermsBesideMatrixCores = 512 * kKiB;
+constexpr int64_t kMostTiledTerms = 256 * kKiB;
+constexpr int64_t kMostTiledTermsBesideMatrixCores = 128 * kKiB;
 
 StepForm choose_form(const StepProblem& problem, const gpu::Capabilities& capabilities) {
   if (problem.steps < kFewestFusedSteps) return StepForm::Given;
@@ -73,8 +74,19 @@ StepPlan plan_steps(const StepProblem& problem, const gpu::Capabilities& capabil
   }
   if (form != StepForm::Given) return plan_tiled(problem, capabilities);
   constexpr int64_t kUnitsInALine = 32;
-  return {
+  StepPlan plan{
       .threads = kThreads, .tile_samples = kThreads / kUnitsInALine, .tile_units = kUnitsInALine};
+  if (problem.steps < kFewestFusedSteps) return plan;
+  const TilePlan tiles = plan_tiles({.dtype = problem.dtype,
+                                     .m = problem.batch,
+                                     .n = problem.sum_parts * problem.units,
+                                     .k = problem.depth,
+                                     .batch = problem.directions,
+                                     .may_split = true},
+                                    capabilities);
+  plan.packs = true;
+  plan.splits = overridable("rnn.splits", tiles.splits);
+  return plan;
 }
 
 }  // namespace keel::ops

@@ -34,6 +34,10 @@ struct StepPlan {
   int64_t tile_units = 0;
   int64_t band = 1;   // the samples that one thread multiplies: 1, 4 or 8
   int64_t ahead = 1;  // the terms that it loads at once
+  // The given form may copy the weights to aligned rows. Its product then comes in `splits` parts
+  // of the depth, which the cells add up.
+  bool packs = false;
+  int64_t splits = 1;
 };
 
 StepPlan plan_steps(const StepProblem& problem, const gpu::Capabilities& capabilities);

@@ -18,6 +18,8 @@ using runtime::Stream;
 
 // A dispatch cannot be split along time, and this many steps are short of any watchdog.
 constexpr int64_t kMostResidentSteps = 256;
+// The widest piece that a product loads.
+constexpr int64_t kAlignedElements = 8;
 
 enum class Pass : uint8_t { Forward, Backward };
 
@@ -42,13 +44,19 @@ class Stepper {
         pass_(pass),
         problem_(problem_of(layer, pass)),
         plan_(plan_steps(problem_, stream.capabilities())),
-        message_(stream, problem_.dtype, {problem_.directions, problem_.batch, problem_.depth}),
+        pitch_(plan_.packs ? round_up(problem_.depth, kAlignedElements * plan_.splits)
+                           : problem_.depth),
+        columns_(round_up(problem_.sum_parts * problem_.units, plan_.packs ? kAlignedElements : 1)),
+        message_(stream, problem_.dtype, {problem_.batch, problem_.directions, pitch_}),
         carried_(stream, DType::F32, {problem_.directions, problem_.batch, 2, problem_.units}),
         factor_(plan_.form == StepForm::Given ? room_for_products() : packed_weights()) {
     to_u32(std::max(layer.gates.numel(), factor_.view().numel()));
+    if (pitch_ > problem_.depth) stream.fill(message_.view(), 0);
+    if (plan_.packs) align_weights();
   }
 
-  const View& message() const { return message_.view(); }
+  // As [direction, sample, depth].
+  View message() const { return message_.view().transpose(0, 1).narrow(2, 0, problem_.depth); }
   View carried_hidden() const { return carried_.view().select(2, 0); }
   View carried_cell() const { return carried_.view().select(2, 1); }
 
@@ -87,9 +95,19 @@ class Stepper {
   }
 
   Scratch room_for_products() const {
-    return {*stream_,
-            DType::F32,
-            {problem_.directions, problem_.batch, problem_.sum_parts * problem_.units}};
+    return {*stream_, DType::F32, {problem_.directions * plan_.splits, problem_.batch, columns_}};
+  }
+
+  void align_weights() {
+    const View aligned =
+        aligned_.emplace(*stream_, problem_.dtype, Dims{problem_.directions, pitch_, columns_})
+            .view();
+    const int64_t used = problem_.sum_parts * problem_.units;
+    if (pitch_ > problem_.depth || columns_ > used) stream_->fill(aligned, 0);
+    for (int64_t direction = 0; direction < problem_.directions; ++direction) {
+      stream_->copy(aligned.select(0, direction).narrow(0, 0, problem_.depth).narrow(1, 0, used),
+                    weights(direction));
+    }
   }
 
   // The sums of the columns that pad a quad are never used, so those need no values.
@@ -147,6 +165,17 @@ class Stepper {
   }
 
   void multiply(const Stretch& stretch) const {
+    if (aligned_) {
+      const int64_t parts = problem_.directions * plan_.splits;
+      const int64_t depth = pitch_ / plan_.splits;
+      const int64_t samples = std::ranges::max(stretch.samples);
+      const View messages =
+          View::contiguous(message_.view().data, problem_.dtype, {samples, parts, depth});
+      matmul(*stream_, messages.transpose(0, 1),
+             View::contiguous(aligned_->view().data, problem_.dtype, {parts, depth, columns_}),
+             {.target = factor_.view().narrow(1, 0, samples)});
+      return;
+    }
     for (int64_t direction = 0; direction < problem_.directions; ++direction) {
       const auto own = [&](const View& view) {
         return view.narrow(0, direction, 1).narrow(1, 0, stretch.samples.at(direction));
@@ -182,6 +211,7 @@ class Stepper {
     launch.reads(factor_.view()).updates(message());
     launch.reads(view_of(incoming_)).updates(view_of(outgoing_)).updates(carried_.view());
     launch.arg(stretch).u32(problem_.batch).u32(layer_->gates.sizes[1]).u32(problem_.directions);
+    launch.u32(pitch_).u32(columns_).u32(plan_.splits);
     launch.divisor(unit_tiles()).divisor(sample_tiles(stretch));
   }
 
@@ -202,9 +232,12 @@ class Stepper {
   Pass pass_;
   StepProblem problem_;
   StepPlan plan_;
+  int64_t pitch_;    // of a message, which zeros pad
+  int64_t columns_;  // of the given form's product
   Scratch message_;
   Scratch carried_;
   Scratch factor_;
+  std::optional<Scratch> aligned_;
   std::optional<Scratch> incoming_;
   std::optional<Scratch> outgoing_;
 };

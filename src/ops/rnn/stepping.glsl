@@ -3,6 +3,7 @@
 
 uint direction;
 uint state_row;  // direction * batch + sample
+uint message_start;
 
 void open_state();
 void fetch(uint row);
@@ -24,8 +25,18 @@ uint padded_batch() { return ceil_div(args.steps.batch, TILE_SAMPLES) * TILE_SAM
 #if FORM == GIVEN
 vec4 multiply(uint first_sample, uint first_unit) {
   vec4 sums = vec4(0);
-  [[unroll]] for (uint i = 0; i < SUM_PARTS; ++i)
-    sums[i] = load_f32(args.steps.factor, part_at(state_row, i, SUM_PARTS));
+  const uint splits = args.steps.splits;
+  const uint row = state_row + direction * (splits - 1) * args.steps.batch;
+  // Four splits are in flight together, and those past the end repeat the last.
+  [[dont_unroll]] for (uint first = 0; first < splits; first += 4) {
+    [[unroll]] for (uint j = 0; j < 4; ++j) {
+      const uint start = (row + min(first + j, splits - 1) * args.steps.batch) * args.steps.columns;
+      [[unroll]] for (uint i = 0; i < SUM_PARTS; ++i) {
+        const float part = load_f32(args.steps.factor, start + part_at(0, i, SUM_PARTS));
+        sums[i] += first + j < splits ? part : 0.0;
+      }
+    }
+  }
   return sums;
 }
 #else
@@ -104,7 +115,7 @@ vec4 multiply(uint first_sample, uint first_unit) {
 
 void send(uint sample_index, vec4 message) {
   [[unroll]] for (uint i = 0; i < MESSAGE_PARTS; ++i) {
-    STORE(X, args.steps.message, part_at(state_row, i, MESSAGE_PARTS), message[i]);
+    STORE(X, args.steps.message, message_start + part_at(0, i, MESSAGE_PARTS), message[i]);
 #if FORM == RESIDENT
     heard[part_at(0, i, MESSAGE_PARTS)] = ROUND(X, message[i]);
 #elif FORM == TILED
@@ -129,12 +140,13 @@ void run(uint group) {
   const uint sample_index = has_cell ? wanted_sample : first_sample;
   unit = has_cell ? wanted_unit : first_unit;
   state_row = direction * args.steps.batch + sample_index;
+  message_start = (sample_index * args.steps.directions + direction) * args.steps.pitch;
   uint row = (second ? args.steps.first_row.y : args.steps.first_row.x) + sample_index;
 
   if (has_cell) open_state();
 #if FORM == RESIDENT
   for (uint k = THREAD; k < depth(); k += WORKGROUP_SIZE)
-    heard[k] = LOAD(X, args.steps.message, state_row * depth() + k);
+    heard[k] = LOAD(X, args.steps.message, message_start + k);
   [[dont_unroll]] for (uint step = 0; step < args.steps.count; ++step) {
     if (has_cell) fetch(row);
     barrier();

@@ -17,7 +17,7 @@
 // The twin of Stepper::bind() in sequence.cpp. Vectors have a component for each direction.
 struct Steps {
   Address factor;    // the weights as [direction][depth][quads][4], or if GIVEN the fp32 product
-  Address message;   // [direction][sample][depth]
+  Address message;   // [sample][direction][pitch]
   Address incoming;  // TILED: the message in fp32, as [direction][depth][padded batch]
   Address outgoing;
   Address carried;  // fp32 [direction][sample][2][unit]: the hidden state and the cell
@@ -28,6 +28,9 @@ struct Steps {
   uint batch;
   uint rows;
   uint directions;
+  uint pitch;
+  uint columns;  // GIVEN: the product is [direction][split][sample][columns]
+  uint splits;
   Divisor unit_tiles;
   Divisor sample_tiles;
 };

@@ -21,7 +21,7 @@ vec4 bias;
 vec4 from_input;
 
 void open_state() {
-  hidden = load_part(args.steps.message, state_row, 0, 1);
+  hidden = LOAD(X, args.steps.message, message_start + unit);
   cell = CELL == LSTM ? load_carried(1) : 0.0;
   bias = load_gates(args.bias, direction);
 }

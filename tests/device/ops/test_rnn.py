@@ -105,6 +105,7 @@ def packed_by(lengths):
 
 FORMS = {
     "given": {"rnn_form": 0},
+    "given in splits": {"rnn_form": 0, "rnn_splits": 5},
     "tiled": {"rnn_form": 1, "rnn_threads": 64, "rnn_samples": 4, "rnn_quads": 2},
     "resident": {"rnn_form": 2, "rnn_threads": 64},
 }
