@@ -17,6 +17,8 @@ using Walk = Program::Walk;
 
 // Below this a kernel's time is all latency, so few general variants serve every layout.
 constexpr int64_t kSmallCount = 8192;
+// From here on, a kernel's time is that of its memory traffic.
+constexpr int64_t kLargeCount = 2 * kMiB;
 
 // Builds one program. First come its nodes, then how it walks, and last its arguments.
 class Lowering {
@@ -82,6 +84,12 @@ class Lowering {
     return count_ < kSmallCount ||
            std::ranges::all_of(
                slots_, [](const Slot& slot) { return slot.traversal.strides[0] <= 1; });
+  }
+
+  // Each of a carrier's loads would then wait for the store before it, with few bytes in flight.
+  bool stores_one_by_one() const {
+    return program_.lanes == 1 && count_ >= kLargeCount &&
+           std::ranges::any_of(slots_, [](const Slot& slot) { return slot.tensor.stored >= 0; });
   }
 
   void bind(PlannedEntry& planned, const gpu::Capabilities& device) {
@@ -346,7 +354,7 @@ std::optional<PlannedEntry> lower(std::span<const Entry> entries, const CarriedS
     before.emplace(entries, stages.before.space, cargo.input.emplace());
     before->add(stages.before.links);
     before->hand_over(stages.carrier, *carrier.input);
-    if (!before->walk_with(*carrier.input)) return std::nullopt;
+    if (!before->walk_with(*carrier.input) || before->stores_one_by_one()) return std::nullopt;
   }
   if (carrier.output && (!stages.after.links.empty() || !stages.sweep.links.empty())) {
     const Extents space =
