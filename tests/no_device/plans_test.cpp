@@ -67,6 +67,16 @@ TEST(TilePlans, GiveALargeProductTheLargestTileThatFits) {
   EXPECT_EQ(square(4096, DType::F16, m1()).shape, (TileShape{128, 128, 8, 8, 8, 2}));
 }
 
+TEST(TilePlans, FitTheTileToThinProductsAndToWholeWaves) {
+  const auto plan = [](int64_t m, int64_t n, int64_t k) {
+    return ops::plan_tiles({.dtype = DType::F16, .m = m, .n = n, .k = k, .may_split = true},
+                           h100());
+  };
+  EXPECT_EQ(plan(4096, 16, 960).shape.n, 16);
+  EXPECT_EQ(plan(4096, 16, 960).splits, 1);
+  EXPECT_EQ(plan(12608, 768, 3072).groups() % h100().compute_units, 0);
+}
+
 TEST(TilePlans, ReadAheadOnlyWhereThereIsRoom) {
   EXPECT_FALSE(square(4096, DType::F32, h100()).lean);
   EXPECT_FALSE(square(4096, DType::F16, h100()).lean);

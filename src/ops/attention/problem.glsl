@@ -45,15 +45,7 @@ layout(buffer_reference, scalar, buffer_reference_align = 16) restrict readonly 
   Summary at[];
 };
 
-// No kernel here reads what it writes. Saying so lets the driver merge and move loads.
-#define DECLARE_CONSTANT(Name, Type, size)                                                        \
-  layout(buffer_reference, scalar, buffer_reference_align = size) restrict readonly buffer Name { \
-    Type value;                                                                                   \
-  }
-DECLARE_CONSTANT(Constant2, uint16_t, 2);
-DECLARE_CONSTANT(Constant4, uint, 4);
-DECLARE_CONSTANT(Constant8, uvec2, 8);
-DECLARE_CONSTANT(Constant16, uvec4, 16);
+#include "ops/tile/constants.glsl"
 
 #define LOG2E 1.4426950408889634
 #define UNROLLED(i, count) [[unroll]] for (uint i = 0; i < (count); ++i)

@@ -41,22 +41,29 @@ constexpr auto kGradientTiles = std::to_array<TileCandidate>({
     {{32, 32, 8, 4, 4, 2}, 0.25, 12},
 });
 
-// On matrix cores a thread's sums leave too few registers to gather a large tile, above all when
-// its elements come one by one.
+// On matrix cores a thread's sums leave too few registers to gather the largest tiles, above all
+// when its elements come one by one.
 constexpr auto kWideMatrixTiles = std::to_array<TileCandidate>({
-    {{128, 128, 32, 64, 32, 1}, 0.55, 1},
-    {{128, 64, 32, 32, 32, 1}, 0.38, 2},
-    {{64, 64, 32, 32, 32, 1}, 0.38, 4},
+    {{128, 128, 32, 64, 64, 1}, 0.7, 2},
+    {{192, 128, 64, 48, 64, 1}, 0.7, 1},
+    {{128, 192, 64, 64, 48, 1}, 0.68, 1},
+    {{128, 128, 64, 64, 32, 1}, 0.6, 1},
+    {{96, 128, 32, 48, 64, 1}, 0.62, 2},
+    {{256, 64, 32, 64, 64, 1}, 0.58, 2},
+    {{64, 192, 64, 32, 48, 1}, 0.48, 1},
+    {{128, 64, 32, 64, 32, 1}, 0.42, 3},
+    {{64, 64, 32, 32, 32, 1}, 0.34, 4},
 });
 
 constexpr auto kNarrowMatrixTiles = std::to_array<TileCandidate>({
-    {{128, 64, 32, 32, 32, 1}, 0.2, 1},
-    {{64, 128, 32, 32, 32, 1}, 0.12, 1},
-    {{64, 64, 32, 32, 32, 1}, 0.1, 2},
+    {{128, 64, 32, 32, 32, 1}, 0.17, 1},
+    {{64, 128, 32, 32, 32, 1}, 0.1, 1},
+    {{64, 64, 32, 32, 32, 1}, 0.085, 2},
 });
 
 std::span<const TileCandidate> matrix_tiles_for(bool wide) {
-  return wide ? kWideMatrixTiles : kNarrowMatrixTiles;
+  if (wide) return kWideMatrixTiles;
+  return kNarrowMatrixTiles;
 }
 
 bool is_aligned(const View& view, int64_t width) {
@@ -206,7 +213,7 @@ void filter_gradient_implicit(runtime::Stream& stream, const Correlation& c) {
   define_geometry(variant, c, stream.capabilities());
   variant.define("SOURCE_LAST", c.source_last).define("TARGET_LAST", c.target_last);
   with_splits(stream, plan.splits, {.target = filter_matrix(c)}, [&](const ProductOutput& output) {
-    define_output(variant, output);
+    define_output(variant, output, plan.unrolls_stores());
     runtime::Launch launch = stream.launch(variant);
     bind_output(launch, output);
     launch.reads(c.source)

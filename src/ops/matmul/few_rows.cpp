@@ -24,6 +24,7 @@ struct FewRowsPlan {
   int64_t width = 0;    // the elements that one loads at once
   int64_t columns = 0;  // of a workgroup
   int64_t stride = 0;   // the k that a workgroup covers with one load of each thread
+  int64_t ahead = 1;    // the loads of each column that a thread has in flight
 };
 
 // A team takes two columns, and grows until the device is full.
@@ -38,6 +39,7 @@ FewRowsPlan plan_along_k(const View& b, int64_t wanted_threads) {
                           std::clamp(next_power_of_two(wanted), kSmallestTeam, plan.threads));
   plan.columns = 2 * plan.threads / plan.team;
   plan.stride = plan.team * plan.width;
+  plan.ahead = pieces > 2 * plan.team ? 2 : 1;
   return plan;
 }
 
@@ -53,6 +55,7 @@ FewRowsPlan plan_along_n(const View& b, int64_t rows, int64_t wanted_threads) {
                                                         kNarrowest, widest));
   plan.columns = plan.team * plan.width;
   plan.stride = plan.threads / plan.team;
+  plan.ahead = rows > 2 ? 4 : 8;
   return plan;
 }
 
@@ -83,8 +86,7 @@ void multiply_few_rows(runtime::Stream& stream, const View& a, const View& b,
     variant.dtype("IN", a.dtype)
         .dtype("OUT", part.target.dtype)
         .define("ROWS", rows)
-        .define("AHEAD",
-                overridable("matmul.few_ahead", (matrix.along_k ? 4 : 8) / (rows > 2 ? 2 : 1)))
+        .define("AHEAD", overridable("matmul.few_ahead", plan.ahead))
         .define("A_WIDE", matrix.along_k && few.along_k && few.is_wide(plan.width))
         .define("B_WIDE", matrix.is_wide(plan.width));
     runtime::Launch launch = stream.launch(variant);

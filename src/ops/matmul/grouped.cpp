@@ -38,7 +38,7 @@ void multiply_groups(runtime::Stream& stream, Divided divided, const Factor& a, 
   const bool b_wide = b.is_wide(plan.width) && (by_rows || !b.along_k);
   const ProductOutput output{.target = target};
   codegen::Variant variant = plan.variant("ops/matmul/grouped.comp", a_wide, b_wide);
-  define_output(variant.define("BY_ROWS", by_rows), output);
+  define_output(variant.define("BY_ROWS", by_rows), output, plan.unrolls_stores());
   runtime::Launch launch = stream.launch(variant);
   bind_output(launch, output);
   launch.reads(a.view).reads(b.view).reads(ends).checks_indices("_grouped_mm");

@@ -28,7 +28,7 @@ void multiply_by_tiles(runtime::Stream& stream, Factor a, Factor b, const Produc
   const bool b_wide = b.widen(stream, plan.width, problem.m);
   with_splits(stream, plan.splits, output, [&](const ProductOutput& part) {
     codegen::Variant variant = plan.variant("ops/matmul/matmul.comp", a_wide, b_wide);
-    define_output(variant, part);
+    define_output(variant, part, plan.unrolls_stores());
     runtime::Launch launch = stream.launch(variant);
     bind_output(launch, part);
     launch.reads(a.view).reads(b.view);
@@ -57,8 +57,11 @@ bool has_few_rows(const View& a, const View& b, const gpu::Capabilities& capabil
   // Smaller matrices would leave most of a workgroup idle.
   constexpr int64_t kFewestColumns = 32;
   constexpr int64_t kLeastDepth = 32;
-  const int64_t most =
-      overridable("matmul.most_few_rows", capabilities.software ? 0 : kMostFewRows);
+  // Matrix cores multiply a tile's padding faster than FMA units do more rows than this.
+  constexpr int64_t kMostBesideMatrixCores = 4;
+  const int64_t usual =
+      capabilities.matrix_shape(a.dtype) != nullptr ? kMostBesideMatrixCores : kMostFewRows;
+  const int64_t most = overridable("matmul.most_few_rows", capabilities.software ? 0 : usual);
   return is_real(a.dtype) && a.sizes[1] <= std::min(most, kMostFewRows) &&
          b.sizes[1] >= kFewestColumns && a.sizes[2] >= kLeastDepth;
 }

@@ -158,6 +158,20 @@ vec4 read_strip(uint strip, uvec2 at) {
   return uintBitsToFloat(tiles[strip + at.x * STRIP_PITCH + at.y / 4]);
 }
 
+#if STORES_SINGLY
+void store_strip(TileGrid grid, uint strip, uint m, uint n) {
+  const uint count = m < grid.m ? min(grid.m - m, FRAGMENT_M) * PART_N : 0;
+  [[dont_unroll]] for (uint first = 0; first < count; first += 4 * SUBGROUP_SIZE) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+      const uint element = first + i * SUBGROUP_SIZE + gl_SubgroupInvocationID;
+      const uvec2 at = uvec2(element / PART_N, element % PART_N);
+      const uint sum = tiles[strip + at.x * STRIP_PITCH + at.y / 4][at.y % 4];
+      if (element < count && n + at.y < grid.n)
+        store_result(m + at.x, n + at.y, vec4(uintBitsToFloat(sum)));
+    }
+  }
+}
+#else
 void store_strip(TileGrid grid, uint strip, uint m, uint n) {
   // Without checks between them, several passes wait for memory together.
   if (m + FRAGMENT_M <= grid.m && n + PART_N <= grid.n) {
@@ -178,6 +192,7 @@ void store_strip(TileGrid grid, uint strip, uint m, uint n) {
       store_result(m + at.x, n + at.y, read_strip(strip, at));
   }
 }
+#endif
 
 // `sums` stays in registers only if every index into it is a constant. Otherwise the whole product
 // is 9 times slower.

@@ -31,11 +31,15 @@ void bind_output(runtime::Launch& launch, const ProductOutput& output) {
   launch.f32(output.alpha).f32(output.beta);
 }
 
-void define_output(codegen::Variant& variant, const ProductOutput& output) {
+void define_output(codegen::Variant& variant, const ProductOutput& output, bool unrolled) {
   const bool wide = is_wide(output);
+  const std::optional<View>& addend = output.addend;
   variant.dtype("OUT", output.target.dtype)
       .define("OUT_WIDE", wide)
-      .define("HAS_ADDEND", wide && output.addend);
+      .define("OUT_UNROLLED", unrolled && !wide)
+      .define("HAS_ADDEND", (wide || unrolled) && addend)
+      .define("ADDEND_IS_ROW", wide && addend && size_of(addend->dtype) == 2 &&
+                                   addend->sizes[1] > 1 && addend->strides[1] == 0);
 }
 
 void with_splits(runtime::Stream& stream, int64_t splits, const ProductOutput& output,

@@ -19,7 +19,8 @@ struct ProductOutput {
 
 // Appends the `Output` of ops/tile/output.glsl to a launch, and its defines to a variant.
 void bind_output(runtime::Launch& launch, const ProductOutput& output);
-void define_output(codegen::Variant& variant, const ProductOutput& output);
+// Rows that are not aligned are stored one element at a time, in a loop unless `unrolled`.
+void define_output(codegen::Variant& variant, const ProductOutput& output, bool unrolled = false);
 
 // Appends the strides of a view of three dimensions, as a uvec3.
 void bind_strides(runtime::Launch& launch, const View& view);

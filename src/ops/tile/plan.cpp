@@ -21,7 +21,7 @@ using Candidates = std::span<const Candidate>;
 
 // A compute unit's multiply-adds in one cycle, and other costs in cycles, as fitted on an H200.
 constexpr double kFmaRate = 100;
-constexpr double kMatrixRate = 850;
+constexpr double kMatrixRate = 1000;
 constexpr double kPairedRate = 250;
 constexpr double kFmaStepLatency = 700;
 constexpr double kMatrixStepLatency = 1000;
@@ -30,6 +30,8 @@ constexpr double kSecondPassLatency = 6000;
 constexpr double kLatencyPerSplit = 40;  // the second pass adds them one after another
 constexpr double kUnhiddenStep = 0.2;    // the part of one step that no other tile overlaps
 constexpr double kBytesPerCycle = 12;
+constexpr double kFmaStoreRate = 12;  // results in one cycle
+constexpr double kMatrixStoreRate = 5.5;
 constexpr int64_t kMostPartialBytes = 128 * kMiB;
 constexpr int64_t kMostWavesOfSplits = 4;  // more would only add partial sums
 
@@ -67,6 +69,13 @@ bool set_shape(TilePlan& plan, const TileShape& shape, const Room& room) {
          shared_bytes(plan) <= room.device.max_shared_bytes;
 }
 
+// Such shapes spare a large GPU a last wave that is mostly empty. They are worth their kernels only
+// where their rate has been measured.
+bool is_in_between(const TilePlan& plan) {
+  const int64_t sums = plan.shape.part_m * plan.shape.part_n;
+  return plan.core == TileCore::Matrix && sums != next_power_of_two(sums);
+}
+
 // The candidates that fit in the registers, or else the one that comes closest.
 std::vector<Candidate> those_that_fit(TilePlan plan, Candidates listed, const Room& room) {
   std::vector<Candidate> all(listed.begin(), listed.end());
@@ -80,7 +89,7 @@ std::vector<Candidate> those_that_fit(TilePlan plan, Candidates listed, const Ro
   for (Candidate candidate : all) {
     if (!set_shape(plan, candidate.shape, room)) continue;
     if (plan.lean) {
-      if (plan.threads > kMostLeanThreads) continue;
+      if (plan.threads > kMostLeanThreads || is_in_between(plan)) continue;
       std::tie(candidate.efficiency, candidate.resident) = rate_lean(plan);
     }
     const int64_t needed = registers_needed(plan);
@@ -111,7 +120,8 @@ double estimate_cycles(const TilePlan& plan, const Candidate& candidate, int64_t
   const double step =
       static_cast<double>(shape.m * shape.n * shape.k) / (rate * candidate.efficiency);
   const double steps = static_cast<double>(plan.k_per_split) / static_cast<double>(shape.k);
-  const double store = static_cast<double>(shape.m * shape.n) * 4 / kBytesPerCycle / 4;
+  const double store = static_cast<double>(shape.m * shape.n) /
+                       (plan.core == TileCore::Matrix ? kMatrixStoreRate : kFmaStoreRate);
   const double latency = plan.core == TileCore::Matrix ? kMatrixStepLatency : kFmaStepLatency;
   // Tiles that share a unit share its arithmetic, and hide each other's latency.
   const auto wave = [&](int64_t tiles) {

@@ -23,8 +23,9 @@ struct TileShape {
 
 struct TileCandidate {
   TileShape shape;
-  double efficiency;  // of a compute unit that is full of such tiles, relative to the best shape
-  int64_t resident;   // the tiles that fill a compute unit
+  double
+      efficiency;  // of a compute unit that is full of such tiles, relative to the usual large one
+  int64_t resident;        // the tiles that fill a compute unit
   bool by_default = true;  // otherwise it runs only where `keel tune` found it fastest
 };
 
@@ -82,6 +83,8 @@ struct TilePlan {
   // the same bits either way.
   codegen::Variant variant(const char* shader, bool a_wide, bool b_wide) const;
   bool is_paired() const { return core == TileCore::Matrix && problem.dtype == DType::F32; }
+  // A loop among the stores sends the sums of NVIDIA's FMA core to memory for the whole product.
+  bool unrolls_stores() const { return core != TileCore::Direct && !few_registers; }
   TileGrid grid() const;
   int64_t groups() const;
   double flops() const;

@@ -30,6 +30,9 @@
 
 #if CORE == CORE_MATRIX
 #include "ops/tile/fragments.glsl"
+// Where rows are not aligned, store_result() gets one sum at a time, so that neighbouring threads
+// write neighbouring elements. See output.glsl.
+#define STORES_SINGLY OUT_UNROLLED
 #endif
 #include "ops/tile/grid.glsl"
 

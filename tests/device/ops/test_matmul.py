@@ -68,7 +68,12 @@ def test_matrix_core_tiles(layout, sizes):
     if device.is_software and device.matrix_shapes:  # its large matrix tiles are slow to compile
         shape = (16, 32, 16, 16, 16, 1)
     with tiles(shape, as_gpu=1):
-        check_exact(*sizes, torch.float16, layout)
+        check_exact(*sizes, torch.float16, layout, add=not layout[0])
+
+
+def test_unaligned_rows_with_addend_from_shared_memory_tiles():
+    with tiles((32, 32, 8, 4, 4, 2), as_gpu=1, splits=1):
+        check_exact(35, 33, 20, add=True)
 
 
 @pytest.mark.modes
@@ -264,6 +269,8 @@ def test_grouped_products_and_their_gradients(dtype, options):
     """The gradients divide the rows and k."""
     a = whole_numbers(88, 16, dtype=dtype).requires_grad_()
     b = whole_numbers(4, 16, 24, dtype=dtype, transposed=True).requires_grad_()
+    if not torch.keel.get_device_properties().is_software:
+        options = options | {"shape": None} if options else {}  # it is made of smaller fragments
     with tiles(**options):
         check(grouped, a, b, [3, 3, 75, 88], tolerance=(2e-3, 1e-3) if options else None)
 
