@@ -97,12 +97,12 @@ constexpr int64_t kFewChannels = 4;
 bool suits_direct(const Correlation& c, const gpu::Capabilities& capabilities) {
   // A thread of the direct kernel runs through a whole sum, so a long one needs many threads.
   constexpr int64_t kShortSum = 256;
-  constexpr int64_t kPixelsPerUnit = 1024;
+  const int64_t pixels_per_unit = c.outputs() <= kFewChannels ? 256 : 1024;
   // As many as one thread computes, so that it reads each window once.
   constexpr int64_t kOutputsOfThread = 16;
   if (prefers_few_variants(capabilities)) return c.outputs() <= 2;
   const bool fills_device = c.terms() <= kShortSum ||
-                            c.pixels() * c.groups() >= kPixelsPerUnit * capabilities.compute_units;
+                            c.pixels() * c.groups() >= pixels_per_unit * capabilities.compute_units;
   const int64_t most_outputs = c.source_last || c.taps() == 1 ? kFewChannels : kOutputsOfThread;
   const bool few_channels =
       c.outputs() <= most_outputs || (c.inputs() <= kFewChannels && !c.source_last);

@@ -1,5 +1,7 @@
 // A correlation in registers. A thread computes CHANNELS outputs for a strip of ROWS pixels above
 // each other, and neighbouring threads take neighbouring strips, so that their loads coalesce.
+// With ACROSS_GROUPS they take neighbouring groups, and with WEIGHTS_ACROSS the filter is
+// [term][group].
 
 #include "codegen/glsl/hooks.glsl"
 #include "ops/conv/strips.glsl"
@@ -19,15 +21,19 @@ struct Args {
 };
 #include "codegen/glsl/arguments.glsl"
 
-float sums[ROWS][CHANNELS];
+Values sums[ROWS][CHANNELS];
 
 // A short filter is kept in shared memory, which has room for this many weights.
 #if STAGED_WEIGHTS
 shared vec4 staged[STAGED_WEIGHTS / 4];
 #endif
 
-void load_weights(Address block, uint first, out float weights[CHANNELS]) {
-#if CHANNELS % 4 == 0
+void load_weights(Address block, uint first, out Values weights[CHANNELS]) {
+#if GROUPS == 4
+  weights[0] = LOAD4(f32, block, first * args.inner_groups.value * 4);
+#elif WEIGHTS_ACROSS
+  weights[0] = LOAD(f32, block, first * args.inner_groups.value);
+#elif CHANNELS % 4 == 0
   [[unroll]] for (uint m = 0; m < CHANNELS; m += 4) {
 #if STAGED_WEIGHTS
     const vec4 four = staged[first * (CHANNELS / 4) + m / 4];
@@ -44,10 +50,10 @@ void load_weights(Address block, uint first, out float weights[CHANNELS]) {
 }
 
 void add_column(Geometry g, uvec3 top, uint offset, Address block, uint term) {
-  float values[SPAN];
+  Values values[SPAN];
   load_column(args.source, g, top, offset, values);
   [[unroll]] for (uint tap = 0; tap < WINDOW; ++tap) {
-    float weights[CHANNELS];
+    Values weights[CHANNELS];
     load_weights(block, term + tap, weights);
     [[unroll]] for (uint row = 0; row < ROWS; ++row) {
       [[unroll]] for (uint m = 0; m < CHANNELS; ++m) {
@@ -70,6 +76,18 @@ void add_channel(Geometry g, Spot window, Address block, inout uint term) {
   }
 }
 
+#if GROUPS == 4
+void store_sums(Geometry g, uvec4 pixel, uint first_row, uint filter_group, uint first_output) {
+  const uint offset = target_offset(g, pixel) + filter_group;
+  vec4 bias;
+  [[unroll]] for (uint i = 0; i < 4; ++i)
+    bias[i] = load_bias(args.bias, g, filter_group + i);
+  [[unroll]] for (uint row = 0; row < ROWS; ++row) {
+    const uint index = offset + row * g.target_strides.y;
+    if (row >= first_row) OUTPUT4(IN, args.target, index, sums[row][0] + bias);
+  }
+}
+#else
 void store_sums(Geometry g, uvec4 pixel, uint first_row, uint filter_group, uint first_output) {
   const uint offset = target_offset(g, pixel);
   [[unroll]] for (uint m = 0; m < CHANNELS; ++m) {
@@ -82,15 +100,17 @@ void store_sums(Geometry g, uvec4 pixel, uint first_row, uint filter_group, uint
     }
   }
 }
+#endif
 
 void run(uint group) {
   const Geometry g = args.geometry;
   const uint block = peel(group, args.blocks);
   uint item = peel(group, args.item_groups) * WORKGROUP_SIZE + THREAD;
   const bool idle = item >= args.items;
-  const uint filter_group = ACROSS_GROUPS != 0 ? peel(item, args.inner_groups) : group;
-  const Address weights = ADVANCE(
-      f32, args.weights, (filter_group * args.blocks.value + block) * args.terms * CHANNELS);
+  const uint filter_group = ACROSS_GROUPS != 0 ? peel(item, args.inner_groups) * GROUPS : group;
+  const uint first_weight = (filter_group * args.blocks.value + block) * args.terms * CHANNELS;
+  const Address weights =
+      ADVANCE(f32, args.weights, WEIGHTS_ACROSS != 0 ? filter_group : first_weight);
 #if STAGED_WEIGHTS
   for (uint i = THREAD; i < args.terms * (CHANNELS / 4); i += WORKGROUP_SIZE) {
     staged[i] = LOAD4(f32, weights, i * 4);
@@ -104,7 +124,7 @@ void run(uint group) {
 
   [[unroll]] for (uint row = 0; row < ROWS; ++row) {
     [[unroll]] for (uint m = 0; m < CHANNELS; ++m)
-      sums[row][m] = 0;
+      sums[row][m] = Values(0);
   }
   Spot window = window_of(g, pixel);
   window.offset += filter_group * g.inputs.value * g.source_channel_stride;

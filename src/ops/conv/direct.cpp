@@ -5,6 +5,7 @@
 
 #include "gpu/capabilities.h"
 #include "ops/conv/packing.h"
+#include "ops/tile/budget.h"
 #include "ops/tile/output.h"
 #include "support/overrides.h"
 
@@ -22,6 +23,7 @@ struct Patch {
   int64_t channels = 1;
   int64_t rows = 1;
   int64_t window = 1;  // the filter rows that share their loads
+  int64_t groups = 1;  // 4 where one load fetches that many neighbouring groups
 };
 
 // A single channel leaves registers free for a taller strip, which shares more of its loads.
@@ -48,8 +50,27 @@ Patch choose_strip(const Correlation& c, int64_t channels) {
   return patch;
 }
 
+// Neighbouring threads then take neighbouring groups, and so must find their weights side by side.
+bool is_depthwise_last(const Correlation& c) {
+  return c.source_last && c.groups() > 1 && c.outputs() == 1;
+}
+
+bool has_quads_of_groups(const Correlation& c) {
+  const int64_t bytes = 4 * size_of(c.source.dtype);
+  return is_depthwise_last(c) && c.target_last && c.inputs() == 1 && c.groups() % 4 == 0 &&
+         c.source.is_aligned(bytes) && c.target.is_aligned(bytes);
+}
+
+// Neither the rows nor the groups of a patch change the order of a sum.
 Patch choose_patch(const Correlation& c, const gpu::Capabilities& capabilities) {
   if (prefers_few_variants(capabilities)) return {};
+  if (has_quads_of_groups(c) && c.taps(1) <= kTallestWindowOfChannels &&
+      overridable("conv.quads", 1) != 0) {
+    Patch patch = choose_strip(c, 1);
+    patch.groups = 4;
+    if (capabilities.registers <= kFewRegisters) patch.rows = std::min<int64_t>(patch.rows, 4);
+    return patch;
+  }
   return choose_strip(c, c.outputs() > 8 ? 16 : c.outputs() > 2 ? 4 : 1);
 }
 
@@ -70,6 +91,7 @@ codegen::Variant variant_for(const char* shader, int64_t threads, const Correlat
   codegen::Variant variant(shader, threads);
   define_geometry(variant, c, capabilities);
   return variant.dtype("IN", c.source.dtype)
+      .define("GROUPS", patch.groups)
       .define("ROWS", patch.rows)
       .define("WINDOW", patch.window)
       .define("ROW_STRIDE", patch.window > 1 ? c.stride[1] : 1);
@@ -80,7 +102,7 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
   constexpr int64_t kThreads = 128;
   // Neighbouring threads take whatever is contiguous.
   const bool across_groups = c.source_last && c.groups() > 1;
-  const int64_t inner_groups = across_groups ? c.groups() : 1;
+  const int64_t inner_groups = across_groups ? c.groups() / patch.groups : 1;
   const int64_t items = count_strips(c, patch) * inner_groups;
   const int64_t blocks = ceil_div(c.outputs(), patch.channels);
 
@@ -91,13 +113,14 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
   variant.define("CHANNELS", patch.channels)
       .define("STAGED_WEIGHTS",
               staged ? round_up(c.terms() * patch.channels, kMostStagedWeights / 4) : 0)
-      .define("ACROSS_GROUPS", across_groups);
+      .define("ACROSS_GROUPS", across_groups)
+      .define("WEIGHTS_ACROSS", is_depthwise_last(c));
   stream.launch(variant)
       .reads(c.source)
       .reads(filter)
       .reads(c.bias.value_or(c.source))
       .writes(c.target)
-      .fuses_output(c.target, 1)
+      .fuses_output(c.target, patch.groups)
       .arg(geometry_of_strips(c, patch))
       .u32(items)
       .u32(c.positions(1))
@@ -106,7 +129,7 @@ void launch_direct(runtime::Stream& stream, const Correlation& c, const Patch& p
       .divisor(ceil_div(items, kThreads))
       .divisor(inner_groups)
       .cost(c.flops())
-      .dispatch(blocks * ceil_div(items, kThreads) * (c.groups() / inner_groups));
+      .dispatch(blocks * ceil_div(items, kThreads) * (across_groups ? 1 : c.groups()));
 }
 
 }  // namespace
@@ -116,8 +139,13 @@ void correlate_direct(runtime::Stream& stream, std::span<const Correlation> phas
   prepared.reserve(phases.size());
   for (const Correlation& c : phases) {
     const Patch patch = choose_patch(c, stream.capabilities());
-    const Packing packing{.outputs = patch.channels, .by_columns = patch.window > 1};
-    prepared.emplace_back(patch, pack_filter(stream, c, packing));
+    Packing packing{.outputs = patch.channels, .by_columns = patch.window > 1};
+    Correlation packed = c;
+    if (is_depthwise_last(c)) {
+      packed.filter = c.filter.transpose(0, 1);
+      packing.outputs = c.groups();
+    }
+    prepared.emplace_back(patch, pack_filter(stream, packed, packing));
   }
   const runtime::Siblings siblings;
   for (size_t i = 0; i < phases.size(); ++i) {
@@ -128,6 +156,8 @@ void correlate_direct(runtime::Stream& stream, std::span<const Correlation> phas
 void filter_gradient_direct(runtime::Stream& stream, const Correlation& c) {
   // Each column of the filter takes registers for its place, and for its sums.
   constexpr int64_t kMostColumns = 9;
+  // More sums leave too few threads to hide the latency of their loads.
+  constexpr int64_t kMostSums = 28;
   // Fewer rounds than this take less time than adding up the threads' sums.
   constexpr int64_t kFewestRounds = 4;
   // Bounds the rounding error of a thread's sums, and a workgroup's time.
@@ -139,7 +169,8 @@ void filter_gradient_direct(runtime::Stream& stream, const Correlation& c) {
   const int64_t threads = software ? 8 : 256;
   const Patch patch = software ? Patch{} : choose_strip(c, 1);
   const int64_t all_columns = c.terms() / patch.window;
-  const int64_t most_sums = overridable("conv.sums", capabilities.registers / 5);
+  const int64_t most_sums =
+      overridable("conv.sums", std::min<int64_t>(capabilities.registers / 5, kMostSums));
   const int64_t column_blocks =
       ceil_div(all_columns, std::clamp<int64_t>(most_sums / patch.window, 1, kMostColumns));
   const int64_t columns = software ? kMostColumns : ceil_div(all_columns, column_blocks);

@@ -115,6 +115,12 @@ GPU_PATHS = {
     "pointwise": ({"tile_splits": 1}, (3, 24, 2, 6), (24, 24, 1, 1), {}),
     "first layer": ({}, (2, 3, 19, 12), (20, 3, 7, 7), {"stride": 2, "padding": 3}),
     "depthwise": ({}, (2, 18, 9, 7), (18, 1, 3, 3), {"groups": 18, "padding": 1, "last": True}),
+    "depthwise in quads": (
+        {},
+        (2, 12, 11, 7),
+        (12, 1, 5, 3),
+        {"groups": 12, "padding": 1, "last": True, "dtype": torch.bfloat16},
+    ),
     "depthwise in strips": ({}, (3, 3, 23, 6), (6, 1, 7, 7), {"groups": 3, "padding": 3}),
     "strided strips": ({"conv_sums": 10}, (2, 3, 21, 9), (2, 3, 5, 3), {"stride": 2, "last": True}),
     "folded rows": (
