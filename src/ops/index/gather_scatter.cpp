@@ -19,10 +19,10 @@ using runtime::Stream;
 constexpr int64_t kNowhere = 0xffffffff;
 constexpr int64_t kWidestMove = 16;
 constexpr int64_t kChunkBits = 5;
-constexpr int64_t kLongestWalk = 256;  // items that one thread may have to combine in turn
-constexpr int64_t kManyLanes = 128;    // from here on a thread takes four
-constexpr int64_t kFewestVectorLanes = 32;  // or from here on, if one load can fetch them
-constexpr int64_t kLongestWindow = 16;      // of positions in which a thread looks for runs
+constexpr int64_t kLongestWalk = 256;           // items that one thread may have to combine in turn
+constexpr int64_t kManyLanes = 128;             // from here on a thread takes four
+constexpr int64_t kFewestVectorLanes = 32;      // or from here on, if one load can fetch them
+constexpr int64_t kLongestWindow = 16;          // of positions in which a thread looks for runs
 constexpr int64_t kThreadsPerUnit = 16 * kKiB;  // so many that uneven runs even out
 
 // A smaller gather stays in the cache for what follows it, and is not worth a kernel of its own.
@@ -245,13 +245,15 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
   Walk steps(position_sizes(selection), {&values.strides});
   const int64_t position_stride = steps.merge().axes().empty() ? 0 : steps.axes()[0].strides[0];
   const int64_t positions = steps.count();
-  const bool vector =
-      lanes.count() >= kFewestVectorLanes && has_aligned_quads(lanes, selection, values, position_stride);
+  const bool vector = lanes.count() >= kFewestVectorLanes &&
+                      has_aligned_quads(lanes, selection, values, position_stride);
   const int64_t lanes_each = vector || lanes.count() >= kManyLanes ? 4 : 1;
   const int64_t threads_each = ceil_div(lanes.count(), lanes_each);
   // Where runs are long, most windows of one position would have nothing to do.
-  const int64_t filling = positions * threads_each / (stream.capabilities().compute_units * kThreadsPerUnit);
-  const int64_t window = overridable("scatter.window", std::clamp<int64_t>(filling, 1, kLongestWindow));
+  const int64_t filling =
+      positions * threads_each / (stream.capabilities().compute_units * kThreadsPerUnit);
+  const int64_t window =
+      overridable("scatter.window", std::clamp<int64_t>(filling, 1, kLongestWindow));
 
   const auto chunks_at = [&](int64_t level) { return positions >> (level * kChunkBits); };
   int64_t levels = 0;
@@ -277,7 +279,12 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
         .u32(position_stride)
         .u32(lanes.count())
         .divisor(threads_each);
-    launch.u32(threads).u32(window).u32(level).u32(levels).u32(static_cast<int64_t>(combine)).u32(include_self);
+    launch.u32(threads)
+        .u32(window)
+        .u32(level)
+        .u32(levels)
+        .u32(static_cast<int64_t>(combine))
+        .u32(include_self);
     lanes.append_to(launch).cost(items, 3 * items * size_of(values.dtype));
     launch.dispatch(ceil_div(threads, Walk::kThreads));
   };

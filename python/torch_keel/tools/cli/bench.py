@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help="entries, or the groups workloads, micro, zoo, everyday and gemms (default: the first two)",
+        help="entries, or groups: workloads and micro (the default), zoo, everyday, gemms",
     )
     add("--list", action="store_true", help="print the entries' names")
     add("--size", choices=("tiny", "full"), help="default: full, or tiny on a software driver")
