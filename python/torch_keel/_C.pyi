@@ -23,7 +23,12 @@ class Interpreter:
 
 class InterpreterPair:
     def __init__(
-        self, forward: Interpreter, backward: Interpreter, visible: int, differentiable: int, /
+        self,
+        forward: Interpreter,
+        make_backward: Callable[[list[bool]], tuple[Interpreter, list[bool]]],
+        visible: int,
+        differentiable: list[int],
+        /,
     ) -> None: ...
     def __call__(self, *inputs: Any) -> tuple[Any, ...]: ...
 

@@ -22,6 +22,7 @@ from torch_keel._C import InterpreterPair
 from torch_keel.capturing import capture
 from torch_keel.compiler import direct, tracing
 from torch_keel.compiler.assembly import assemble
+from torch_keel.compiler.backwards import Backwards
 from torch_keel.compiler.graphs import Unsuitable, results_of, value_of
 from torch_keel.compiler.heads import chunk_heads
 
@@ -66,8 +67,8 @@ def _interpreted(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., An
     run: Callable[..., Any]
     run = forward = assemble(trace.forward, visible=trace.visible)
     if trace.backward is not None:
-        backward = assemble(trace.backward, backward=True)
-        run = InterpreterPair(forward, backward, trace.visible, trace.differentiable[0])
+        backwards = Backwards(trace.backward, len(trace.differentiable))
+        run = InterpreterPair(forward, backwards.given, trace.visible, trace.differentiable)
     return lambda *arguments: run(*arguments)  # Dynamo expects a function
 
 

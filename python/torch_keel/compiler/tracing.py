@@ -16,7 +16,7 @@ from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
 from torch_keel.compiler import composites
-from torch_keel.compiler.graphs import Unsuitable, inputs_of, name_of, results_of, value_of
+from torch_keel.compiler.graphs import Unsuitable, inputs_of, name_of, results_of
 from torch_keel.compiler.partition import partition
 
 aten = torch.ops.aten
@@ -48,7 +48,7 @@ _DETOURS = {
 @dataclass
 class Trace:
     """The forward graph returns the `visible` results, then tensors and then numbers that it saves.
-    The backward graph takes those numbers, those tensors and the one result's gradient."""
+    The backward graph takes those numbers, those tensors and the results' gradients."""
 
     forward: GraphModule
     backward: GraphModule | None
@@ -68,9 +68,6 @@ def _check_source(module: GraphModule, inputs: Sequence[Any]) -> None:
         raise Unsuitable("its tensors are not all arguments")
     if torch.is_autocast_enabled("keel") and not torch.is_grad_enabled():
         raise Unsuitable("autocast keeps its casts of the weights from call to call")
-    # A trace differentiates every result, with zeros for those that the loss does not use.
-    if sum(getattr(value_of(node), "requires_grad", False) for node in results_of(module)) > 1:
-        raise Unsuitable("more than one of its results has a gradient")
     used = {module.graph.output_node()}
     for node in reversed(module.graph.nodes):
         name = name_of(node)
@@ -136,8 +133,8 @@ def _check_gradients(trace: Trace) -> None:
             raise Unsuitable("it makes a tensor that requires a gradient")
         return
     saved = len(results_of(trace.forward)) - trace.visible
-    if len(trace.differentiable) != 1 or len(inputs_of(trace.backward)) != saved + 1:
-        raise Unsuitable("its backward pass does not take exactly one gradient")
+    if len(inputs_of(trace.backward)) != saved + len(trace.differentiable):
+        raise Unsuitable("its backward pass does not take one gradient for each result")
 
 
 def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, ViewAndMutationMeta]:

@@ -5,6 +5,7 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/zeros.h>
 #include <pybind11/complex.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Device.h>
@@ -17,7 +18,9 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -244,21 +247,72 @@ class Interpreter {
   std::vector<Step> steps_;
 };
 
-// A forward and a backward graph. The first returns the `visible` results, and then tensors and
-// numbers to save. The second takes those numbers, those tensors, and one result's gradient.
+// A backward graph for each set of results that a loss may use. Each takes the saved numbers, the
+// saved tensors and the results' gradients, and reads some of them.
+class Backwards {
+ public:
+  struct Variant {
+    std::shared_ptr<Interpreter> interpreter;
+    std::vector<bool> reads;
+  };
+
+  // `make` is told which gradients there are, and returns a variant's two parts.
+  explicit Backwards(py::object make) : make_(shared(std::move(make))) {}
+
+  // The lock is not held while Python runs, which would risk a deadlock with the GIL.
+  const Variant& given(const std::vector<bool>& gradients) {
+    if (const std::scoped_lock lock(mutex_); variants_.contains(gradients)) {
+      return variants_.at(gradients);
+    }
+    Variant variant;
+    {
+      const py::gil_scoped_acquire gil;
+      std::tie(variant.interpreter, variant.reads) =
+          (*make_)(gradients).cast<std::pair<std::shared_ptr<Interpreter>, std::vector<bool>>>();
+    }
+    const std::scoped_lock lock(mutex_);
+    return variants_.try_emplace(gradients, std::move(variant)).first->second;
+  }
+
+ private:
+  std::shared_ptr<py::object> make_;
+  std::mutex mutex_;
+  std::map<std::vector<bool>, Variant> variants_;
+};
+
+// The forward graph returns the `visible` results, and then tensors and numbers to save.
 struct Pair {
   std::shared_ptr<Interpreter> forward;
-  std::shared_ptr<Interpreter> backward;
+  std::shared_ptr<Backwards> backwards;
   size_t visible;
-  size_t differentiable;
+  std::vector<size_t> differentiable;
 };
 
 // A context would keep its saved tensors until the whole backward pass has ended.
 struct Saved : torch::CustomClassHolder {
-  std::shared_ptr<Interpreter> backward;
+  std::shared_ptr<Backwards> backwards;
   Values numbers;
   std::vector<torch::autograd::SavedVariable> tensors;
+  std::vector<std::pair<at::DimVector, at::TensorOptions>> results;
   std::vector<size_t> tensor_inputs;
+
+  // As in eager mode, a pass frees only what it reads.
+  Values inputs_of(const Backwards::Variant& variant, variable_list gradients) {
+    const bool keeps_graph = torch::autograd::get_current_graph_task_keep_graph();
+    Values inputs = numbers;
+    for (torch::autograd::SavedVariable& tensor : tensors) {
+      const bool is_read = variant.reads.at(inputs.size());
+      inputs.push_back(is_read ? IValue(tensor.unpack()) : IValue());
+      if (is_read && !keeps_graph) tensor.reset_data();
+    }
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i].defined() && variant.reads.at(inputs.size())) {
+        gradients[i] = at::zeros(results[i].first, results[i].second);
+      }
+      inputs.emplace_back(std::move(gradients[i]));
+    }
+    return inputs;
+  }
 };
 
 // Marks gradients that were asked for with create_graph=True.
@@ -277,40 +331,44 @@ struct Once : torch::autograd::Function<Once> {
 // much as its operators do.
 struct CompiledGraph : torch::autograd::Function<CompiledGraph> {
   // `values` are the inputs, and become the visible results. `tensors` are those among the inputs.
-  static at::Tensor forward(AutogradContext* context, const Pair* pair, Values* values,
-                            at::TensorList /*tensors*/) {
+  static variable_list forward(AutogradContext* context, const Pair* pair, Values* values,
+                               at::TensorList /*tensors*/) {
     const auto saved = c10::make_intrusive<Saved>();
-    saved->backward = pair->backward;
+    saved->backwards = pair->backwards;
     for (size_t i = 0; i < values->size(); ++i) {
       if ((*values)[i].isTensor()) saved->tensor_inputs.push_back(i);
     }
     *values = pair->forward->run(std::move(*values));
-    const at::Tensor result = values->at(pair->differentiable).toTensor();
+    variable_list results;
+    for (const size_t position : pair->differentiable) {
+      const at::Tensor& result = results.emplace_back(values->at(position).toTensor());
+      saved->results.emplace_back(result.sizes(), result.options());
+    }
     for (const IValue& value : c10::ArrayRef<IValue>(*values).slice(pair->visible)) {
       if (value.isTensor()) {
-        // The result will own this node, which therefore must not own the result.
+        // A result will own this node, which therefore must not own the result.
         const at::Tensor& tensor = value.toTensor();
-        saved->tensors.emplace_back(tensor.is_same(result) ? tensor.detach() : tensor, false);
+        const auto is_it = [&](const at::Tensor& result) { return result.is_same(tensor); };
+        saved->tensors.emplace_back(std::ranges::any_of(results, is_it) ? tensor.detach() : tensor,
+                                    false);
       } else {
         saved->numbers.push_back(value);
       }
     }
     values->resize(pair->visible);
+    context->set_materialize_grads(false);
     context->saved_data["saved"] = IValue::make_capsule(saved);
-    return result;
+    return results;
   }
 
   static variable_list backward(AutogradContext* context, variable_list gradients) {
     const auto saved =
         c10::static_intrusive_pointer_cast<Saved>(context->saved_data["saved"].toCapsule());
-    const bool keeps_graph = torch::autograd::get_current_graph_task_keep_graph();
-    Values inputs = saved->numbers;
-    for (torch::autograd::SavedVariable& tensor : saved->tensors) {
-      inputs.emplace_back(tensor.unpack());
-      if (!keeps_graph) tensor.reset_data();
-    }
-    inputs.emplace_back(std::move(gradients[0]));
-    const Values results = saved->backward->run(std::move(inputs));
+    std::vector<bool> given;
+    for (const at::Tensor& gradient : gradients) given.push_back(gradient.defined());
+    const Backwards::Variant& variant = saved->backwards->given(given);
+    const Values results =
+        variant.interpreter->run(saved->inputs_of(variant, std::move(gradients)));
 
     variable_list to_inputs(2);  // none for `pair` and `values`
     for (const size_t input : saved->tensor_inputs) {
@@ -329,8 +387,10 @@ Values run_with_autograd(const Pair& pair, Values values) {
   for (const IValue& value : values) {
     if (value.isTensor()) tensors.push_back(value.toTensor());
   }
-  at::Tensor result = CompiledGraph::apply(&pair, &values, at::TensorList(tensors));
-  values[pair.differentiable] = std::move(result);
+  variable_list results = CompiledGraph::apply(&pair, &values, at::TensorList(tensors));
+  for (size_t i = 0; i < results.size(); ++i) {
+    values[pair.differentiable[i]] = std::move(results[i]);
+  }
   return values;
 }
 
@@ -358,9 +418,14 @@ void bind_interpreter(py::module_& module) {
         return call_without_gil(arguments,
                                 [&](Values inputs) { return self.run(std::move(inputs)); });
       });
-  using Shared = std::shared_ptr<Interpreter>;
   py::class_<Pair>(module, "InterpreterPair", py::module_local())
-      .def(py::init<Shared, Shared, size_t, size_t>())
+      .def(py::init([](std::shared_ptr<Interpreter> forward, py::function make_backward,
+                       size_t visible, std::vector<size_t> differentiable) {
+        return Pair{.forward = std::move(forward),
+                    .backwards = std::make_shared<Backwards>(std::move(make_backward)),
+                    .visible = visible,
+                    .differentiable = std::move(differentiable)};
+      }))
       .def("__call__", [](const Pair& self, const py::args& arguments) {
         return call_without_gil(
             arguments, [&](Values inputs) { return run_with_autograd(self, std::move(inputs)); });

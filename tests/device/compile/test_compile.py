@@ -231,7 +231,7 @@ CASES = {
     "a buffer": (averaged, lambda: [randn(4), leaf(4)], "in place"),
     "a weight": (clamped, lambda: [leaf(()), leaf(4)], "in place"),
     "part of a tensor": (filled, lambda: [leaf(4)], "write a part"),
-    "an unused result": (two_heads, lambda: [leaf(4), leaf(4)], "more than one"),
+    "an unused result": (two_heads, lambda: [leaf(4), leaf(4)], "traced"),
     "a view": (lambda x: x.t()[1:], lambda: [leaf(3, 4)], "views"),
     "resampling": (
         lambda x: F.interpolate(x, scale_factor=2),
@@ -274,6 +274,32 @@ def test_each_route_gives_eagers_bits(name, routes):
     check(function, *make_arguments(), fullgraph=True)
     (taken,) = routes()
     assert route in taken
+
+
+@pytest.mark.parametrize("used", [(0,), (2,), (0, 2)])
+def test_only_the_results_that_the_loss_uses_pass_gradients_back(used, routes):
+    def heads(x, y):
+        first, second = (x * 2).exp().chunk(2)
+        return first.sum(), (second * 0).sqrt() * y, y.sin()
+
+    def gradients(function):
+        results = function(x, y)
+        return torch.autograd.grad([results[i].sum() for i in used], (x, y), allow_unused=True)
+
+    x, y = leaf(8), leaf(4)
+    assert_same(gradients(torch.compile(heads)), gradients(heads))
+    assert routes() == ["traced"]
+
+
+def test_results_that_share_nothing_have_a_backward_pass_each():
+    x, y = leaf(4), leaf(4)
+    first, second = torch.compile(two_heads)(x, y)
+    first.sum().backward()
+    assert y.grad is None
+    second.sum().backward()
+    assert_same([x.grad, y.grad], [x.cos(), -y.sin()])
+    with pytest.raises(RuntimeError, match="a second time"):
+        first.sum().backward()
 
 
 def test_a_result_can_be_overwritten_unless_the_backward_pass_needs_it():
