@@ -4,6 +4,7 @@ PyTorch's min-cut partitioner does that, under `activation_memory_budget`. Recom
 fuses on the tape, and has the bits that it had the first time.
 """
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,17 +38,37 @@ def _drop_idle_views(joint: GraphModule) -> None:
         joint.graph.erase_node(node)
 
 
+def _is_view(node: Node) -> bool:
+    return node.target is aten._unsafe_view.default or getattr(node.target, "is_view", False)
+
+
 def _readers(node: Node) -> Iterator[Node]:
     for user in node.users:
-        yield from _readers(user) if getattr(user.target, "is_view", False) else [user]
+        is_alias = _is_view(user) or (user.target is operator.getitem and _is_view(node))
+        yield from _readers(user) if is_alias else [user]
+
+
+def _share_casts(joint: GraphModule) -> None:
+    """Autocast casts an activation for each product that takes it, and each would save its own."""
+    output = joint.graph.output_node()
+    first: dict[object, Node] = {}
+    for node in list(joint.graph.nodes):
+        if node.target is not aten._to_copy.default and not _is_view(node):
+            continue
+        # tracing.py looks at the casts of weights, and results must not come to share memory.
+        if node.all_input_nodes[0].op == "placeholder" or output in _readers(node):
+            continue
+        if (same := first.setdefault((node.target, node.args, node.kwargs), node)) is not node:
+            node.replace_all_uses_with(same)
+            joint.graph.erase_node(node)
 
 
 def _unrepeatable(joint: GraphModule) -> Iterator[Node]:
     """Draws, custom operators, which may draw too, and whatever reads what the graph writes."""
     for node in joint.graph.nodes:
-        if isinstance(operator := node.target, OpOverload) and (
-            operator.namespace not in ("aten", "prims")
-            or torch.Tag.nondeterministic_seeded in operator.tags
+        if isinstance(target := node.target, OpOverload) and (
+            target.namespace not in ("aten", "prims")
+            or torch.Tag.nondeterministic_seeded in target.tags
         ):
             yield node
     for store in calls_of(joint, aten.copy_.default):
@@ -57,6 +78,7 @@ def _unrepeatable(joint: GraphModule) -> Iterator[Node]:
 def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
     """The forward and the backward graph. Raises Unsuitable."""
     _drop_idle_views(joint)
+    _share_casts(joint)
     once = set()
     for node in _unrepeatable(joint):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE

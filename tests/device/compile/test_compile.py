@@ -419,6 +419,23 @@ def test_pointwise_results_are_recomputed_and_not_saved(routes):
     assert routes() == ["traced"]
 
 
+def test_products_share_the_cast_of_their_input_but_results_do_not(routes):
+    @torch.autocast("keel", torch.bfloat16)
+    def project(x, *weights):
+        x = x.sin()
+        return sum(x @ weight for weight in weights)
+
+    arguments = leaf(2, 64, 16), *(leaf(16, 16) for _ in range(3))
+    check(project, *arguments)
+    one_cast = arguments[0].nbytes // 2
+    assert (
+        kept_by(torch.compile(project), *arguments) <= kept_by(project, *arguments) - 2 * one_cast
+    )
+    first, second = torch.compile(lambda x: [(y := x.sin()).half()[1:], y.half()[1:]])(leaf(4))
+    assert first.data_ptr() != second.data_ptr()
+    assert routes() == ["traced"] * 2
+
+
 @pytest.mark.parametrize("budget", [0, 0.5])
 def test_a_memory_budget_saves_less_and_draws_nothing_twice(budget, routes):
     def model(layers, x):
