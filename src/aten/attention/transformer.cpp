@@ -117,8 +117,18 @@ std::tuple<Tensor, Tensor> multi_head_attention(const Tensor& query, const Tenso
                                                 const MaybeTensor& mask, bool need_weights,
                                                 bool average, std::optional<int64_t> mask_type) {
   const Projections projections{width, heads, in_weight, in_bias, out_weight, out_bias};
+  MaybeTensor hidden = hidden_keys(mask, mask_type, query);
+  const Tensor dense = padded(query);
+  const auto like_query = [&](const Tensor& other) {
+    return other.is_same(query) ? dense : padded(other);
+  };
+  if (query.is_nested()) hidden = padding_of(query, dense);
   auto [result, weights] =
-      attend(query, key, value, projections, hidden_keys(mask, mask_type, query), need_weights);
+      attend(dense, like_query(key), like_query(value), projections, hidden, need_weights);
+  if (query.is_nested()) {
+    result = at::_nested_from_padded(result, nested_sizes(query));
+    if (weights.defined()) weights.masked_fill_(padding_of(query, dense).mT(), 0);
+  }
   return {result, weights.defined() && average ? weights.mean(1) : weights};
 }
 
@@ -165,6 +175,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
 }
 
 TORCH_LIBRARY_IMPL(aten, NestedTensorPrivateUse1, library) {
+  add_operator(library, "_native_multi_head_attention", multi_head_attention, {.any_dtype = true});
   add_operator(library, "_transformer_encoder_layer_fwd", encoder_layer, {.any_dtype = true});
   library.impl("to_padded_tensor", &at::native::NestedTensor_to_padded_tensor_generic);
 }

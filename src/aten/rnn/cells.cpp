@@ -1,13 +1,16 @@
 // The fused LSTM and GRU cells, on which PyTorch builds the cell modules and its composite layers.
 //
-// They have no CPU kernel to fall back to. So for float64 and complex types they are spelled out in
-// other operators, each of which takes the counted fallback.
+// For float64 and complex types they are spelled out in other operators. So they are for
+// forward-mode gradients, for which PyTorch has no formula.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/sigmoid_backward.h>
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/zeros_like.h>
+
+#include <algorithm>
+#include <array>
 
 #include "aten/common/registry.h"
 #include "aten/common/tensors.h"
@@ -80,6 +83,10 @@ Step spelled_out(Cell cell, const Tensor& input_gates, const Tensor& hidden_gate
   return {emit * next.tanh(), next, at::cat({first, retain, candidate, emit}, 1)};
 }
 
+bool has_tangent(const Tensor& tensor) {
+  return tensor.defined() && tensor._fw_grad(/*level=*/0).defined();
+}
+
 Step forward(Cell cell, const Tensor& input_gates, const Tensor& hidden_gates, const Tensor& state,
              const MaybeTensor& input_bias, const MaybeTensor& hidden_bias) {
   const int64_t gates = ops::gate_count(cell);
@@ -89,7 +96,8 @@ Step forward(Cell cell, const Tensor& input_gates, const Tensor& hidden_gates, c
   const Tensor x_bias = units.bias("input_bias", input_bias, gates);
   const Tensor h_bias = units.bias("hidden_bias", hidden_bias, gates);
   const Tensor previous = units.matrix("the state", state);
-  if (!units.has_kernel()) {
+  if (!units.has_kernel() ||
+      std::ranges::any_of(std::array{x, h, x_bias, h_bias, previous}, has_tangent)) {
     return spelled_out(cell, x_bias.defined() ? x + x_bias : x, h_bias.defined() ? h + h_bias : h,
                        previous);
   }
@@ -115,6 +123,18 @@ std::tuple<Tensor, Tensor> gru(const Tensor& input_gates, const Tensor& hidden_g
                                const MaybeTensor& hidden_bias) {
   Step step = forward(Cell::Gru, input_gates, hidden_gates, hidden, input_bias, hidden_bias);
   return {std::move(step.hidden), std::move(step.saved)};
+}
+
+// With a tangent the cell runs above autograd, which then follows its operators.
+template <auto kCell>
+void differentiable(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const auto is_dual = [](const c10::IValue& value) {
+    return value.isTensor() && has_tangent(value.toTensor());
+  };
+  if (std::ranges::none_of(torch::jit::last(*stack, op.schema().arguments().size()), is_dual)) {
+    return op.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
+  }
+  c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(kCell)).callBoxed(op, {}, stack);
 }
 
 Tensor bias_gradient(const Tensor& to_gates, bool has_bias) {
@@ -189,6 +209,13 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_backward(const Tensor& gr
 }
 
 }  // namespace
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  using torch::CppFunction;
+  library.impl("_thnn_fused_lstm_cell",
+               CppFunction::makeFromBoxedFunction<&differentiable<lstm>>());
+  library.impl("_thnn_fused_gru_cell", CppFunction::makeFromBoxedFunction<&differentiable<gru>>());
+}
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   const Accepts any_dtype{.any_dtype = true};

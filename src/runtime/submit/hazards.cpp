@@ -1,6 +1,7 @@
 #include "runtime/submit/hazards.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace keel::runtime {
 
@@ -30,6 +31,22 @@ Hazards::Spans::iterator Hazards::cover(const AddressRange& range) {
   return first;
 }
 
+void Hazards::join_equal_spans(const AddressRange& range) {
+  const auto uses = [](const Span& span) {
+    return std::tie(span.written, span.read, span.siblings, span.written_before_siblings);
+  };
+  auto span = spans_.find(range.begin);
+  if (span == spans_.end()) return;
+  while (span->second.end < range.end) {
+    const auto next = std::next(span);
+    if (uses(span->second) == uses(next->second)) {
+      span->second.end = spans_.extract(next).mapped().end;
+    } else {
+      span = next;
+    }
+  }
+}
+
 uint32_t Hazards::add(std::span<const AddressRange> ranges) {
   const auto for_each_span = [&](auto visit) {
     for (const AddressRange& range : ranges) {
@@ -53,6 +70,9 @@ uint32_t Hazards::add(std::span<const AddressRange> ranges) {
     span.siblings = range.siblings;
     span.written = std::max(span.written, level);
   });
+  for (const AddressRange& range : ranges) {
+    if (range.writes && range.siblings != 0) join_equal_spans(range);
+  }
   return level;
 }
 

@@ -33,6 +33,9 @@ class Hazards {
 
   // Splits and fills so that whole spans cover the range, and returns the first.
   Spans::iterator cover(const AddressRange& range);
+  // Siblings' ranges are staggered, so each would otherwise walk the splits of all the earlier
+  // ones.
+  void join_equal_spans(const AddressRange& range);
 
   Spans spans_;
 };

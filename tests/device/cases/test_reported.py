@@ -1,8 +1,8 @@
-"""Runs each case of reported.py on Keel, with the CPU as the reference."""
+"""Runs each case of reported.py and breadth.py on Keel, with the CPU as the reference."""
 
 import pytest
 import torch
-from cases import reported
+from cases import breadth, reported
 from oracle import assert_matches
 from torch.utils._pytree import tree_leaves
 
@@ -12,11 +12,16 @@ TOLERANCES = {  # (rtol, atol)
     torch.float32: (1e-4, 1e-5),
     torch.float64: (1e-7, 1e-7),
 }
+CASES = {
+    name: case
+    for name, case in (vars(reported) | vars(breadth)).items()
+    if name.startswith("case_")
+}
 
 
-@pytest.mark.parametrize("name", [name for name in vars(reported) if name.startswith("case_")])
+@pytest.mark.parametrize("name", CASES)
 def test_reported(name):
-    case = getattr(reported, name)
+    case = CASES[name]
     results = {}
     for device in ("cpu", "keel"):
         torch.manual_seed(0)

@@ -37,3 +37,15 @@ def test_flex_attention_with_a_score_function_and_a_block_mask():
         return F.scaled_dot_product_attention(query, key, value, bias)
 
     check(attend, *(torch.randn(1, 2, 20, 16, requires_grad=True) for _ in range(3)))
+
+
+def test_multi_head_attention_gives_the_weights_of_a_nested_tensor():
+    layer = torch.nn.MultiheadAttention(8, 2, batch_first=True).eval()
+
+    @torch.no_grad()
+    def attend(short, long):
+        tokens = torch.nested.nested_tensor([short, long])
+        result, weights = layer.to(short.device)(tokens, tokens, tokens)
+        return *result.unbind(), weights
+
+    check(attend, torch.randn(2, 8), torch.randn(5, 8))

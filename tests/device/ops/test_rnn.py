@@ -197,3 +197,15 @@ def test_mismatched_gates_raise():
         torch.ops.aten._thnn_fused_lstm_cell(gates, gates[:2], cell)
     with pytest.raises(RuntimeError, match="multiple of 3"):
         torch.ops.aten._thnn_fused_gru_cell(gates, gates, cell)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
+def test_forward_mode_gradients(kind):
+    layer = getattr(torch.nn, kind)(3, 4, 2, bidirectional=True)
+
+    def tangent(sequence, direction):
+        with torch.autograd.forward_ad.dual_level(), torch.backends.mkldnn.flags(enabled=False):
+            dual = torch.autograd.forward_ad.make_dual(sequence, direction)
+            return tuple(torch.autograd.forward_ad.unpack_dual(layer.to(dual.device)(dual)[0]))
+
+    check(tangent, torch.randn(4, 2, 3), torch.randn(4, 2, 3))
