@@ -36,6 +36,8 @@ _TORCH_OTHERS = (
     r"_accelerator_(\w*[eE]xchange\w+|setDeviceIndex|hooks_\w+_device)",
     r"_infer_size|_increment_version|_group_tensors_by_device_and_dtype|_log_api_usage_once",
     "_jit_is_tracing",
+    # Optimizers and autocast ask these of any back end that torch was built with.
+    r"_(cuda|xpu|mtia|mps)_(getDeviceCount|is\w+)",
     r"set_eval_frame|set_skip_guard_eval_unsafe|set_autograd_compiler|_make_saved_tensor|unpack",
 )
 # By the module or class that holds them. Both sides are patterns.
