@@ -1,9 +1,10 @@
 """The backend: runs each of Dynamo's graphs in the cheapest way that does eager's work.
 
 The tape fuses whatever is recorded, so there is nothing to gain from generating kernels here. What
-is left to gain is memory, which heads.py and partition.py save, and the host's time: a graph that
-AOTAutograd has traced runs from C++ with no Python and no autograd between its operators. Where
-that trace would do more than eager does, or something else, the graph runs as it was written.
+is left to gain is memory, which attention.py, heads.py and partition.py save, and the host's time:
+a graph that AOTAutograd has traced runs from C++ with no Python and no autograd between its
+operators. Where that trace would do more than eager does, or something else, the graph runs as it
+was written.
 """
 
 import functools
@@ -22,8 +23,9 @@ from torch_keel._C import InterpreterPair
 from torch_keel.capturing import capture
 from torch_keel.compiler import direct, tracing
 from torch_keel.compiler.assembly import assemble
+from torch_keel.compiler.attention import fuse_attention
 from torch_keel.compiler.backwards import Backwards
-from torch_keel.compiler.graphs import Unsuitable, results_of, value_of
+from torch_keel.compiler.graphs import Unsuitable, is_under_a_transform, results_of, value_of
 from torch_keel.compiler.heads import chunk_heads
 
 log = logging.getLogger("torch_keel.compiler")
@@ -124,7 +126,9 @@ def compile_graph(
     # Otherwise a hook that is added to a module after compiling never runs.
     torch._dynamo.config.skip_nnmodule_hook_guards = False
     name = torch._guards.CompileContext.current_compile_id()
-    chunk_heads(module)
+    if not is_under_a_transform():
+        fuse_attention(module)
+        chunk_heads(module)
     if reduces_overhead and _is_inference(module):
         log.info("graph %s is captured", name)
         return _marking_dynamic_sizes(_captured(module), module)

@@ -13,6 +13,11 @@ class Unsuitable(Exception):
     """Running a graph's trace would not be what eager does. The message follows "since"."""
 
 
+def is_under_a_transform() -> bool:
+    in_forward_mode = torch.autograd.forward_ad._current_level >= 0
+    return in_forward_mode or torch._C._are_functorch_transforms_active()
+
+
 def inputs_of(module: GraphModule) -> list[Node]:
     return list(module.graph.find_nodes(op="placeholder"))
 

@@ -16,7 +16,13 @@ from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
 from torch_keel.compiler import composites
-from torch_keel.compiler.graphs import Unsuitable, inputs_of, name_of, results_of
+from torch_keel.compiler.graphs import (
+    Unsuitable,
+    inputs_of,
+    is_under_a_transform,
+    name_of,
+    results_of,
+)
 from torch_keel.compiler.partition import partition
 
 aten = torch.ops.aten
@@ -60,7 +66,7 @@ def _check_source(module: GraphModule, inputs: Sequence[Any]) -> None:
     """What shows before tracing, which takes longer than everything else."""
     if torch._dynamo.config.compiled_autograd:
         raise Unsuitable("compiled autograd is on")
-    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+    if is_under_a_transform():
         raise Unsuitable("it is called under a transform")
     if any(isinstance(x, torch.Tensor) and type(x) not in _PLAIN_TENSORS for x in inputs):
         raise Unsuitable("it takes a tensor subclass")
