@@ -1,7 +1,7 @@
 """What makes Keel compile its kernels at real sizes. compilers.py runs this on each driver.
 
 To cover a new kernel, add a function with @case. It takes a dtype, and tensors are made on Keel
-by default. Nothing is computed and every read gives zero, so it must not depend on values.
+by default. Nothing is computed and a read gives any value, so it must not depend on values.
 """
 
 import os
@@ -239,7 +239,9 @@ def workload_maskrcnn(dtype):
 def classify(name, dtype, layout=torch.contiguous_format):
     from torchvision.models import get_model
 
-    model = get_model(name).to(memory_format=layout)
+    with torch.device("meta"):  # some initialisers draw until the values suit them
+        model = get_model(name)
+    model.to_empty(device="keel").to(memory_format=layout)
     images = torch.empty(32, 3, 224, 224, memory_format=layout)
     labels = torch.empty(32, dtype=torch.int64)
     train(dtype, model, lambda: F.cross_entropy(model(images), labels))

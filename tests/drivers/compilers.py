@@ -16,6 +16,8 @@ from pathlib import Path
 from assembly import multiply_add_share
 from mesa import GPUS, HERE, Mesa
 
+MOST_TIME = "40m"  # for one GPU, so that a driver or a case that loops is a failure
+
 
 @dataclass
 class Kernel:
@@ -98,9 +100,8 @@ def examine(mesa, name, options):
         }
         if options.assembly:
             variables |= {"RECORDER_ASSEMBLY": "1"} | gpu.for_assembly
-        done = subprocess.run(
-            [*mesa.command(gpu), *program], env=variables, capture_output=True, text=True
-        )
+        command = ["timeout", MOST_TIME, *mesa.command(gpu), *program]
+        done = subprocess.run(command, env=variables, capture_output=True, text=True)
         outcome = Outcome(name, time.monotonic() - started)
         outcome.read(journal.read(), folder)
     if done.returncode != 0:
