@@ -83,10 +83,13 @@ uint walk_end() {
   return problem.causal != 0 ? min(problem.keys, first_row + ROWS) : problem.keys;
 }
 
-// Only a tile that is taller than wide has hidden bands on its walk. A software driver takes a
-// subgroup's barrier for the workgroup's, so there no band may skip one.
+// A band past the end has no work, and only a tile that is taller than wide has bands that the
+// causal mask hides. A software driver takes a subgroup's barrier for the workgroup's, so there no
+// band may skip one.
 bool band_is_hidden() {
-  return IS_SOFTWARE == 0 && ROWS > COLUMNS && problem.causal != 0 &&
+  if (IS_SOFTWARE != 0) return false;
+  if (BAND_ROWS < ROWS && first_row + band_start() >= OWN_LENGTH) return true;
+  return ROWS > COLUMNS && problem.causal != 0 &&
          KEY_AT(band_start(), 0) > QUERY_AT(band_start() + BAND_ROWS - 1, COLUMNS - 1);
 }
 

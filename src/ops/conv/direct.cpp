@@ -71,7 +71,8 @@ Patch choose_patch(const Correlation& c, const gpu::Capabilities& capabilities) 
     if (capabilities.registers <= kFewRegisters) patch.rows = std::min<int64_t>(patch.rows, 4);
     return patch;
   }
-  return choose_strip(c, c.outputs() > 8 ? 16 : c.outputs() > 2 ? 4 : 1);
+  const int64_t most_channels = capabilities.registers <= kFewRegisters ? 8 : 16;
+  return choose_strip(c, c.outputs() > 8 ? most_channels : c.outputs() > 2 ? 4 : 1);
 }
 
 // The geometry counts strips for positions, and windows for taps, along y.
