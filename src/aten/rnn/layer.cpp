@@ -212,8 +212,8 @@ struct RecurrentLayer : torch::autograd::Function<RecurrentLayer> {
                              .has_biases = context->saved_data["has_biases"].toBool(),
                              .directions = trace.gates.size(0),
                              .batch_sizes = context->saved_data["batch_sizes"].toIntVector()};
-    std::vector<bool> wanted;
-    for (size_t i = 0; i < tensors.size(); ++i) wanted.push_back(context->needs_input_grad(i));
+    std::vector<bool> wanted(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) wanted[i] = context->needs_input_grad(i);
     const Arguments layer{&kind, std::move(tensors)};
     const c10::DeviceGuard guard(trace.gates.device());
     variable_list gradients = fuses ? run_backward(layer, trace, upstream, wanted)
