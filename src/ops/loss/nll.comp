@@ -22,11 +22,14 @@ struct Pack {
   vec4 weights;
 };
 
-float shifted(float logit, uint index) {
-  const float score =
-      (logit - load_f32(args.shifts, index)) - load_f32(args.shifts, args.samples + index);
-  if (args.scores_type == kTypeF32) return score;
-  return args.scores_type == kTypeF16 ? round_f16(score) : round_bf16(score);
+vec4 shifted(vec4 logits, vec4 largest, vec4 logarithms) {
+  vec4 scores = (logits - largest) - logarithms;
+  if (args.scores_type == kTypeF32) return scores;
+  [[unroll]] for (uint item = 0; item < 4; ++item) {
+    const float score = scores[item];
+    scores[item] = args.scores_type == kTypeF16 ? round_f16(score) : round_bf16(score);
+  }
+  return scores;
 }
 
 // The targets are contiguous, so an offset is a sample's index. All loads come before the first
@@ -34,16 +37,23 @@ float shifted(float logit, uint index) {
 Pack fetch(Site site) {
   const i64vec4 targets = i64vec4(LOAD_SITE(X, args.problem.target, site));
   Pack pack = Pack(vec4(0.0), vec4(0.0));
+  vec4 largest = vec4(0.0), logarithms = vec4(0.0);
+  if (args.shifts != 0) {
+    [[unroll]] for (uint item = 0; item < 4; ++item) {
+      const uint index = site.offset + item_of(site, item);
+      largest[item] = load_f32(args.shifts, index);
+      logarithms[item] = load_f32(args.shifts, args.samples + index);
+    }
+  }
   if (args.problem.classes != 0) {
     [[unroll]] for (uint item = 0; item < 4; ++item) {
       const uint class_index = min(uint(targets[item]), args.problem.classes - 1);
       const uint offset = offset_of(args.problem, site.offset + item_of(site, item), class_index);
       pack.scores[item] = load_real(args.problem.scores, args.scores_type, offset);
-      if (args.shifts != 0)
-        pack.scores[item] = shifted(pack.scores[item], site.offset + item_of(site, item));
       pack.weights[item] = weight_of(args.problem, class_index);
     }
   }
+  if (args.shifts != 0) pack.scores = shifted(pack.scores, largest, logarithms);
   [[unroll]] for (uint item = 0; item < 4; ++item) {
     if (counts(args.problem, targets[item])) continue;
     pack.scores[item] = 0.0;

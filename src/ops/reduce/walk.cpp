@@ -53,9 +53,12 @@ bool has_whole_packs(const Pair& packed, const Pair& other) {
          other.strides[0] % 4 == 0 && other.strides[1] % 4 == 0;
 }
 
-// As many as leave at most an eighth of the threads without a slot.
-int64_t choose_neighbours(int64_t slots) {
-  int64_t neighbours = overridable("reduce.neighbours", kMostNeighbours);
+// As many as leave at most an eighth of the threads without a slot. A small reduction is all
+// latency, and so does better with more threads for each slot.
+int64_t choose_neighbours(int64_t slots, int64_t steps) {
+  constexpr int64_t kFewPacks = 64 * kKiB;
+  int64_t neighbours = overridable(
+      "reduce.neighbours", slots * steps <= kFewPacks ? kFewestNeighbours : kMostNeighbours);
   while (neighbours > kFewestNeighbours && 7 * round_up(slots, neighbours) > 8 * slots) {
     neighbours /= 2;
   }
@@ -132,7 +135,7 @@ int64_t ReductionWalk::choose_width() const {
   int64_t width = std::min(next_power_of_two(ceil_div(steps, kUnroll)), workgroup_size_);
   // Wide rows leave few in flight, so that a sweep finds its row still in the cache.
   if (!columns_) return width;
-  width = std::min(width, std::max<int64_t>(workgroup_size_ / choose_neighbours(slots), 1));
+  width = std::min(width, std::max<int64_t>(workgroup_size_ / choose_neighbours(slots, steps), 1));
   // Once the device is full, longer runs for each thread leave less to merge.
   while (width > 1 && slots * width >= 2 * threads && 2 * steps <= kLongRun * width) width /= 2;
   return width;
