@@ -1,27 +1,23 @@
-"""Draws the workloads' speeds from a report of `keel bench --json`.
+"""Draws the everyday jobs' speeds from a report of `keel bench --json`.
 
 python benchmarks/draw_speed.py report.json [docs/images/speed.svg]
 """
 
 import argparse
 import json
-import math
+import statistics
 from html import escape
 from pathlib import Path
 from typing import Any
 
-WIDTH, LEFT, RIGHT, TOP = 760, 130, 720, 92
-BAR, GAP = 15, 13
-# The colour of each mode's bars, and what they compare.
-SERIES = {
-    "eager": ("#1769aa", "eager, both sides"),
-    "apple": ("#9db9d1", "Keel on Apple's features"),
-    "tf32": ("#d9730d", "{} with TF32"),
-    "capture": ("#3a8f5b", "capture / graph"),
-    "compile": ("#8862b0", "torch.compile, both"),
-}
+from torch_keel.tools.bench.entries import GROUPS
 
-Speeds = dict[str, float]  # by mode
+WIDTH, LEFT, RIGHT, TOP = 760, 140, 720, 92
+BAR, GAP = 15, 13
+# The colour of each measure's bars, and its name.
+SERIES = {"speed": ("#1769aa", "by the clock"), "gpu_speed": ("#d9730d", "in GPU time")}
+
+Speeds = dict[str, float]  # by measure
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
@@ -33,32 +29,24 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def gather(report: dict[str, Any]) -> dict[str, Speeds]:
-    """A row for each workload, and one for the modes that have a mean over all of them."""
-    sections = {"eager": report} | report.get("modes", {})
-    sections = {mode: sections[mode] for mode in SERIES if mode in sections}
+    """A row for each job that has every measure, and one for their means."""
+    entries = {name: report["entries"].get(name, {}) for name in GROUPS["everyday"]}
     rows = {
-        name: {
-            mode: section["entries"][name]["speed"]
-            for mode, section in sections.items()
-            if "speed" in section["entries"].get(name, {})
-        }
-        for name in report["workloads"]
+        name: {key: entry[key] for key in SERIES}
+        for name, entry in entries.items()
+        if SERIES.keys() <= entry.keys()
     }
-    means = {
-        mode: math.prod(row[mode] for row in rows.values()) ** (1 / len(rows))
-        for mode in sections
-        if rows and all(mode in row for row in rows.values())
-    }
-    return {name: row for name, row in (rows | {"geometric mean": means}).items() if row}
+    if not rows:
+        return {}
+    means = {key: statistics.geometric_mean(row[key] for row in rows.values()) for key in SERIES}
+    return rows | {"geometric mean": means}
 
 
-def legend(rows: dict[str, Speeds], baseline: str) -> list[str]:
+def legend() -> list[str]:
     parts, x = [], 16.0
-    for mode, (colour, words) in SERIES.items():
-        if any(mode in row for row in rows.values()):
-            label = words.format(baseline)
-            parts += [box(x, 60, 11, 11, colour), text(x + 15, 70, label)]
-            x += 28 + 6.4 * len(label)
+    for colour, label in SERIES.values():
+        parts += [box(x, 60, 11, 11, colour), text(x + 15, 70, label)]
+        x += 28 + 6.4 * len(label)
     return parts
 
 
@@ -69,17 +57,17 @@ def draw(report: dict[str, Any]) -> str:
     bars, y = [], TOP
     for name, row in rows.items():
         bars.append(text(LEFT - 8, y + BAR * len(row) / 2 + 4, name, 'text-anchor="end"'))
-        for mode, speed in row.items():
-            bars.append(box(LEFT, y, scale * speed, BAR - 2, SERIES[mode][0]))
+        for measure, speed in row.items():
+            bars.append(box(LEFT, y, scale * speed, BAR - 2, SERIES[measure][0]))
             bars.append(text(LEFT + scale * speed + 4, y + 11, f"{speed:.2f}"))
             y += BAR
         y += GAP
-    title = f"Training speed against PyTorch {baseline}, {report['keel']['name']}"
+    title = f"Speed against PyTorch {baseline}, {report['keel']['name']}"
     parts = [
         box(0, 0, WIDTH, y + 24, "#fff"),
         text(16, 26, title, 'font-size="16" font-weight="bold"'),
         text(16, 46, f"{baseline}'s time for a step over Keel's. Above 1, Keel is faster."),
-        *legend(rows, baseline),
+        *legend(),
         f'<path d="M{LEFT + scale:.1f} {TOP - 6}V{y}" stroke="#888" stroke-dasharray="4 3"/>',
         text(LEFT + scale, y + 14, "equal", 'text-anchor="middle"'),
         *bars,
@@ -99,7 +87,7 @@ def main() -> None:
     options = parser.parse_args()
     report = json.loads(options.report.read_text())
     if not gather(report):
-        parser.error("the report has no workload that ran beside a baseline")
+        parser.error("the report has no everyday job that ran beside CUDA")
     options.picture.write_text(draw(report))
 
 
