@@ -149,6 +149,21 @@ def scatter(dtype):
 
 
 @case
+def attention_flex(dtype):
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    slopes = torch.empty(16)
+    blocks = create_block_mask(
+        lambda b, h, q, k: (q - k).abs() < 256, None, None, 2048, 2048, "keel"
+    )
+    for head, modify in (
+        (64, lambda score, b, h, q, k: score + slopes[h] * (k - q)),
+        (128, lambda score, b, h, q, k: 50 * torch.tanh(score / 50)),
+    ):
+        backward(flex_attention(*(tensor(dtype, 2, 16, 2048, head) for _ in "qkv"), modify, blocks))
+
+
+@case
 def norm(dtype):
     layer(dtype, nn.LayerNorm(768), 8192, 768)
     layer(dtype, nn.RMSNorm(4096), 2048, 4096)

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "aten/attention/flex.h"
 #include "aten/capture/capture.h"
 #include "aten/common/errors.h"
 #include "aten/common/fallback.h"
@@ -220,6 +221,7 @@ PYBIND11_MODULE(_C, module) {
   keel::aten::bind_interpreter(module);
   keel::aten::bind_profiler(module);
   keel::aten::bind_shaders(module);
+  keel::aten::bind_flex(module);
   keel::aten::bind_source_lines(module);
   keel::aten::bind_capture(module);
   keel::aten::bind_tuning(module);

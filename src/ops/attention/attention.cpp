@@ -92,7 +92,7 @@ class Problem {
 
   // Beside matrix cores, one more operation on each score shows in the time.
   bool scales_late() const {
-    return !attention_->mask && attention_->scale > 0 &&
+    return !attention_->mask && !attention_->flex && attention_->scale > 0 &&
            attention_product(dtype(), head_, stream_->capabilities()) != AttentionProduct::Plain;
   }
 
@@ -106,7 +106,12 @@ class Problem {
         .define("DROPOUT", attention_->dropout_keys.has_value());
     if (attention_->mask) variant.dtype("MASK", attention_->mask->dtype);
 
-    Launch launch = stream_->launch(variant);
+    std::optional<FlexRoute> route;
+    if (attention_->flex) {
+      route.emplace(*stream_, *attention_->flex, pass == AttentionPass::KeyGradient, queries(),
+                    keys());
+    }
+    Launch launch = route ? route->launch(*stream_, variant) : stream_->launch(variant);
     bind(launch);
     bind_rest(launch);
     const int64_t length = pass == AttentionPass::KeyGradient ? keys() : queries();
@@ -155,7 +160,7 @@ class Problem {
 };
 
 runtime::Scratch summarise(Stream& stream, const Problem& problem, const AttentionResult& result,
-                           const View& upstream) {
+                           const View& upstream, const std::optional<View>& logsumexp_upstream) {
   constexpr int64_t kThreads = 256;
   constexpr int64_t kLanes = 4;
   const int64_t padded = round_up(problem.queries(), kLargestAttentionTile);
@@ -172,6 +177,7 @@ runtime::Scratch summarise(Stream& stream, const Problem& problem, const Attenti
       .arg(strides_of(upstream))
       .reads(result.logsumexp)
       .reads(result.residual)
+      .reads(logsumexp_upstream)
       .writes(summaries.view())
       .divisor(groups_per_head)
       .divisor(problem.heads())
@@ -186,7 +192,7 @@ runtime::Scratch summarise(Stream& stream, const Problem& problem, const Attenti
 }  // namespace
 
 void attention_forward(Stream& stream, const Attention& attention, const AttentionResult& result) {
-  if (suits_decoding(attention)) {
+  if (!attention.flex && suits_decoding(attention)) {
     attend_by_keys(stream, attention, result);
     return;
   }
@@ -202,10 +208,12 @@ void attention_forward(Stream& stream, const Attention& attention, const Attenti
 }
 
 void attention_backward(Stream& stream, const Attention& attention, const AttentionResult& result,
-                        const View& upstream, const AttentionGradients& gradients) {
+                        const View& upstream, const AttentionGradients& gradients,
+                        const std::optional<View>& logsumexp_upstream) {
   const Problem problem(stream, attention);
   const Packed slopes = problem.input(upstream);
-  const runtime::Scratch summaries = summarise(stream, problem, result, slopes.view());
+  const runtime::Scratch summaries =
+      summarise(stream, problem, result, slopes.view(), logsumexp_upstream);
 
   const auto run = [&](AttentionPass pass, const View& gradient,
                        const std::optional<View>& second) {

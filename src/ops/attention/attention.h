@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "memory/view.h"
+#include "ops/attention/flex.h"
 #include "runtime/stream.h"
 
 namespace keel::ops {
@@ -21,6 +22,7 @@ struct Attention {
   double scale = 1;
   double dropout = 0;
   std::optional<View> dropout_keys;  // dense random I32 [batch, heads, queries], with dropout
+  std::optional<Flex> flex;  // in place of a mask. The log-sum-exp of a hidden row is then -inf
 };
 
 // What the forward pass writes and the backward pass reads.
@@ -46,6 +48,7 @@ void attention_forward(runtime::Stream& stream, const Attention& attention,
 
 void attention_backward(runtime::Stream& stream, const Attention& attention,
                         const AttentionResult& result, const View& upstream,
-                        const AttentionGradients& gradients);
+                        const AttentionGradients& gradients,
+                        const std::optional<View>& logsumexp_upstream = std::nullopt);
 
 }  // namespace keel::ops

@@ -6,6 +6,7 @@
 #include "ops/attention/problem.glsl"
 
 struct Args {
+  FLEX_PART
   Problem common_part;
   Strided upstream;
   Strided gradient;  // of the queries or the keys
@@ -37,15 +38,13 @@ void stage_summaries() {
 #if FEW_REGISTERS
   fetch_summaries(first_column);
 #endif
-  if (THREAD < COLUMNS) staged_summaries[first_column / COLUMNS % 2][THREAD] = next_summary;
+  if (THREAD < COLUMNS) staged_summaries[STEP % 2][THREAD] = next_summary;
 #if !FEW_REGISTERS
-  fetch_summaries(first_column + COLUMNS);
+  fetch_summaries(AFTER(first_column));
 #endif
 }
 
-Summary summary_at(uint row, uint column) {
-  return staged_summaries[first_column / COLUMNS % 2][column];
-}
+Summary summary_at(uint row, uint column) { return staged_summaries[STEP % 2][column]; }
 #else
 void fetch_summaries(uint first) {}
 void stage_summaries() {}
@@ -69,6 +68,16 @@ float through_softmax(const uint row, const uint column, const float slope, cons
   return weight * (slope - summary_at(row, column).delta);
 }
 
+#ifdef FLEX_TABLES
+// The score function's derivative needs the bare score, so the weight is made from it here.
+float through_function(const uint row, const uint column, const float slope, const float score) {
+  const float logit = hide(row, column, mask_out(row, column, modify(row, column, score)));
+  const float weight = weight_of(row, column, logit);
+  const float through = FLEX_CALL(flex_slope, score, through_softmax(row, column, slope, weight));
+  return weight == 0.0 ? 0.0 : through;
+}
+#endif
+
 float store_mask_gradient(const uint row, const uint column, const float slope) {
   const uint query = QUERY_AT(row, column);
   const uint key = KEY_AT(row, column);
@@ -81,25 +90,36 @@ float store_mask_gradient(const uint row, const uint column, const float slope) 
 
 void run(uint group) {
   locate(group);
+  const uint start = walk_start();
   const uint end = walk_end();
 #if BY_KEY
-  open_streams(per_query(problem.query), per_query(args.upstream), walk_start());
+  open_streams(per_query(problem.query), per_query(args.upstream), start);
   const Held for_scores = hold(own_tile(per_key(problem.key)));
   const Held for_slopes = hold(own_tile(per_key(problem.value)));
   Sums value_sums = no_sums();
 #else
-  open_streams(per_key(problem.key), per_key(problem.value), walk_start());
+  open_streams(per_key(problem.key), per_key(problem.value), start);
   const Held for_scores = hold(own_tile(per_query(problem.query)));
   const Held for_slopes = hold(own_tile(per_query(args.upstream)));
 #endif
   Sums sums = no_sums();
-  fetch_summaries(walk_start());
+  fetch_summaries(start);
 
-  [[dont_unroll]] for (first_column = walk_start(); first_column < end; first_column += COLUMNS) {
+  [[dont_unroll]] for (first_column = start; first_column < end;
+                       first_column = AFTER(first_column)) {
+    look_ahead();
     stage_summaries();
-    step_to(first_column, first_column + COLUMNS < end);
+    step_to(first_column, AFTER(first_column) < end);
     if (band_is_hidden()) continue;
     Scores weights = correlate(for_scores, 0);
+#if defined(FLEX_TABLES) && !defined(FLEX_KEEPS_slope)
+    Scores slopes = correlate(for_slopes, 1);
+    EACH_WITH(slopes, through_function, weights);
+    if (BY_KEY != 0) {
+      to_logits(weights);
+      EACH(weights, weight_of);
+    }
+#else
     to_logits(weights);
 #if FEW_REGISTERS  // in this order, no summary stays in registers from one use to the next
     EACH(weights, weight_of);
@@ -112,6 +132,7 @@ void run(uint group) {
     EACH(slopes, drop);
 #endif
     EACH_WITH(slopes, through_softmax, weights);
+#endif
 #if BY_KEY
 #if DROPOUT
     EACH(weights, drop);

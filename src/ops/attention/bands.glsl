@@ -96,7 +96,7 @@ void step_to(uint first, bool more) {
 #if PREFETCH
   UNROLLED(slot, 2) UNROLLED(pass, PASSES) stash(slot, pass, fetched[slot][pass]);
   barrier();
-  fetch_tiles(more ? first + COLUMNS : first);
+  fetch_tiles(more ? AFTER(first) : first);
 #else
   [[dont_unroll]] for (uint pass = 0; pass < PASSES; ++pass) {
     const uvec4 chunks[2] = {fetch_chunk(0, first, pass), fetch_chunk(1, first, pass)};

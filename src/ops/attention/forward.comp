@@ -6,6 +6,7 @@
 #include "ops/attention/problem.glsl"
 
 struct Args {
+  FLEX_PART
   Problem common_part;
   Strided result;
   Address logsumexp;
@@ -33,7 +34,7 @@ float weight_of(const uint row, const uint column, const float logit, const floa
 float finish_row(const uint row, const uint column, const float total, const float peak) {
   const bool masked = total == 0.0;
   if (column == 0 && slice_start == 0 && first_row + row < problem.queries) {
-    const float shift = masked ? 0.0 : peak * LOGIT_UNIT;
+    const float shift = masked ? HIDDEN_ROW : peak * LOGIT_UNIT;
     const float logarithm = masked ? 0.0 : m_log(total);
     const float logsumexp = shift + logarithm;
     store_f32(ADVANCE(f32, args.logsumexp, flat_query(first_row)), row, logsumexp);
@@ -48,14 +49,17 @@ float finish_row(const uint row, const uint column, const float total, const flo
 void run(uint group) {
   locate(group);
   const uint end = walk_end();
-  open_streams(per_key(problem.key), per_key(problem.value), 0);
+  const uint start = walk_start();
+  open_streams(per_key(problem.key), per_key(problem.value), start);
   const Held queries = hold(own_tile(per_query(problem.query)));
   Rows peak = rows_of(LOWEST);
   Rows total = rows_of(0.0);
   Sums sums = no_sums();
 
-  [[dont_unroll]] for (first_column = 0; first_column < end; first_column += COLUMNS) {
-    step_to(first_column, first_column + COLUMNS < end);
+  [[dont_unroll]] for (first_column = start; first_column < end;
+                       first_column = AFTER(first_column)) {
+    look_ahead();
+    step_to(first_column, AFTER(first_column) < end);
     if (band_is_hidden()) continue;
     Scores scores = correlate(queries, 0);
     to_logits(scores);

@@ -162,7 +162,7 @@ void step_to(uint first, bool more) {
     staging[tile_at(slot, TILE_CHUNK / ROW_CHUNKS, TILE_CHUNK % ROW_CHUNKS)] = fetched[slot][pass];
   }
   barrier();
-  if (PREFETCH != 0 && more) fetch_tiles(first + COLUMNS);
+  if (PREFETCH != 0 && more) fetch_tiles(AFTER(first));
 }
 
 Scores correlate(Held held, uint slot) {

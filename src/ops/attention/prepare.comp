@@ -8,6 +8,7 @@ struct Args {
   Strided upstream;
   Address logsumexp;
   Address residual;
+  Address logsumexp_upstream;
   Address summaries;
   Divisor groups_per_head;
   Divisor heads;
@@ -49,6 +50,9 @@ void run(uint group) {
     const uint64_t index = uint64_t(flat_head) * args.queries + query;
     summary.logsumexp = load_f32(ADVANCE(f32, args.logsumexp, index), 0) * args.logsumexp_factor;
     UNROLLED(lane, LANES) summary.delta += partials[THREAD + lane];
+    if (args.logsumexp_upstream != 0) {
+      summary.delta -= load_f32(ADVANCE(f32, args.logsumexp_upstream, index), 0);
+    }
     if (args.residual != 0) summary.residual = load_f32(ADVANCE(f32, args.residual, index), 0);
   }
   store4_f32(args.summaries + (uint64_t(group) * QUERIES_PER_GROUP + THREAD / LANES) * 16, 0,

@@ -26,6 +26,25 @@ struct Problem {
   float scale;
 };
 
+#ifdef FLEX_TABLES
+struct Flex {
+  Address fault;
+  Address route;
+#if FLEX_TABLES
+  Address tables[FLEX_TABLES];
+#endif
+  uint route_batch;
+  uint route_head;
+  uint blocks;
+  uint own_block;
+  uint other_block;
+  uint numbers[FLEX_NUMBERS];
+};
+#define FLEX_PART Flex flex_part;
+#else
+#define FLEX_PART
+#endif
+
 // Rows of HEAD adjacent elements, each aligned to 16 bytes.
 struct Matrix {
   Address data;

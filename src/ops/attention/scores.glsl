@@ -20,6 +20,17 @@
 
 uint slice_start;
 
+// The column of the next step, and the number of this one.
+#ifdef FLEX_TABLES
+uint upcoming_column;
+uint steps = 0;
+#define AFTER(first) upcoming_column
+#define STEP steps
+#else
+#define AFTER(first) ((first) + COLUMNS)
+#define STEP (first_column / COLUMNS)
+#endif
+
 #if MATRIX_OPERATIONS
 #include "ops/attention/fragments.glsl"
 #elif MATRIX_CORES
@@ -38,10 +49,12 @@ uint first_column;
 
 #if BY_KEY
 #define OWN_LENGTH problem.keys
+#define OTHER_LENGTH problem.queries
 #define QUERY_AT(row, column) (first_column + (column))
 #define KEY_AT(row, column) (first_row + (row))
 #else
 #define OWN_LENGTH problem.queries
+#define OTHER_LENGTH problem.keys
 #define QUERY_AT(row, column) (first_row + (row))
 #define KEY_AT(row, column) (first_column + (column))
 #endif
@@ -76,8 +89,16 @@ Matrix result_tile(Strided tensor) {
 }
 uint64_t flat_query(uint query) { return uint64_t(flat_head) * problem.queries + query; }
 
-// The part of the other sequence that the causal mask leaves.
+// The part of the other sequence that the masks leave, and the log-sum-exp if that is nothing.
+#ifdef FLEX_TABLES
+#include "ops/attention/flex.glsl"
+#define HIDDEN_ROW (-INF)
+uint walk_start() { return find_tile(0); }
+#else
+#define HIDDEN_ROW 0.0
+void look_ahead() {}
 uint walk_start() { return BY_KEY != 0 && problem.causal != 0 ? first_row / COLUMNS * COLUMNS : 0; }
+#endif
 uint walk_end() {
   if (BY_KEY != 0) return problem.queries;
   return problem.causal != 0 ? min(problem.keys, first_row + ROWS) : problem.keys;
@@ -125,7 +146,10 @@ float scale_and_mask(const uint row, const uint column, const float score) {
 #define LOGIT_UNIT (LATE_SCALE != 0 ? problem.scale : 1.0)
 
 void to_logits(inout Scores scores) {
-#if !LATE_SCALE
+#ifdef FLEX_TABLES
+  EACH(scores, modify);
+  [[dont_flatten]] if (!tile_is_full()) { EACH(scores, mask_out); }
+#elif !LATE_SCALE
   EACH(scores, scale_and_mask);
 #endif
   [[dont_flatten]] if (!band_is_visible()) { EACH(scores, hide); }

@@ -1,6 +1,7 @@
 """Parts of PyTorch that work on any device, but refuse one whose name is not on their list."""
 
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch.utils.dlpack import DLDeviceType
@@ -10,10 +11,25 @@ from torch_keel._hooks.patches import Function, permanent
 
 
 def _allow_flex_attention(module: ModuleType) -> None:
+    from torch_keel.compiler import flex
+
     @permanent.around(module, "_validate_device")
     def validate(original: Function, query: torch.Tensor, *others: torch.Tensor) -> None:
         if query.device.type != "keel":
             original(query, *others)
+
+    @permanent.around(type(module.flex_attention_hop), "__call__")
+    def attend(original: Function, self: object, *arguments: Any, **options: Any) -> object:
+        operands, rest = arguments[:3], arguments[3:]
+        if operands[0].device.type != "keel":
+            return original(self, *arguments, **options)
+        if torch.is_autocast_enabled("keel"):
+            operands = torch.amp.autocast_mode._cast(
+                operands, "keel", torch.get_autocast_dtype("keel")
+            )
+        return flex.attend(*operands, *rest, **options) or original(
+            self, *operands, *rest, **options
+        )
 
 
 def install() -> None:

@@ -1,0 +1,219 @@
+"""Runs flex_attention in the fused kernels, with its functions inside them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+from torch_keel._C import FlexKernels
+
+_REALS = (torch.float32, torch.float16, torch.bfloat16)
+_MOST_HEAD_SIZE = 256
+_LN2 = math.log(2)  # PyTorch's operator gives its log-sum-exp in base 2
+
+
+@dataclass
+class _Table:
+    """Stands for a tensor that a function captured, of which it may only take elements."""
+
+    kernels: FlexKernels
+    number: int
+    tensor: Tensor
+    indices: tuple[Tensor, ...] = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        indices = self.indices
+        for index in key if isinstance(key, tuple) else (key,):
+            index = (
+                self.tensor.new_full((), index, dtype=torch.int) if type(index) is int else index
+            )
+            if index.dtype not in (torch.int, torch.long):
+                raise TypeError("only integers index a table")
+            indices += (index,)
+        if len(indices) == self.tensor.dim():
+            return self.kernels.load(self.number, self.tensor, list(indices))
+        return _Table(self.kernels, self.number, self.tensor, indices)
+
+
+@dataclass
+class _Function:
+    graph: Callable[..., Tensor]
+    captured: Sequence[Any]
+    first_table: int
+
+    def __call__(self, kernels: FlexKernels, *arguments: Tensor) -> Tensor:
+        stand_ins, number = [], self.first_table
+        for each in self.captured:
+            if isinstance(each, Tensor):
+                each, number = _Table(kernels, number, each)[()], number + 1
+            stand_ins.append(each)
+        return self.graph(*arguments, *stand_ins)
+
+
+def _trace(
+    score_of: _Function, mask_of: _Function, device: torch.device, slopes: bool
+) -> FlexKernels | None:
+    kernels = FlexKernels()
+    score, slope = (torch.empty((), dtype=torch.float32, device=device) for _ in range(2))
+    place = [torch.empty((), dtype=torch.int, device=device) for _ in range(4)]
+
+    def slope_of() -> Tensor:
+        # The caller's hooks, such as a checkpoint's, must not count these tensors.
+        with (
+            torch.enable_grad(),
+            torch.autograd.set_multithreading_enabled(False),
+            torch.autograd.graph.saved_tensors_hooks(lambda x: x, lambda x: x),
+        ):
+            leaf = score.detach().requires_grad_()
+            result = score_of(kernels, leaf, *place).float()
+            if not result.requires_grad:
+                return torch.zeros_like(slope)
+            return torch.autograd.grad(result, leaf, slope)[0]
+
+    functions = {
+        "mask": lambda: mask_of(kernels, *place).bool(),
+        "score": lambda: score_of(kernels, score, *place).float(),
+        "slope": slope_of if slopes else lambda: slope,
+    }
+    try:
+        with torch.autocast("keel", enabled=False):
+            parameters = [score, *place, slope]
+            traced = all(kernels.trace(name, parameters, each) for name, each in functions.items())
+    except (TypeError, AttributeError, RuntimeError):
+        return None  # if the fault is the function's own, PyTorch's operator raises it again
+    return kernels if traced else None
+
+
+# For each score function, its last trace and all that went into that.
+_traces: WeakKeyDictionary[GraphModule, tuple[object, FlexKernels | None]] = WeakKeyDictionary()
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    is_dual = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    is_dense = tensor.layout == torch.strided and not tensor.is_nested and tensor.numel() > 0
+    return type(tensor) in (Tensor, torch.nn.Parameter) and is_dense and not is_dual
+
+
+def _blocks(size: int, lists: Sequence[Tensor | None], own: Tensor, query: Tensor) -> Any:
+    """As FlexKernels takes them, or None unless they are whole."""
+    counts, _, full_counts, _ = lists
+    if counts is None or counts.dim() != 3 or counts.size(2) * size < own.size(2):
+        return None
+    if any(counts.size(dim) not in (1, query.size(dim)) for dim in (0, 1)):
+        return None
+    given = lists[:2] if full_counts is None else lists
+    if any(x is None or x.shape[:3] != counts.shape or x.device != query.device for x in given):
+        return None
+    return size, *(x if x is None else x.int().contiguous() for x in lists)
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, kernels: FlexKernels, *rest: Any
+    ) -> tuple[Tensor, Tensor]:
+        _scale, tables, *blocks = rest
+        order = sorted(range(3), key=query.stride, reverse=True)
+        sizes = (*query.shape[:3], value.size(3))
+        output = torch.empty_permuted(sizes, (*order, 3), dtype=query.dtype, device=query.device)
+        logsumexp = query.new_empty(sizes[:3], dtype=torch.float32)
+        kernels.forward((query, key, value, *rest), output, logsumexp)
+        # The lists are saved only so that a change to one is noticed.
+        lists = [each for rows in blocks for each in rows[1:]]
+        ctx.save_for_backward(query, key, value, output, logsumexp, *tables, *lists)
+        ctx.kernels, ctx.rest = kernels, rest
+        ctx.set_materialize_grads(False)
+        return output, logsumexp
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: Tensor | None, from_logsumexp: Tensor | None) -> Any:
+        query, key, value, output, logsumexp, *_ = ctx.saved_tensors
+        grouped = key.size(1) != query.size(1)
+
+        def for_each_head(shared: Tensor) -> Tensor | None:
+            if not any(ctx.needs_input_grad[1:3]):
+                return None
+            sizes = (*query.shape[:2], *shared.shape[2:])
+            return shared.new_empty(sizes, dtype=torch.float32 if grouped else None)
+
+        to_query = torch.empty_like(query) if ctx.needs_input_grad[0] else None
+        to_shared = [for_each_head(key), for_each_head(value)]
+        ctx.kernels.backward(
+            (query, key, value, *ctx.rest),
+            output,
+            logsumexp.nan_to_num(math.nan, math.inf, 0),  # a hidden row's weights stay zero
+            torch.zeros_like(output) if upstream is None else upstream,
+            None if from_logsumexp is None else from_logsumexp.contiguous(),
+            [to_query, *to_shared],
+        )
+        if grouped:
+            groups = (key.size(1), -1)
+            to_shared = [x if x is None else x.unflatten(1, groups).sum(2) for x in to_shared]
+        return to_query, *to_shared, *[None] * (1 + len(ctx.rest))
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    score_mod: Any,
+    block_mask: Sequence[Any],
+    scale: float,
+    kernel_options: dict[str, Any],
+    score_mod_other_buffers: Sequence[Any] = (),
+    mask_mod_other_buffers: Sequence[Any] = (),
+) -> tuple[Tensor, Tensor, Tensor] | None:
+    """The results of PyTorch's higher-order operator, or None if the kernels do not cover it."""
+    *_, query_block, key_block, mask_mod = block_mask
+    captured = [*score_mod_other_buffers, *mask_mod_other_buffers]
+    tensors = [each for each in captured if isinstance(each, Tensor)]
+    is_training = torch.is_grad_enabled()
+    if (
+        is_in_torch_dispatch_mode()
+        or torch._C._are_functorch_transforms_active()
+        or not all(map(_is_plain, [query, key, value, *tensors]))
+        or not all(isinstance(each, GraphModule) for each in (score_mod, mask_mod))
+        or not query.dtype == key.dtype == value.dtype in _REALS
+        or not query.device == key.device == value.device
+        or not (query.size(3) == key.size(3) and key.shape[:3] == value.shape[:3])
+        or key.size(0) not in (1, query.size(0))
+        or query.size(1) % key.size(1)
+        or max(key.size(3), value.size(3)) > _MOST_HEAD_SIZE
+        or kernel_options.get("OUTPUT_MAX")
+        or any(each.requires_grad and is_training for each in tensors)
+        or any(each.dim() > 0 and each.device != query.device for each in tensors)
+    ):
+        return None
+    slopes = is_training and any(each.requires_grad for each in (query, key, value))
+    queries = _blocks(query_block, block_mask[2:6], query, query)
+    keys = _blocks(key_block, block_mask[6:10], key, query) if slopes else (key_block, *[None] * 4)
+    if queries is None or keys is None:
+        return None
+
+    captured = [x.to(query.device).contiguous() if isinstance(x, Tensor) else x for x in captured]
+    forms = [(x.shape, x.dtype) if isinstance(x, Tensor) else repr(x) for x in captured]
+    basis = mask_mod, forms, slopes, torch.get_default_dtype()
+    if score_mod not in _traces or _traces[score_mod][0] != basis:
+        own, masks = (
+            captured[: len(score_mod_other_buffers)],
+            captured[len(score_mod_other_buffers) :],
+        )
+        functions = (
+            _Function(score_mod, own, 0),
+            _Function(mask_mod, masks, sum(isinstance(each, Tensor) for each in own)),
+        )
+        _traces[score_mod] = basis, _trace(*functions, query.device, slopes)
+    if (kernels := _traces[score_mod][1]) is None:
+        return None
+
+    tables = [each for each in captured if isinstance(each, Tensor)]
+    key, value = (each.expand(len(query), -1, -1, -1) for each in (key, value))
+    output, logsumexp = _Attend.apply(query, key, value, kernels, scale, tables, queries, keys)
+    return output, logsumexp / _LN2, logsumexp.new_empty(0)
