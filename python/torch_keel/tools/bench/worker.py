@@ -118,7 +118,7 @@ def _cuda_times(task: Task) -> dict[str, float]:
     spans = sorted(
         (event.start_ns(), event.start_ns() + event.duration_ns())
         for event in profiler.profiler.kineto_results.events()
-        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+        if event.device_type().name == "CUDA" and not event.is_user_annotation()
     )
     busy = reached = 0
     for start, end in spans:
