@@ -17,7 +17,8 @@ class Barriers {
 
   // Call this before each command, and record a barrier if it says so.
   bool needed_before(Next next) {
-    const bool needed = due_ && !(orders_dispatches_ && next == Next::Dispatch && !transferred_);
+    const bool is_ordered = orders_dispatches_ && next == Next::Dispatch && !transferred_;
+    const bool needed = due_ && !is_ordered;
     if (needed) due_ = transferred_ = false;
     if (next == Next::Transfer) transferred_ = true;
     return needed;

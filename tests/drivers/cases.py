@@ -9,6 +9,7 @@ import re
 import runpy
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -237,7 +238,8 @@ def workload_maskrcnn(dtype):
 
     def loss():
         levels = list(model.backbone(torch.empty(2, 3, 800, 1088)).values())
-        ops.nms(torch.empty(4000, 4), torch.empty(4000), 0.7)
+        with suppress(torch.OutOfMemoryError):  # it reads the size of its result
+            ops.nms(torch.empty(4000, 4), torch.empty(4000), 0.7)
         boxes = ops.roi_align(levels[0], torch.empty(1024, 5), 7, sampling_ratio=2)
         masks = ops.roi_align(levels[0], torch.empty(64, 5), 14, sampling_ratio=2)
         scores, offsets = model.rpn.head(levels)

@@ -215,5 +215,6 @@ def attend(
 
     tables = [each for each in captured if isinstance(each, Tensor)]
     key, value = (each.expand(len(query), -1, -1, -1) for each in (key, value))
-    output, logsumexp = _Attend.apply(query, key, value, kernels, scale, tables, queries, keys)
+    apply: Callable[..., tuple[Tensor, Tensor]] = _Attend.apply
+    output, logsumexp = apply(query, key, value, kernels, scale, tables, queries, keys)
     return output, logsumexp / _LN2, logsumexp.new_empty(0)

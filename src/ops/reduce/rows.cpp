@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/reduce/walk.h"
+#include "ops/tile/budget.h"
 #include "support/overrides.h"
 
 namespace keel::ops {
@@ -11,15 +12,19 @@ std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t co
                                int64_t arrays) {
   const int64_t usual_size = reduction_workgroup_size(capabilities);
   // A workgroup of 1024 leaves each thread 64 registers, enough for one array of eight packs.
-  const int64_t largest_size = capabilities.software || arrays > 1
-                                   ? usual_size
-                                   : std::min<int64_t>(capabilities.max_workgroup_size, 1024);
+  int64_t largest_size = capabilities.software || arrays > 1 ? usual_size : 1024;
+  int64_t most_packs = 8;
+  if (arrays > 1 && capabilities.registers <= kFewRegisters) {
+    most_packs /= 2;
+    largest_size *= 2;
+  }
+  largest_size = std::min<int64_t>(largest_size, capabilities.max_workgroup_size);
   const int64_t packs = ceil_div(length, 4);
   Rows rows;
   rows.count_ = count;
   rows.length_ = length;
   // More packs leave less to merge, but a row needs enough threads to read whole cache lines.
-  rows.packs_ = packs <= 8 ? 1 : packs <= 64 ? 4 : 8;
+  rows.packs_ = packs <= 8 ? 1 : packs <= 64 ? 4 : most_packs;
   rows.width_ = next_power_of_two(ceil_div(packs, rows.packs_));
   rows.workgroup_size_ = std::max(rows.width_, usual_size);
   if (rows.width_ > overridable("rows.largest", largest_size)) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/resample/planes.h"
+#include "ops/tile/budget.h"
 
 namespace keel::ops {
 namespace {
@@ -86,7 +87,8 @@ void roi_align_backward(runtime::Stream& stream, RoiSampling sampling, const Vie
   walk.channels_first_to_vary = 1;
   stream
       .launch(codegen::Variant("ops/vision/roi_align_backward.comp", kTileThreads)
-                  .dtype("X", result.dtype))
+                  .dtype("X", result.dtype)
+                  .define("BINS", stream.capabilities().registers <= kFewRegisters ? 1 : 4))
       .reads(bins)
       .reads(weights.view())
       .reads(ranges.view())

@@ -40,9 +40,9 @@ void add_region(Site site, uvec2 strips) {
   for (uint y = rows.x; y < rows.y; ++y) {
     const vec4 down = weights_of(pairs.y, y);
     mat4 row = mat4(0.0);
-    // Four bins at a time, so that their loads overlap.
-    for (uint first = columns.x; first < columns.y; first += 4) {
-      [[unroll]] for (uint k = 0; k < 4; ++k) {
+    // Several bins at a time, so that their loads overlap.
+    for (uint first = columns.x; first < columns.y; first += BINS) {
+      [[unroll]] for (uint k = 0; k < BINS; ++k) {
         const uint x = min(first + k, columns.y - 1);
         const vec4 across = weights_of(pairs.x, x) * float(first + k < columns.y);
         const uvec4 i = planes + offset_of(args.gradient_steps, ivec3(x, y, 0));

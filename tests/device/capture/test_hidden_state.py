@@ -438,9 +438,13 @@ GUARDED += [
 ]
 
 
+# It lives on, since torch 2.11 cannot compile once an operator that has been used is gone.
+LIBRARY = torch.library.Library("keel_tests", "FRAGMENT")
+
+
 @eager("only C code holds")
 def a_kernel_that_only_the_dispatcher_holds(patch, _):
-    settings, library = Settings(), torch.library.Library("keel_tests", "FRAGMENT")
+    settings, library = Settings(), LIBRARY
     name = library.define(f"hidden{time.monotonic_ns()}(Tensor x) -> Tensor")
     library.impl(name, lambda x: x * settings.scale, "CompositeExplicitAutograd")
     patch.setattr(torch, "my_library", library, raising=False)
