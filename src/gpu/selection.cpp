@@ -6,6 +6,7 @@
 
 #include "gpu/quirks.h"
 #include "support/errors.h"
+#include "support/os/environment.h"
 #include "support/text.h"
 
 namespace keel::gpu {
@@ -41,7 +42,8 @@ Adapters usable_adapters(const Instance& instance, const Settings& settings) {
 void add_once(Adapters& selected, std::unique_ptr<Adapter> adapter) {
   const auto twin = std::ranges::find_if(
       selected, [&](const auto& other) { return is_same_gpu(other->listing, adapter->listing); });
-  if (twin == selected.end()) {
+  // Drivers that the user has listed are taken as listed.
+  if (twin == selected.end() || environment_variable("VK_DRIVER_FILES")) {
     selected.push_back(std::move(adapter));
   } else if (is_first_choice(adapter->driver_id) && !is_first_choice((*twin)->driver_id)) {
     *twin = std::move(adapter);

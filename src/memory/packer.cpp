@@ -18,8 +18,6 @@ constexpr int64_t kPeakPerMargin = 64;
 constexpr int64_t kSlabsInPeak = 16;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
 constexpr int64_t kLargestSlab = kGiB;
-// A slab is not copied for a gain that is less than this part of it, and less than a slab.
-constexpr int64_t kCopiedPerGain = 8;
 
 }  // namespace
 
@@ -65,10 +63,11 @@ bool Packer::compact(int64_t bytes, int64_t limit) {
 bool Packer::exchange(int64_t bytes, int64_t limit) {
   const int64_t total = heap_.reserved_bytes();
   const int64_t most = ceiling(limit);
-  std::vector<Heap::SlabId> slabs = heap_.slabs_with_room();
-  for (const Heap::SlabId slab : slabs) {
+  // If the total must grow anyway, a slab is not worth copying for a small gain.
+  const int64_t least_gain = heap_.placed_bytes() + bytes <= most ? 0 : kSmallestSlab;
+  for (const Heap::SlabId slab : heap_.slabs_with_room()) {
     if (heap_.reserved_bytes() + bytes <= most) break;
-    give_back(slab, std::min(allowance(), limit));
+    give_back(slab, std::min(allowance(), limit), least_gain);
   }
   const int64_t returned = std::min(total, limit) - heap_.reserved_bytes();
   return (returned > bytes && add_slab(std::min(returned, source_.largest_slab()), limit) &&
@@ -76,13 +75,12 @@ bool Packer::exchange(int64_t bytes, int64_t limit) {
          add_slab(bytes, limit);
 }
 
-bool Packer::give_back(Heap::SlabId slab, int64_t limit) {
+bool Packer::give_back(Heap::SlabId slab, int64_t limit, int64_t least_gain) {
   std::vector<Move> moves;
   if (!heap_.vacate(slab, moves)) {
     const int64_t used = heap_.used_bytes(slab);
-    const bool pays =
-        heap_.slab_bytes(slab) - used >= std::min(used / kCopiedPerGain, kSmallestSlab);
-    if (!pays || !add_slab(used, limit) || !heap_.vacate(slab, moves)) return false;
+    if (heap_.slab_bytes(slab) - used < least_gain || !add_slab(used, limit)) return false;
+    if (!heap_.vacate(slab, moves)) return false;
   }
   source_.move(moves);
   remove_slab(slab);
@@ -103,7 +101,7 @@ void Packer::remove_slab(Heap::SlabId slab) {
 }
 
 void Packer::give_back_spare() {
-  for (const Heap::SlabId slab : heap_.slabs_with_room()) give_back(slab, 0);
+  for (const Heap::SlabId slab : heap_.slabs_with_room()) give_back(slab, 0, 0);
 }
 
 void Packer::forget_peak() {

@@ -63,8 +63,8 @@ class Packer {
   bool compact(int64_t bytes, int64_t limit);
   bool exchange(int64_t bytes, int64_t limit);
   // Gives a slab back. What finds no hole elsewhere gets a slab of just its size, if the total
-  // stays within `limit` meanwhile.
-  bool give_back(Heap::SlabId slab, int64_t limit);
+  // stays within `limit` meanwhile, and the slab has `least_gain` bytes free.
+  bool give_back(Heap::SlabId slab, int64_t limit, int64_t least_gain);
 
   Heap& heap_;
   SlabSource& source_;

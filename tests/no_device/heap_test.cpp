@@ -107,6 +107,16 @@ TEST_F(Packing, ASettledHeapKeepsItsSizeUnderChangingShapes) {
   expect_the_promise();
 }
 
+TEST_F(Packing, ASettledHeapGathersEvenItsSmallestHoles) {
+  for (int i = 0; i < 8; ++i) {
+    packer.add_slab(33 * kMiB, limit);
+    place(32 * kMiB);
+  }
+  while (packer.clock() < 2 * memory::Packer::kEntriesToSettle) packer.tick();
+  place(3 * kMiB);
+  EXPECT_EQ(heap.reserved_bytes(), 8 * 33 * kMiB);
+}
+
 TEST_F(Packing, RandomBlocksNeverOverlap) {
   std::minstd_rand random(5);
   std::vector<Block> live;

@@ -32,7 +32,8 @@ def calls_of(module: GraphModule, target: Any) -> list[Node]:
 
 def name_of(node: Node) -> str:
     """Of the function or method that it calls."""
-    return str(node.target) if node.op == "call_method" else getattr(node.target, "__name__", "")
+    name = str(node.target) if node.op == "call_method" else getattr(node.target, "__name__", "")
+    return name.removeprefix("__").removesuffix("__")
 
 
 def value_of(node: Any) -> Any:

@@ -77,6 +77,9 @@ def test_a_learnt_bias_gets_its_gradient():
 
 
 def test_compiled_it_holds_no_scores_and_follows_what_it_captured():
+    def cutting(width, factor):
+        return lambda s, b, h, i, j: torch.where((i - j).abs() <= width, s * factor, -torch.inf)
+
     x = torch.randn(1, 1, 1024, 16)
     query, width = x.to("keel").requires_grad_(), torch.tensor(0, device="keel")
     blocks = create_block_mask(lambda b, h, i, j: (i - j).abs() < 64, 1, 1, 1024, 1024, "keel")
@@ -86,13 +89,10 @@ def test_compiled_it_holds_no_scores_and_follows_what_it_captured():
         torch.keel.reset_peak_memory_stats()
         before = torch.keel.memory_allocated()
 
-        def cut(score, batch, head, row, column, width=width, factor=factor):
-            return torch.where((row - column).abs() <= width, score * factor, -torch.inf)
-
-        output = compiled(query, query, query, cut, blocks)
+        output = compiled(query, query, query, cutting(width, factor), blocks)
         output.sum().backward()
         assert torch.keel.max_memory_allocated() - before < 1024 * 1024
-        want, _ = written_out(x, x, x, lambda *p, n=reach: cut(*p, n), lambda *p: p[0] == 0)
+        want, _ = written_out(x, x, x, cutting(reach, factor), lambda batch, *_: batch == 0)
         assert_matches(output, want, (1e-4, 1e-4))
 
 

@@ -126,7 +126,7 @@ def test_the_tiles_of_a_gpu_run_an_activation(dtype, splits, dispatches):
         pytest.param(lambda x: x.sum(1), id="sum"),
         pytest.param(lambda x: x.softmax(1), id="softmax"),
         pytest.param(lambda x: x @ x.T, id="product"),
-        pytest.param(lambda x: F.conv1d(x[None], x.T[:2, :, None]), id="convolution"),
+        pytest.param(lambda x: F.conv1d(x.view(1, 2, -1), x[:6].view(2, 2, 3)), id="convolution"),
     ],
 )
 def test_a_kernel_can_hold_the_math_library(carrier):
