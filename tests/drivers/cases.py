@@ -159,6 +159,7 @@ def attention_flex(dtype):
     )
     for head, modify in (
         (64, lambda score, b, h, q, k: score + slopes[h] * (k - q)),
+        (64, lambda score, b, h, q, k: 50 * torch.tanh(score / 50)),
         (128, lambda score, b, h, q, k: 50 * torch.tanh(score / 50)),
     ):
         backward(flex_attention(*(tensor(dtype, 2, 16, 2048, head) for _ in "qkv"), modify, blocks))

@@ -99,7 +99,8 @@ class Problem {
   // `bind_rest` appends the arguments that follow the shader's Problem.
   template <class BindRest>
   void run(AttentionPass pass, DType result, const BindRest& bind_rest) const {
-    const AttentionPlan plan = plan_attention(pass, dtype(), head_, stream_->capabilities());
+    const AttentionPlan plan =
+        plan_attention(pass, dtype(), head_, stream_->capabilities(), attention_->flex.has_value());
     codegen::Variant variant = plan.variant();
     variant.dtype("OUT", result)
         .define("LATE_SCALE", scales_late())

@@ -74,7 +74,7 @@ FlexFunctions::Value FlexFunctions::load(int64_t table, const View& like,
                                          std::span<const Value> indices) {
   std::string offset = "0u";
   for (size_t dim = 0; dim < indices.size(); ++dim) {
-    offset = fmt::format("flex_step({}, int64_t(v{}), {})", offset, indices[dim],
+    offset = fmt::format("flex_step({}, v{}, {})", offset, indices[dim],
                          number(like.sizes[dim], DType::I32));
   }
   fmt::format_to(std::back_inserter(body_),
@@ -98,6 +98,7 @@ std::string FlexFunctions::source() const {
       "#define FLEX_NUMBERS {}\n"
       "uint flex_number(uint i);\n"
       "Address flex_table(uint i);\n"
+      "uint flex_step(uint offset, int index, int size);\n"
       "uint flex_step(uint offset, int64_t index, int size);\n{}",
       numbers_.size() | 1U, text_);
 }

@@ -9,12 +9,15 @@ uint flex_number(uint i) { return flex.numbers[i]; }
 Address flex_table(uint i) { return flex.tables[i]; }
 #endif
 
+// From the offset of a row in a table to that of an element in it.
+uint flex_step(uint offset, int index, int size) {
+  const uint place = uint(index < 0 ? index + size : index);
+  [[dont_flatten]] if (place >= uint(size)) { report_bad_index(flex.fault, index, size); }
+  return offset * size + min(place, uint(size - 1));
+}
+
 uint flex_step(uint offset, int64_t index, int size) {
-  if (index < -size || index >= size) {
-    report_bad_index(flex.fault, index, size);
-    index = 0;
-  }
-  return offset * size + uint(int(index) + (index < 0 ? size : 0));
+  return flex_step(offset, int(clamp(index, -0x7fffffffl, 0x7fffffffl)), size);
 }
 
 // See route.comp.

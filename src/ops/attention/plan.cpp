@@ -71,13 +71,14 @@ int64_t correlations_of(const AttentionPlan& plan) {
 // A thread's sums, scores, fetched panels and left operands in plain.glsl.
 int64_t plain_registers(const AttentionPlan& plan) {
   constexpr int64_t kOverhead = 46;  // arguments, addresses and masks
+  constexpr int64_t kForFunctions = 24;
   const auto fetched = [&](int64_t rows) {
     return ceil_div(rows * 4, plan.threads) * plan.panel / 4;
   };
   const int64_t in_a_row =
       (results_of(plan) * plan.slice) + (correlations_of(plan) * plan.columns) + (4 * plan.lanes);
   return (plan.rows * in_a_row / plan.threads) + fetched(plan.rows) + fetched(plan.columns) +
-         kOverhead;
+         kOverhead + (plan.has_functions ? kForFunctions : 0);
 }
 
 // Slices repeat the scores, so every tile is tried before the result is cut in more of them.
@@ -137,13 +138,15 @@ void size_bands(AttentionPlan& plan, const gpu::Capabilities& capabilities, bool
   constexpr int64_t kMostPrefetchedChunks = 2;  // of each streamed tile, for a thread
   const int64_t lanes_in_row = capabilities.subgroup_size / plan.fragment.m;
   plan.rows = software ? 2 * plan.fragment.m : kRows;
-  const bool crowded = plan.few_registers && plan.pass != AttentionPass::Forward;
+  const bool crowded =
+      plan.few_registers && (plan.pass != AttentionPass::Forward || plan.has_functions);
   plan.columns = software || crowded ? kFewestColumns : 2 * kFewestColumns;
   if (!plan.few_registers) {
     plan.columns = stored(plan, capabilities, "columns", {16, 32, 64}, plan.columns);
   }
   // The rest of the registers go to factors, scores, masks and addresses.
-  const int64_t most_sums = register_budget(capabilities) / (plan.few_registers ? 4 : 3);
+  int64_t most_sums = register_budget(capabilities) / (plan.few_registers ? 4 : 3);
+  if (crowded && plan.has_functions && plan.pass != AttentionPass::Forward) most_sums /= 2;
   while (plan.slice > plan.fragment.n && results_of(plan) * plan.slice > most_sums * lanes_in_row) {
     narrow_slice(plan);
   }
@@ -256,14 +259,19 @@ AttentionProduct attention_product(DType dtype, int64_t head,
 }
 
 AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
-                             const gpu::Capabilities& capabilities) {
+                             const gpu::Capabilities& capabilities, bool has_functions) {
   AttentionPlan plan;
+  plan.has_functions = has_functions;
   plan.pass = pass;
   plan.product = attention_product(dtype, head, capabilities);
   plan.dtype = dtype;
   plan.head = head;
   plan.slice = head;
   plan.few_registers = register_budget(capabilities) <= kFewRegisters;
+  // No slice is narrow enough to leave the functions room beside the fragments of two results.
+  if (has_functions && plan.few_registers && pass == AttentionPass::KeyGradient) {
+    plan.product = AttentionProduct::Plain;
+  }
   const bool software = capabilities.software && overridable("attention.as_gpu", 0) == 0;
   if (plan.product == AttentionProduct::Plain) {
     size_plain(plan, capabilities, software);

@@ -29,7 +29,8 @@ struct AttentionPlan {
   int64_t columns = 0;
   int64_t slice = 0;
   bool few_registers = false;
-  int64_t unroll = 1;  // but for Fragments
+  bool has_functions = false;  // flex_attention's, which need registers too
+  int64_t unroll = 1;          // but for Fragments
 
   // Plain.
   int64_t lanes = 0;
@@ -47,11 +48,11 @@ struct AttentionPlan {
 // The head size that kernels are compiled for. Smaller operands are padded with zeros.
 int64_t padded_head_size(int64_t size);
 
-// The same for every pass. Here and below, `head` is a padded size.
+// The same for every pass, but for flex_attention. Here and below, `head` is a padded size.
 AttentionProduct attention_product(DType dtype, int64_t head,
                                    const gpu::Capabilities& capabilities);
 
 AttentionPlan plan_attention(AttentionPass pass, DType dtype, int64_t head,
-                             const gpu::Capabilities& capabilities);
+                             const gpu::Capabilities& capabilities, bool has_functions = false);
 
 }  // namespace keel::ops

@@ -88,7 +88,7 @@ void roi_align_backward(runtime::Stream& stream, RoiSampling sampling, const Vie
   stream
       .launch(codegen::Variant("ops/vision/roi_align_backward.comp", kTileThreads)
                   .dtype("X", result.dtype)
-                  .define("BINS", stream.capabilities().registers <= kFewRegisters ? 1 : 4))
+                  .define("ROWS", stream.capabilities().registers <= kFewRegisters ? 2 : kStrip))
       .reads(bins)
       .reads(weights.view())
       .reads(ranges.view())

@@ -19,7 +19,10 @@ struct Args {
 #include "codegen/glsl/arguments.glsl"
 
 // For each row, a column of the matrix for each column of the tile, with the channels down it.
-mat4 tile[4];
+// Where registers are few, the tile is taken ROWS rows at a time.
+mat4 tile[ROWS];
+uint first_row;
+#define BINS (ROWS == 4 ? 4 : 1)
 
 uint strip_count() { return args.walk.columns.value + args.walk.rows.value; }
 
@@ -51,9 +54,10 @@ void add_region(Site site, uvec2 strips) {
           row[c] = add_weighted(row[c], values, across[c]);
       }
     }
-    [[unroll]] for (uint r = 0; r < 4; ++r) {
+    [[unroll]] for (uint r = 0; r < ROWS; ++r) {
+      const float weight = first_row == 0 ? down[r] : down[4 - ROWS + r];
       [[unroll]] for (uint c = 0; c < 4; ++c)
-        tile[r][c] = add_weighted(tile[r][c], row[c], down[r]);
+        tile[r][c] = add_weighted(tile[r][c], row[c], weight);
     }
   }
 }
@@ -62,11 +66,9 @@ uvec4 members_of(uint set, uint word) {
   return load_words4(ADVANCE(i32, args.members, set * args.set_words + word));
 }
 
-void run(uint group) {
-  Site site;
-  if (!locate(group, args.walk, site)) return;
+void add_up_rows(Site site) {
   const uvec2 strips = uvec2(site.at.x, args.walk.columns.value + site.at.y);
-  [[unroll]] for (uint r = 0; r < 4; ++r)
+  [[unroll]] for (uint r = 0; r < ROWS; ++r)
     tile[r] = mat4(0.0);
   for (uint word = 0; word < args.set_words; word += 4) {
     uvec4 sets = members_of(strips.x, word) & members_of(strips.y, word) &
@@ -79,8 +81,8 @@ void run(uint group) {
   }
 
   const uvec4 planes = four_planes(args.result_steps, args.walk, site);
-  [[unroll]] for (int r = 0; r < 4; ++r) {
-    const ivec3 at = 4 * site.at + ivec3(0, r, 0);
+  [[unroll]] for (int r = 0; r < ROWS; ++r) {
+    const ivec3 at = 4 * site.at + ivec3(0, first_row + r, 0);
     if (at.y >= args.size.y) return;
     const mat4 by_channel = transpose(tile[r]);
     [[unroll]] for (uint c = 0; c < 4; ++c) {
@@ -89,4 +91,10 @@ void run(uint group) {
                     args.vector_rows != 0, by_channel[c])
     }
   }
+}
+
+void run(uint group) {
+  Site site;
+  if (!locate(group, args.walk, site)) return;
+  for (first_row = 0; first_row < 4; first_row += ROWS) add_up_rows(site);
 }
