@@ -19,11 +19,13 @@ constexpr int64_t kSlabsInPeak = 16;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
 constexpr int64_t kLargestSlab = kGiB;
 
+int64_t with_margin(int64_t record) { return record + (record / kPeakPerMargin); }
+
 }  // namespace
 
 void Packer::note_live(int64_t bytes) {
   peak_ = std::max(peak_, bytes);
-  if (peak_ <= record_ + (record_ / kPeakPerMargin)) return;
+  if (peak_ <= with_margin(record_) && bytes <= heap_.reserved_bytes()) return;
   record_ = peak_;
   record_at_ = clock_;
 }
@@ -56,32 +58,35 @@ bool Packer::compact(int64_t bytes, int64_t limit) {
   for (const Move& move : moves) {
     if (move.target.buffer != move.source.buffer) moved += move.bytes;
   }
-  if (moved > 0) grow(moved, limit);
+  // Nor should a settled heap have to grow for a record that is within the margin.
+  const int64_t wanted = std::max(moved, with_margin(record_) - heap_.reserved_bytes());
+  if (wanted > 0) add_slab(std::max(wanted, kSmallestSlab), ceiling(limit));
   return opened;
 }
 
 bool Packer::exchange(int64_t bytes, int64_t limit) {
-  const int64_t total = heap_.reserved_bytes();
+  const int64_t total = std::min(heap_.reserved_bytes(), limit);
   const int64_t most = ceiling(limit);
-  // If the total must grow anyway, a slab is not worth copying for a small gain.
-  const int64_t least_gain = heap_.placed_bytes() + bytes <= most ? 0 : kSmallestSlab;
+  const auto has_room = [&] { return heap_.reserved_bytes() + bytes <= most; };
   for (const Heap::SlabId slab : heap_.slabs_with_room()) {
-    if (heap_.reserved_bytes() + bytes <= most) break;
-    give_back(slab, std::min(allowance(), limit), least_gain);
+    if (!has_room()) give_back(slab);
   }
-  const int64_t returned = std::min(total, limit) - heap_.reserved_bytes();
-  return (returned > bytes && add_slab(std::min(returned, source_.largest_slab()), limit) &&
-          compact(bytes, limit)) ||
-         add_slab(bytes, limit);
+  // An evicted block comes back, so only its slab's holes are gained.
+  int64_t evicted = 0;
+  for (const Heap::SlabId slab : heap_.slabs_with_room()) {
+    const int64_t used = heap_.used_bytes(slab);
+    if (heap_.reserved_bytes() + evicted + bytes <= most || !source_.evict(slab)) break;
+    evicted += used;
+    remove_slab(slab);
+  }
+  const int64_t wanted = std::max(total - heap_.reserved_bytes(), evicted + bytes);
+  const int64_t size = std::min({wanted, source_.largest_slab(), limit - heap_.reserved_bytes()});
+  return (size > bytes && add_slab(size, limit)) || add_slab(bytes, limit);
 }
 
-bool Packer::give_back(Heap::SlabId slab, int64_t limit, int64_t least_gain) {
+bool Packer::give_back(Heap::SlabId slab) {
   std::vector<Move> moves;
-  if (!heap_.vacate(slab, moves)) {
-    const int64_t used = heap_.used_bytes(slab);
-    if (heap_.slab_bytes(slab) - used < least_gain || !add_slab(used, limit)) return false;
-    if (!heap_.vacate(slab, moves)) return false;
-  }
+  if (!heap_.vacate(slab, moves)) return false;
   source_.move(moves);
   remove_slab(slab);
   return true;
@@ -101,7 +106,7 @@ void Packer::remove_slab(Heap::SlabId slab) {
 }
 
 void Packer::give_back_spare() {
-  for (const Heap::SlabId slab : heap_.slabs_with_room()) give_back(slab, 0, 0);
+  for (const Heap::SlabId slab : heap_.slabs_with_room()) give_back(slab);
 }
 
 void Packer::forget_peak() {

@@ -21,6 +21,8 @@ class SlabSource {
   // No value if the driver refuses.
   virtual std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) = 0;
   virtual void move(std::span<const Move> moves) = 0;
+  // Takes the slab's blocks off the heap until they are next used. False if the host has no room.
+  virtual bool evict(Heap::SlabId slab) = 0;
   // An empty slab is about to be destroyed.
   virtual void release_slab(int64_t bytes) = 0;
 
@@ -32,7 +34,8 @@ class SlabSource {
 // When no hole fits a block:
 //  1. Grow, if live memory has lately set a record and the total stays within the allowance.
 //  2. Compact: move blocks until there is a hole, and if 1 allows, grow by what was in the way.
-//  3. Exchange the free parts of several slabs for one slab of the same total size.
+//  3. Exchange several slabs for one of the same total size. Blocks that find no place meanwhile
+//     wait on the host.
 // Its clock counts entries, so what it does depends on the tape alone.
 class Packer {
  public:
@@ -62,9 +65,8 @@ class Packer {
   int64_t ceiling(int64_t limit) const;
   bool compact(int64_t bytes, int64_t limit);
   bool exchange(int64_t bytes, int64_t limit);
-  // Gives a slab back. What finds no hole elsewhere gets a slab of just its size, if the total
-  // stays within `limit` meanwhile, and the slab has `least_gain` bytes free.
-  bool give_back(Heap::SlabId slab, int64_t limit, int64_t least_gain);
+  // Gives a slab back if its blocks find holes elsewhere.
+  bool give_back(Heap::SlabId slab);
 
   Heap& heap_;
   SlabSource& source_;

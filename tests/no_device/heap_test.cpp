@@ -20,17 +20,33 @@ class Packing : public testing::Test, public memory::SlabSource {
     return std::unique_ptr<gpu::Buffer>();
   }
   void move(std::span<const memory::Move> moves) override { moved += std::ssize(moves); }
+  bool evict(memory::Heap::SlabId slab) override {
+    for (const auto& placement : heap.placements(slab)) {
+      on_host.push_back(placement.block);
+      heap.release(placement.block.key());
+    }
+    ++evictions;
+    return true;
+  }
   void release_slab(int64_t /*bytes*/) override { ++released; }
 
   Block place(int64_t bytes) {
     const Block block{.id = ++blocks, .bytes = bytes};
     packer.tick();
+    for (on_host.push_back(block); !on_host.empty();) {
+      const Block next = on_host.back();
+      on_host.pop_back();
+      find_place(next);
+    }
+    return block;
+  }
+
+  void find_place(const Block& block) {
     most_live = std::max(most_live, heap.placed_bytes() + block.footprint());
-    packer.note_live(most_live);
-    if (heap.place(block) != nullptr) return block;
+    packer.note_live(heap.placed_bytes() + block.footprint());
+    if (heap.place(block) != nullptr) return;
     EXPECT_TRUE(packer.grow(block.footprint(), limit) || packer.repack(block.footprint(), limit));
     EXPECT_NE(heap.place(block), nullptr);
-    return block;
   }
 
   // Activations that pile up, then logits, then gradients that replace the activations.
@@ -70,6 +86,8 @@ class Packing : public testing::Test, public memory::SlabSource {
   int64_t most_reserved = 0;
   int64_t moved = 0;
   int64_t released = 0;
+  int64_t evictions = 0;
+  std::vector<Block> on_host;
 };
 
 TEST_F(Packing, FreedNeighboursBecomeOneHole) {
@@ -104,6 +122,7 @@ TEST_F(Packing, ASettledHeapKeepsItsSizeUnderChangingShapes) {
     step(1 + static_cast<int64_t>(random() % 4096));
     ASSERT_EQ(heap.reserved_bytes(), settled);
   }
+  EXPECT_LT(evictions, 100);
   expect_the_promise();
 }
 

@@ -180,7 +180,7 @@ bool Placer::evict_cold_blocks(int64_t bytes, const Entry* keep) {
   size_t count = 0;
   for (; count < blocks.size() && bytes > 0; ++count) bytes -= blocks[count].block.footprint();
   blocks.resize(count);
-  evict(blocks);
+  move_to_host(blocks);
   return count > 0;
 }
 
@@ -188,12 +188,21 @@ bool Placer::evict_cold_blocks(int64_t bytes, const Entry* keep) {
 bool Placer::evict_slab() {
   const std::vector<Heap::SlabId> slabs = heap_.slabs_with_room();
   if (slabs.empty()) return false;
-  evict(heap_.placements(slabs.front()));
+  move_to_host(heap_.placements(slabs.front()));
   packer_.remove_slab(slabs.front());
   return true;
 }
 
-void Placer::evict(const std::vector<Heap::Placement>& blocks) {
+bool Placer::evict(Heap::SlabId slab) {
+  try {
+    move_to_host(heap_.placements(slab));
+    return true;
+  } catch (const NoRoom&) {
+    return false;
+  }
+}
+
+void Placer::move_to_host(const std::vector<Heap::Placement>& blocks) {
   int64_t bytes = 0;
   for (const Heap::Placement& placement : blocks) bytes += placement.block.bytes;
   const bool on_disk =

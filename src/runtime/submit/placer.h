@@ -59,11 +59,12 @@ class Placer final : memory::SlabSource {
   int64_t largest_slab() override;
   std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) override;
   void move(std::span<const memory::Move> moves) override;
+  bool evict(memory::Heap::SlabId slab) override;
   void release_slab(int64_t bytes) override;
 
   bool evict_cold_blocks(int64_t bytes, const Entry* keep);
   bool evict_slab();
-  void evict(const std::vector<memory::Heap::Placement>& blocks);
+  void move_to_host(const std::vector<memory::Heap::Placement>& blocks);
 
   const gpu::Device& device_;
   const Settings& settings_;
