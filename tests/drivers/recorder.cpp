@@ -225,11 +225,28 @@ PFN_vkVoidFunction find_for_device(VkDevice device, const char* name) {
   return next_for_device(device, name);
 }
 
+PFN_vkGetPhysicalDeviceMemoryProperties2 next_describe_memory = nullptr;
+
+// An APU's made-up memory is too small for the cases.
+void describe_memory(VkPhysicalDevice physical, VkPhysicalDeviceMemoryProperties2* properties) {
+  constexpr VkDeviceSize kHeapBytes = VkDeviceSize{16} << 30U;
+  next_describe_memory(physical, properties);
+  auto* budget = static_cast<VkPhysicalDeviceMemoryBudgetPropertiesEXT*>(properties->pNext);
+  for (uint32_t heap = 0; heap < properties->memoryProperties.memoryHeapCount; ++heap) {
+    properties->memoryProperties.memoryHeaps[heap].size = kHeapBytes;
+    if (budget != nullptr) budget->heapBudget[heap] = kHeapBytes;
+  }
+}
+
 PFN_vkVoidFunction find_for_instance(VkInstance instance, const char* name) {
   static const idle_gpu::Functions kOwn{
       HOOK(vkGetInstanceProcAddr, find_for_instance), HOOK(vkGetDeviceProcAddr, find_for_device),
       HOOK(vkCreateInstance, create_instance), HOOK(vkCreateDevice, create_device)};
-  return kOwn.contains(name) ? kOwn.at(name) : next_for_instance(instance, name);
+  if (kOwn.contains(name)) return kOwn.at(name);
+  const PFN_vkVoidFunction next = next_for_instance(instance, name);
+  if (std::string_view(name) != "vkGetPhysicalDeviceMemoryProperties2") return next;
+  next_describe_memory = reinterpret_cast<PFN_vkGetPhysicalDeviceMemoryProperties2>(next);
+  return reinterpret_cast<PFN_vkVoidFunction>(describe_memory);
 }
 
 }  // namespace
