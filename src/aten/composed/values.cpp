@@ -86,9 +86,10 @@ Tensor gaussian(const Tensor& self, double mean, double deviation, OptionalGener
       .add(mean);
 }
 
+// The result is contiguous, as that of PyTorch's softmax is.
 Tensor below_largest(const Tensor& self, int64_t dim) {
   require(self.scalar_type() == at::kDouble, "only float64 has this softmax");
-  return self.numel() == 0 ? self : self.sub(self.amax(dim, true));
+  return self.numel() == 0 ? self : self.sub(self.amax(dim, true)).contiguous();
 }
 
 Tensor reduced(const Tensor& losses, int64_t reduction) {

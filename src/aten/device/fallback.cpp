@@ -106,7 +106,11 @@ class Mirror {
   Tensor on_host(const Tensor& tensor) {
     if (!tensor.is_privateuseone()) return tensor;
     Pair& pair = pairs_.at(tensor.unsafeGetTensorImpl());
-    if (!pair.host.defined()) pair.host = download(tensor, pair.is_out);
+    if (!pair.host.defined()) {
+      pair.host = download(tensor, pair.is_out);
+      // Some kernels make what the backward pass needs only if an input asks for it.
+      if (tensor.requires_grad() && !pair.written) pair.host.set_requires_grad(true);
+    }
     return pair.host;
   }
 

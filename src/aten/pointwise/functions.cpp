@@ -182,7 +182,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_pointwise<Unary<int64_t>>(library, "round.decimals", round_decimals);
   add_pointwise<Unary<Replacement, Replacement, Replacement>>(library, "nan_to_num", nan_to_num);
   add_operator(library, "frexp.Tensor_out", frexp_out);
-  add_pointwise_forms<Unary<>>(library, {.out = "conj_physical.out"}, Apply("conj"));
+  add_pointwise_forms<Unary<>>(library, {.in_place = "conj_physical_", .out = "conj_physical.out"},
+                               Apply("conj"));
   add_pointwise_forms<FromTwoReals>(library, {.out = "complex.out"}, in_output_type("complex"));
   add_pointwise_forms<FromTwoReals>(library, {.out = "polar.out"}, in_output_type("polar"));
 }

@@ -146,7 +146,10 @@ Tensor& masked_fill_tensor(Tensor& self, const Tensor& mask, const Tensor& value
   TORCH_CHECK(value.dim() == 0,
               "masked_fill_ only supports a 0-dimensional value tensor, but got tensor with ",
               value.dim(), " dimension(s).");
-  if (value.is_cpu()) return masked_fill_number(self, mask, value.item());
+  // Whether a complex value may be stored as a real depends on its imaginary part.
+  if (value.is_cpu() || (value.is_complex() && !self.is_complex())) {
+    return masked_fill_number(self, mask, value.item());
+  }
   const Tensor stable = value.is_alias_of(self) ? value.clone() : value;
   return fill_where(self, mask, [&](MapCall& call, const Dims& sizes) {
     call.input(view_of(stable).expand(sizes));

@@ -137,7 +137,7 @@ constexpr auto kForms = std::to_array<Forms>({
     {"leaky_relu_backward", "n_lt(K(0), a) ? b : n_mul(b, c)"},
     {"hardtanh_backward", "n_le(b, c) || n_le(d, b) ? K(0) : a"},
     {"hardsigmoid", "n_div(n_min(n_max(n_add(a, K(3)), K(0)), K(6)), K(6))"},
-    {"hardsigmoid_backward", "n_lt(n_abs(b), K(3)) ? n_div(a, K(6)) : K(0)"},
+    {"hardsigmoid_backward", "n_lt(n_abs(b), K(3)) ? n_mul(a, K(1.0 / 6.0)) : K(0)"},
     {"hardswish", "n_div(n_mul(a, n_min(n_max(n_add(a, K(3)), K(0)), K(6))), K(6))"},
     {"hardswish_backward",
      "n_le(b, K(-3)) ? K(0) : n_lt(b, K(3)) ? n_mul(a, n_add(n_div(b, K(3)), K(0.5))) : a"},

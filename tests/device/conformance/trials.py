@@ -15,7 +15,7 @@ from conformance.placement import Placement, map_arguments, seed_generators, ten
 # Which of several equal elements these pick is not specified.
 _PICKS_AMONG_TIES = {"topk", "kthvalue", "median", "nanmedian", "mode", "sort", "argsort", "msort"}
 # The signs of their vectors are free, and so is a basis for what the matrix leaves out.
-_CHOOSES_VECTORS = {"linalg.eigh", "linalg.svd", "svd"}
+_CHOOSES_VECTORS = {"linalg.eigh", "linalg.svd", "svd", "svd_lowrank", "pca_lowrank"}
 # Their samples may divide by the smallest normal number. Gradients then overflow, and whether a sum
 # of them is infinite or NaN depends on its order.
 _OVERFLOWS_BACKWARD = {"fmod", "remainder", "__rmod__"}
@@ -155,7 +155,7 @@ def _without_signs(op, run, place):
         right = left
     else:
         left, values, right = results[:3]
-        right = right if op.name == "svd" else right.mH
+        right = right.mH if op.name == "linalg.svd" else right
     kept = slice(values.shape[-1])
     matrix = (left[..., kept] * values.unsqueeze(-2)) @ right[..., kept].mH
     return [each.to(place.device) for each in (values, matrix, left.mH @ left, right.mH @ right)]

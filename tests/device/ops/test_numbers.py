@@ -186,3 +186,11 @@ def test_scaled_products():
 def test_wide_unsigned_types(dtype):
     tokens = torch.tensor([0, 5, 65535, 5]).to(dtype)
     check(lambda x: (x == 65535, x != x[1], x * x, x.sum(), x.float()), tokens)
+
+
+def test_conjugation_in_place_and_a_complex_fill_of_reals():
+    check(torch.conj_physical_, torch.randn(5, dtype=torch.complex64))
+    check(torch.conj_physical_, torch.arange(5))
+    reals, value = torch.ones(2, device="keel"), torch.tensor(1j, device="keel")
+    with pytest.raises(RuntimeError, match="without overflow"):
+        reals.masked_fill_(reals > 0, value)

@@ -95,3 +95,11 @@ def test_device_arguments():
     indices = torch.tril_indices(3, 3, device="keel")
     assert indices.is_keel
     assert torch.equal(indices.cpu(), torch.tril_indices(3, 3))
+
+
+@pytest.mark.fallback
+def test_a_kernel_that_saves_only_for_inputs_with_gradients():
+    def largest(dense, other):
+        return torch.sparse.mm(dense.to_sparse_csr(), other, "amax")
+
+    check(largest, torch.rand(3, 4), torch.randn(4, 2, requires_grad=True))
