@@ -12,8 +12,8 @@ namespace {
 // The promise is a tenth over the peak. The fixed part spares small jobs all compaction.
 constexpr int64_t kPeakPerSlack = 12;
 constexpr int64_t kFixedSlack = 48 * kMiB;
-// Random shapes keep setting records by smaller margins than this.
-constexpr int64_t kPeakPerMargin = 64;
+// Random shapes keep setting records by smaller margins than this, as a rare one runs unfused.
+constexpr int64_t kPeakPerMargin = 32;
 // Slabs are few, since drivers count them, yet small enough that the last one wastes little.
 constexpr int64_t kSlabsInPeak = 16;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
@@ -42,11 +42,22 @@ bool Packer::grow(int64_t bytes, int64_t limit) {
   const int64_t usual = std::min({std::clamp(peak_ / kSlabsInPeak, kSmallestSlab, kLargestSlab),
                                   room, source_.largest_slab()});
   // Sizes repeat, so a multiple of this one leaves no awkward end.
-  return add_slab(std::max(usual / bytes, int64_t{1}) * bytes, limit);
+  const int64_t size = std::max(usual / bytes, int64_t{1}) * bytes;
+  // A small heap also takes room for records within the margin, and so need not grow for them.
+  const int64_t roomy = std::min(with_margin(peak_) - heap_.reserved_bytes(), room);
+  const bool is_small = peak_ / kPeakPerMargin <= kFixedSlack;
+  return (is_small && roomy > size && add_slab(roomy / kBlockAlignment * kBlockAlignment, limit)) ||
+         add_slab(size, limit);
 }
 
 bool Packer::repack(int64_t bytes, int64_t limit) {
-  return compact(bytes, limit) || exchange(bytes, limit);
+  if (compact(bytes, limit)) return true;
+  // A slab that is large enough may hold a little that has nowhere else to go.
+  int64_t in_the_way = bytes;
+  for (const Heap::SlabId slab : heap_.slabs_with_room()) {
+    if (heap_.slab_bytes(slab) >= bytes) in_the_way = std::min(in_the_way, heap_.used_bytes(slab));
+  }
+  return (add_slab(in_the_way, ceiling(limit)) && compact(bytes, 0)) || exchange(bytes, limit);
 }
 
 bool Packer::compact(int64_t bytes, int64_t limit) {
@@ -58,9 +69,7 @@ bool Packer::compact(int64_t bytes, int64_t limit) {
   for (const Move& move : moves) {
     if (move.target.buffer != move.source.buffer) moved += move.bytes;
   }
-  // Nor should a settled heap have to grow for a record that is within the margin.
-  const int64_t wanted = std::max(moved, with_margin(record_) - heap_.reserved_bytes());
-  if (wanted > 0) add_slab(std::max(wanted, kSmallestSlab), ceiling(limit));
+  if (moved > 0) add_slab(std::max(moved, kSmallestSlab), ceiling(limit));
   return opened;
 }
 

@@ -33,7 +33,7 @@ class SlabSource {
 
 // When no hole fits a block:
 //  1. Grow, if live memory has lately set a record and the total stays within the allowance.
-//  2. Compact: move blocks until there is a hole, and if 1 allows, grow by what was in the way.
+//  2. Compact: move blocks until there is a hole. If 1 allows, grow by what is in the way.
 //  3. Exchange several slabs for one of the same total size. Blocks that find no place meanwhile
 //     wait on the host.
 // Its clock counts entries, so what it does depends on the tape alone.

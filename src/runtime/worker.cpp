@@ -159,7 +159,7 @@ void Worker::throttle() {
   const double start = now_seconds();
   bool deferred = false;
   std::unique_lock lock(mutex_);
-  while (!has_room() && !(deferred && queued_bytes_ <= kMostDeferredBytes)) {
+  while (!has_room() && (!deferred || queued_bytes_ > kMostDeferredBytes)) {
     work_ready_.notify_one();
     auto* const defer = interrupts.defer.load();
     if (!deferred && defer != nullptr && (overdue_ || now_seconds() - start > kDeferAfter)) {

@@ -61,6 +61,10 @@ def examine(spirv):
     ]
     if "NoContraction" in text:
         problems.append("has NoContraction, which Metal runs unoptimised")
+    if re.search(r"Op(Member)?Name ", text):
+        problems.append("has names, which may be words of C++")
+    if re.search(r"OpLoopMerge \S+ \S+ Unroll", text):
+        problems.append("has a loop that is still to be unrolled, which Metal would not be told")
     for command in (VALIDATE, TRANSLATE):
         if shutil.which(command[0]) and (done := call(command, spirv)).returncode != 0:
             problems.append(f"{command[0]}: {done.stderr.decode().strip()}")

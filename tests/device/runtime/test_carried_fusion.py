@@ -1,5 +1,7 @@
 """Pointwise work that runs inside reductions, products and convolutions keeps its bits."""
 
+import os
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -109,7 +111,8 @@ def test_a_product_runs_its_activation(dtype, sizes):
 
     alone = compare(lambda wait: F.linear(x, weight, bias))
     assert compare(light) == alone
-    assert compare(heavy) <= alone + (0 if torch.keel.get_device_properties().is_software else 1)
+    as_a_gpu = "KEEL_EMULATE" in os.environ or not torch.keel.get_device_properties().is_software
+    assert compare(heavy) <= alone + as_a_gpu
 
 
 @pytest.mark.parametrize(("splits", "dispatches"), [(1, 1), (3, 2)])
