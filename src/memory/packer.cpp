@@ -105,8 +105,9 @@ bool Packer::add_slab(int64_t bytes, int64_t limit) {
   if (bytes <= 0 || heap_.reserved_bytes() + bytes > limit || bytes > source_.largest_slab())
     return false;
   std::optional<std::unique_ptr<gpu::Buffer>> buffer = source_.take_slab(bytes);
-  if (buffer) heap_.add_slab(*std::move(buffer), bytes);
-  return buffer.has_value();
+  if (!buffer) return false;
+  heap_.add_slab(*std::move(buffer), bytes);
+  return true;
 }
 
 void Packer::remove_slab(Heap::SlabId slab) {

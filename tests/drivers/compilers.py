@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from assembly import multiply_add_share
-from mesa import GPUS, HERE, Mesa
+from mesa import FOLDER, GPUS, HERE, Mesa
 
 MOST_TIME = "40m"  # for one GPU, so that a driver or a case that loops is a failure
 
@@ -135,7 +135,7 @@ def main():
     add("--script", nargs=1, default=[], help="run this file instead, with `dtype` set to each")
     add("--show", nargs="+", metavar="PREFIX", help="list these kernels, such as matmul or ''")
     add("--assembly", action="store_true", help="keep it, and count the inner loop's multiply-adds")
-    add("--folder", type=Path, default=HERE.parents[1] / "build/drivers", help="Mesa and the cache")
+    add("--folder", type=Path, default=FOLDER, help="Mesa and the cache")
     options = parser.parse_args()
     mesa = Mesa(options.folder)
     mesa.prepare()

@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).parent
+FOLDER = HERE.parents[1] / "build/drivers"
 MIRROR = "http://deb.debian.org/debian"
 RELEASE = "trixie"
 BACKPORTS = f"{RELEASE}-backports"  # the release's own Mesa lacks Apple's GPUs and RDNA4
-PACKAGES = ["mesa-vulkan-drivers", "mesa-drm-shim", "libdrm-dev"]
+PACKAGES = ["mesa-vulkan-drivers", "mesa-drm-shim", "libdrm-dev", "spirv-cross"]
 KEYRING = Path("usr/share/keyrings/debian-archive-keyring.gpg")
 LAYER = "VK_LAYER_KEEL_recorder"
 
@@ -141,12 +142,14 @@ class Mesa:
         )
         built_from.write_text(text)
 
+    def loader(self):
+        return [self.libraries / "ld-linux-x86-64.so.2", "--library-path", self.libraries]
+
     def command(self, gpu):
         """What precedes a program. With the environment's own libdrm, no device would appear."""
         names = [gpu.shim, "libdrm.so.2", "libdrm_amdgpu.so.1"]
         preloaded = " ".join(str(self.libraries / name) for name in names)
-        loader = self.libraries / "ld-linux-x86-64.so.2"
-        return [loader, "--library-path", self.libraries, "--preload", preloaded]
+        return [*self.loader(), "--preload", preloaded]
 
     def variables(self, gpu):
         (manifest,) = self.root.glob(f"usr/share/vulkan/icd.d/{gpu.driver}_icd*.json")

@@ -8,12 +8,13 @@ Each must be valid SPIR-V, ask for nothing that MoltenVK lacks, and translate to
 import argparse
 import os
 import re
-import shutil
 import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from mesa import FOLDER, Mesa
 
 SOURCES = Path(__file__).parents[2] / "src"
 MAGIC = struct.pack("<I", 0x07230203)
@@ -36,7 +37,10 @@ CAPABILITIES = {
     "GroupNonUniformVote",
 }
 VALIDATE = ["spirv-val", "--target-env", "vulkan1.3", "--scalar-block-layout", "-"]
-TRANSLATE = ["spirv-cross", "--msl", "--msl-version", "30000", "-"]
+# Debian 12's own is older than any MoltenVK that Keel takes.
+SPIRV_CROSS = Mesa(FOLDER).root / "usr/bin/spirv-cross"
+TRANSLATE = [*Mesa(FOLDER).loader(), SPIRV_CROSS, "--msl", "--msl-version", "30000", "-"]
+UNROLLED_UP_TO = re.compile(r"OpLoopMerge .* Unroll\n(?:.*\n){0,3}?.*LessThan %\d+ %\d+ (%\d+)")
 
 
 def modules(cache):
@@ -61,13 +65,14 @@ def examine(spirv):
     ]
     if "NoContraction" in text:
         problems.append("has NoContraction, which Metal runs unoptimised")
-    if re.search(r"Op(Member)?Name ", text):
-        problems.append("has names, which may be words of C++")
-    if re.search(r"OpLoopMerge \S+ \S+ Unroll", text):
-        problems.append("has a loop that is still to be unrolled, which Metal would not be told")
-    for command in (VALIDATE, TRANSLATE):
-        if shutil.which(command[0]) and (done := call(command, spirv)).returncode != 0:
-            problems.append(f"{command[0]}: {done.stderr.decode().strip()}")
+    if names := set(re.findall(r'Op(?:Member)?Name .*"(.*)"', text)) - {"end_of_args"}:
+        problems.append(f"has names, which may be words of C++: {sorted(names)}")
+    constants = set(re.findall(r"(%\d+) = OpConstant ", text))
+    if constants.intersection(UNROLLED_UP_TO.findall(text)):
+        problems.append("has a loop of a fixed length, which Metal would not be told to unroll")
+    for command in [VALIDATE] + [TRANSLATE] * SPIRV_CROSS.exists():
+        if (done := call(command, spirv)).returncode != 0:
+            problems.append(done.stderr.decode().strip())
     return name, problems
 
 
@@ -76,8 +81,8 @@ def main():
     parser.add_argument("cache", type=Path)
     parser.add_argument("--complete", action="store_true", help="require every shader to be there")
     options = parser.parse_args()
-    if not shutil.which("spirv-cross"):
-        print("spirv-cross is not installed, so nothing is translated to Metal.")
+    if not SPIRV_CROSS.exists():
+        print("Nothing is translated to Metal until `make test-drivers` has fetched SPIRV-Cross.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(examine, modules(options.cache)))
     failures = [f"{name}: {'; '.join(problems)}" for name, problems in results if problems]

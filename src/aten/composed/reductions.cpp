@@ -117,7 +117,9 @@ Pair spread_and_mean(const Tensor& self, OptionalIntArrayRef dims, const Optiona
                      bool keepdim) {
   const ReducedDims reduced(self, dims, keepdim);
   const double freedom = static_cast<double>(reduced.count()) - correction.value_or(1).toDouble();
-  if (freedom <= 0) TORCH_WARN(kRoot ? "std" : "var", "(): degrees of freedom is <= 0.");
+  if (freedom <= 0) {
+    TORCH_WARN(kRoot ? "std" : "var", "(): degrees of freedom is <= 0.");
+  }
   const Tensor centre = mean(self, dims, true, std::nullopt);
   const Tensor variance =
       squared_size(self.sub(centre)).sum(dims, keepdim).div(std::max(freedom, 0.0));

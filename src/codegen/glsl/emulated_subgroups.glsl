@@ -60,6 +60,9 @@ uint emulated_count(uvec4 ballot) { return bitCount(ballot.x) + bitCount(ballot.
 
 #define subgroupShuffle emulated_shuffle
 #define subgroupShuffleXor(value, mask) emulated_shuffle(value, gl_SubgroupInvocationID ^ (mask))
+#define subgroupShuffleUp(value, by) emulated_shuffle(value, gl_SubgroupInvocationID - (by))
+#define subgroupAny(vote) (subgroupAdd(uint(vote)) != 0)
+#define subgroupAll(vote) (subgroupAdd(uint(vote)) == SUBGROUP_SIZE)
 #define subgroupAdd(value) emulated_sum(value, SUBGROUP_SIZE)
 #define subgroupInclusiveAdd(value) emulated_sum(value, gl_SubgroupInvocationID + 1)
 #define subgroupExclusiveAdd(value) emulated_sum(value, gl_SubgroupInvocationID)

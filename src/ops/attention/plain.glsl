@@ -188,9 +188,9 @@ Rows rows_of(float value) {
 // Gives each row's threads the maximum or the sum of their values.
 Rows combine_lanes(Rows rows, bool maximum) {
 #if HAS_SUBGROUPS && SUBGROUP_SIZE >= 2 * LANES
-  [[unroll]] for (uint distance = 2; distance <= LANES; distance *= 2) {
+  UNROLLED(level, LANES >= 32 ? 5 : LANES >= 16 ? 4 : LANES >= 8 ? 3 : LANES / 2) {
     UNROLLED(i, OWN_ROWS) {
-      const float other = subgroupShuffleXor(rows.at[i], distance);
+      const float other = subgroupShuffleXor(rows.at[i], 2u << level);
       rows.at[i] = maximum ? max(rows.at[i], other) : rows.at[i] + other;
     }
   }
