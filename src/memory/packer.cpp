@@ -19,13 +19,11 @@ constexpr int64_t kSlabsInPeak = 16;
 constexpr int64_t kSmallestSlab = 16 * kMiB;
 constexpr int64_t kLargestSlab = kGiB;
 
-int64_t with_margin(int64_t record) { return record + (record / kPeakPerMargin); }
-
 }  // namespace
 
 void Packer::note_live(int64_t bytes) {
   peak_ = std::max(peak_, bytes);
-  if (peak_ <= with_margin(record_) && bytes <= heap_.reserved_bytes()) return;
+  if (peak_ <= record_ + (record_ / kPeakPerMargin) && bytes <= heap_.reserved_bytes()) return;
   record_ = peak_;
   record_at_ = clock_;
 }
@@ -43,10 +41,11 @@ bool Packer::grow(int64_t bytes, int64_t limit) {
                                   room, source_.largest_slab()});
   // Sizes repeat, so a multiple of this one leaves no awkward end.
   const int64_t size = std::max(usual / bytes, int64_t{1}) * bytes;
-  // A small heap also takes room for records within the margin, and so need not grow for them.
-  const int64_t roomy = std::min(with_margin(peak_) - heap_.reserved_bytes(), room);
-  const bool is_small = peak_ / kPeakPerMargin <= kFixedSlack;
-  return (is_small && roomy > size && add_slab(roomy / kBlockAlignment * kBlockAlignment, limit)) ||
+  // A modest heap also takes room for records within the margin, and so need not grow for them.
+  const int64_t margin = peak_ / kPeakPerMargin / kSmallestSlab * kSmallestSlab;
+  const int64_t roomy = std::min(peak_ + margin - heap_.reserved_bytes(), room);
+  return (margin <= kFixedSlack && roomy > size &&
+          add_slab(roomy / kBlockAlignment * kBlockAlignment, limit)) ||
          add_slab(size, limit);
 }
 

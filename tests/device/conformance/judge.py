@@ -25,7 +25,7 @@ _UNINITIALISED = re.compile(r"(new_)?empty|resize_")
 _MAY_LEAVE_THE_DEVICE = re.compile(r"to$|(tril|triu)_indices")
 # Through the many steps of a module, attention or a decomposition, one run says little of the CPU's
 # error: its rounding may just fail to flip a ReLU that Keel's flips.
-_NUDGED_RUNS = 16
+_NUDGED_RUNS = 64
 _TRIALS_PER_WAIT = 500
 _ELEMENTS_PER_WAIT = 2**22
 _OWN_COLUMNS = "float64|complex"

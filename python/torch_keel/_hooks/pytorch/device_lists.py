@@ -32,6 +32,14 @@ def _allow_flex_attention(module: ModuleType) -> None:
         )
 
 
+def _sum_chunks_as_the_cpu_does(module: ModuleType) -> None:
+    """On a device that it does not know, linear_cross_entropy adds up gradients in half types."""
+    policies = getattr(module, "_AUTO_DEFAULTS", {})
+    for (device, dtype), policy in list(policies.items()):
+        if device == "cpu":
+            permanent.set_item(policies, ("keel", dtype), policy)
+
+
 def install() -> None:
     @permanent.around(torch.Tensor, "__dlpack_device__")
     def dlpack_device(original: Function, self: torch.Tensor) -> object:
@@ -40,3 +48,4 @@ def install() -> None:
         return original(self)
 
     when_imported("torch.nn.attention.flex_attention", _allow_flex_attention)
+    when_imported("torch.nn.modules.linear_cross_entropy_options", _sum_chunks_as_the_cpu_does)
