@@ -116,8 +116,9 @@ TEST_F(DriverCrash, APlainKernelIsTriedUnoptimisedAndThenRefused) {
 
 // NOLINTNEXTLINE(misc-no-recursion): it is meant to overflow the stack
 int descend(int depth) {
-  const volatile int kept = depth;
-  return depth < 0 ? 0 : descend(depth + 1) ^ kept;
+  // With smaller frames, ThreadSanitizer's own record of the calls would overflow first.
+  const std::array<volatile int, 256> kept{depth};
+  return depth < 0 ? 0 : descend(depth + 1) ^ kept.at(depth % kept.size());
 }
 
 TEST_F(DriverCrash, OnlyACrashOfTheThreadItselfLeavesANote) {
