@@ -34,10 +34,14 @@ def _allow_flex_attention(module: ModuleType) -> None:
 
 def _sum_chunks_as_the_cpu_does(module: ModuleType) -> None:
     """On a device that it does not know, linear_cross_entropy adds up gradients in half types."""
-    policies = getattr(module, "_AUTO_DEFAULTS", {})
-    for (device, dtype), policy in list(policies.items()):
-        if device == "cpu":
-            permanent.set_item(policies, ("keel", dtype), policy)
+    if not hasattr(module.LinearCrossEntropyOptions, "_adjust"):
+        return
+
+    @permanent.around(module.LinearCrossEntropyOptions, "_adjust")
+    def adjust(original: Function, *arguments: Any, **options: Any) -> object:
+        if (device := options.get("device")) is not None and device.type == "keel":
+            options["device"] = torch.device("cpu")
+        return original(*arguments, **options)
 
 
 def install() -> None:
