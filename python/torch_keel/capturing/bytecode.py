@@ -134,6 +134,9 @@ class _Reader:
             self._add(Kind.LOCAL, *_variables(one))
         elif one.opname == "LOAD_DEREF":
             self._add(Kind.CELL, one.argval)
+        elif one.opname == "IS_OP":
+            if self.at < 2 or self.run[self.at - 2].opname != "LOAD_CONST":
+                self._add(Kind.CELL, "is")  # no variable has that name
         elif one.opname == "MATCH_CLASS":
             # Its keywords are the constant before it, and the class names its positions.
             self._look_up(Sought.ATTRIBUTES, None if one.arg else self._simple_load_at(self.at - 2))

@@ -51,7 +51,7 @@ _FUNCTIONS = {
     r"builtins\.(generator|function|BaseException)": _ALL,
     r"builtins\.(\w+Backward\w*|AccumulateGrad|CopySlices)": _ALL,
     r"_?(c?math|operator|itertools|functools|collections|bisect|heapq|statistics)(\.\w+)?": _but(
-        "cache_info", "cache_clear"
+        "cache_info", "cache_clear", "is_", "is_not"
     ),
     r"_?(struct|json|sre|re|string|codecs|typing|abc|warnings)(\.\w+)?": _ALL,
     r"_?weakref(\.\w+)?": _but("getweakref\\w+"),

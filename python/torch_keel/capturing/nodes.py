@@ -30,13 +30,15 @@ class Nodes:
         self.internal: list[bool] = []
         # The node of each object that others may be aliases of, by its id.
         self.distinct: dict[int, int] = {}
+        # The same for numbers, strings and tuples, where the code may tell equal ones apart.
+        self.distinct_values: dict[int, int] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def add(self, path: Path, value: object, expect: int, expected: object = None) -> int:
         node = len(self.rows)
-        is_distinct = self.distinct.get(id(value)) == node
+        is_distinct = node in (self.distinct.get(id(value)), self.distinct_values.get(id(value)))
         self.rows.append((path.parent, path.reach, path.key, expect, expected, is_distinct, value))
         self.labels.append((path.parent if path.continues else None, path.label))
         self.internal.append(self.is_internal(path))

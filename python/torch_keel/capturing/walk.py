@@ -94,6 +94,7 @@ class Walk:
         self._attributes = reads.attributes | _READ_FROM_C
         self._methods = set(reads.methods)
         self._reflects = object in reads.whole
+        self._tests_identity = "is" in reads.outside_names
         self._classes: set[tuple[type, bool]] = set()
         self._readings: set[object] = set()
         self._tables: dict[int, int] = {}
@@ -196,7 +197,10 @@ class Walk:
 
     def _visit(self, path: Path, value: Any) -> None:
         nodes, kind = self.nodes, type(value)
-        if kinds.is_comparable(value):
+        is_value = kind is tuple or kinds.is_comparable(value)
+        if is_value and self._tests_identity and not nodes.is_internal(path):
+            self._identified_value(path, value)
+        elif kinds.is_comparable(value):
             nodes.add(path, value, EQUAL, value)
         elif value is MISSING or natives.is_constant(kind):
             nodes.pin(path, value)
@@ -215,6 +219,16 @@ class Walk:
             if not kinds.is_frameworks_module(kind.__module__):
                 path = path._replace(is_internal=False)
             _handler(kind)(self, path, value)
+
+    def _identified_value(self, path: Path, value: object) -> None:
+        nodes = self.nodes
+        first = nodes.distinct_values.setdefault(id(value), len(nodes))
+        if first != len(nodes):
+            nodes.add(path, value, ALIAS, first)
+        elif type(value) is tuple:
+            self._sequence(path, value)
+        else:
+            nodes.add(path, value, EQUAL, value)
 
     def _unknown(self, path: Path, value: object) -> None:
         kind = type(value)

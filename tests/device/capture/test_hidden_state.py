@@ -452,6 +452,30 @@ def a_kernel_that_only_the_dispatcher_holds(patch, _):
     return lambda x: hidden(x), functools.partial(setattr, settings, "scale")
 
 
+def by_identity(default, copy, same):
+    holder = types.SimpleNamespace(items=None)
+
+    def choose(value):
+        holder.items = (default if value == 2 else copy,)
+
+    return lambda x: x * (2 if same(holder.items[0], default) else 3), choose
+
+
+@guarded
+def an_equal_tuple(*_):
+    return by_identity((1, 2), tuple(range(1, 3)), lambda a, b: a is b)
+
+
+@guarded
+def an_equal_string(*_):
+    return by_identity("mean", "".join(reversed("naem")), lambda a, b: a is b)
+
+
+@eager("is_")
+def identity_from_c(*_):
+    return by_identity((1, 2), tuple(range(1, 3)), operator.is_)
+
+
 @eager("cannot see inside")
 def a_pointer(*_):
     number = ctypes.c_double()
