@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "gpu/context.h"
@@ -6,6 +7,15 @@
 
 namespace keel::gpu {
 namespace {
+
+// A driver that runs kernels on the CPU may carry out a load that all lanes share though none is
+// active, as after a loop's last turn. Its buffers end in slack, so that the address is mapped.
+constexpr int64_t kCpuSlackBytes = int64_t{64} << 10;
+
+VkDeviceSize bytes_to_create(const Capabilities& device, int64_t bytes, MemoryKind kind) {
+  const int64_t slack = device.on_cpu && kind == MemoryKind::Device ? kCpuSlackBytes : 0;
+  return static_cast<VkDeviceSize>(std::min(bytes + slack, device.max_allocation_bytes));
+}
 
 MemoryType allocate(Context& vk, const VkMemoryRequirements& needs, MemoryKind kind,
                     VkDeviceMemory& memory) {
@@ -51,7 +61,7 @@ void Buffer::create(MemoryKind kind) {
   const bool addressed = kind != MemoryKind::Staging;
   VkBufferCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-      .size = static_cast<VkDeviceSize>(size_),
+      .size = bytes_to_create(vk.adapter->capabilities, size_, kind),
       .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
   if (addressed) {
     info.usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
