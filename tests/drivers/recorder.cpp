@@ -191,7 +191,8 @@ template <class Link>
 auto* take_link(const void* chain, VkStructureType type) {
   auto* link = static_cast<Link*>(const_cast<void*>(chain));
   while (link->sType != type || link->function != VK_LAYER_LINK_INFO) {
-    link = static_cast<Link*>(const_cast<void*>(link->pNext));
+    chain = link->pNext;
+    link = static_cast<Link*>(const_cast<void*>(chain));
   }
   auto* own = link->u.pLayerInfo;
   link->u.pLayerInfo = own->pNext;
