@@ -10,17 +10,16 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from torch_keel.compiler import patterns
-from torch_keel.compiler.graphs import name_of, value_of
+from torch_keel.compiler.graphs import name_of, same_sizes, value_of
 
 log = logging.getLogger("torch_keel.compiler")
 
 # Fewer scores for each head than this take about as much memory as its queries and keys do.
 _FEWEST_SCORES = 64 * 64
-_LARGEST_HEAD = 256  # as in ops/attention/attention.h
-_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+LARGEST_HEAD = 256  # as in ops/attention/attention.h
+FUSED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 _DROPOUT = inspect.signature(F.dropout)
 
 
@@ -38,7 +37,9 @@ class _Weighing:
     def follow(self, step: Node) -> bool:
         name, (source, *rest) = name_of(step), step.args
         before, after = value_of(source), value_of(step)
-        if after.dtype not in (self.dtype, torch.float32) or not _same(after.shape, before.shape):
+        if after.dtype not in (self.dtype, torch.float32) or not same_sizes(
+            after.shape, before.shape
+        ):
             return False
         if name in patterns.CASTS:
             return True
@@ -68,16 +69,12 @@ class _Weighing:
         return True
 
 
-def _same(first: Any, second: Any) -> bool:
-    return len(first) == len(second) and statically_known_true(sym_eq(first, second))
-
-
 def _is_product(node: Node) -> bool:
     return (
         name_of(node) == "matmul"
         and len(node.args) == 2
         and all(patterns.is_plain(one) and value_of(one).dim() == 4 for one in node.args)
-        and _same(*(value_of(one).shape[:2] for one in node.args))
+        and same_sizes(*(value_of(one).shape[:2] for one in node.args))
     )
 
 
@@ -87,14 +84,14 @@ def _replace(module: GraphModule, last: Node) -> bool:
         return False
     operands: list[Any] = [*steps[0].args, last.args[1]]
     scores, weighing = value_of(steps[0]), _Weighing(value_of(last).dtype)
-    if scores.dtype != weighing.dtype or weighing.dtype not in _DTYPES:
+    if scores.dtype != weighing.dtype or weighing.dtype not in FUSED_DTYPES:
         return False
     if not all(map(weighing.follow, steps[1:])) or not weighing.has_softmax:
         return False
     widest = max(patterns.size_now(value_of(one).size(3)) for one in operands[::2])
     count = math.prod(map(patterns.size_now, scores.shape[2:]))
     reuses_scores = any(one in steps for one in (operands[2], weighing.bias))
-    if widest > _LARGEST_HEAD or count < _FEWEST_SCORES or reuses_scores:
+    if widest > LARGEST_HEAD or count < _FEWEST_SCORES or reuses_scores:
         return False
 
     graph = module.graph

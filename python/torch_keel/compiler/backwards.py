@@ -8,12 +8,11 @@ import copy
 
 import torch
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.fx.node import map_arg
 
 from torch_keel._C import Interpreter
 from torch_keel.compiler.assembly import assemble
-from torch_keel.compiler.graphs import SYMBOLS, inputs_of, value_of
+from torch_keel.compiler.graphs import SYMBOLS, inputs_of, same_sizes, value_of
 
 aten = torch.ops.aten
 
@@ -26,7 +25,7 @@ def _other_term(node: Node, absent: set[Node]) -> Node | None:
     if len(present) != 1:
         return None
     term, total = value_of(present[0]), value_of(node)
-    is_alike = term.dtype == total.dtype and statically_known_true(sym_eq(term.shape, total.shape))
+    is_alike = term.dtype == total.dtype and same_sizes(term.shape, total.shape)
     return present[0] if is_alike else None
 
 

@@ -12,9 +12,8 @@ from torch.fx import GraphModule
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from torch_keel._C import FlexKernels
+from torch_keel.compiler.attention import FUSED_DTYPES, LARGEST_HEAD
 
-_REALS = (torch.float32, torch.float16, torch.bfloat16)
-_MOST_HEAD_SIZE = 256
 _LN2 = math.log(2)  # PyTorch's operator gives its log-sum-exp in base 2
 
 
@@ -180,12 +179,12 @@ def attend(
         or torch._C._are_functorch_transforms_active()
         or not all(map(_is_plain, [query, key, value, *tensors]))
         or not all(isinstance(each, GraphModule) for each in (score_mod, mask_mod))
-        or not query.dtype == key.dtype == value.dtype in _REALS
+        or not query.dtype == key.dtype == value.dtype in FUSED_DTYPES
         or not query.device == key.device == value.device
         or not (query.size(3) == key.size(3) and key.shape[:3] == value.shape[:3])
         or key.size(0) not in (1, query.size(0))
         or query.size(1) % key.size(1)
-        or max(key.size(3), value.size(3)) > _MOST_HEAD_SIZE
+        or max(key.size(3), value.size(3)) > LARGEST_HEAD
         or kernel_options.get("OUTPUT_MAX")
         or any(each.requires_grad and is_training for each in tensors)
         or any(each.dim() > 0 and each.device != query.device for each in tensors)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils._pytree import tree_leaves
 
 SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -16,6 +17,10 @@ class Unsuitable(Exception):
 def is_under_a_transform() -> bool:
     in_forward_mode = torch.autograd.forward_ad._current_level >= 0
     return in_forward_mode or torch._C._are_functorch_transforms_active()
+
+
+def same_sizes(first: Any, second: Any) -> bool:
+    return len(first) == len(second) and statically_known_true(sym_eq(first, second))
 
 
 def inputs_of(module: GraphModule) -> list[Node]:
