@@ -42,6 +42,16 @@ def assert_matches(got, want, tolerance=None):
         )
 
 
+def assert_as_close_as_eager(outcome, compiled, function, tensors, **precision):
+    """`compiled` is as close to float64 as `function` is. `outcome` runs one and lists results."""
+    exact = outcome(function, tensors, "cpu", torch.float64)
+    got, eager = (outcome(one, tensors, **precision) for one in (compiled, function))
+    for actual, usual, want in zip(got, eager, exact, strict=True):
+        assert actual.dtype == usual.dtype
+        rounding = 4 * torch.finfo(torch.float32).eps * want.norm()
+        assert (actual - want).norm() <= 1.25 * (usual - want).norm() + rounding
+
+
 def _evaluate(function, device, args, kwargs):
     args, kwargs = tree_map_only(torch.Tensor, lambda t: copy_to(t, device), (args, kwargs))
     tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from oracle import assert_as_close_as_eager
 from torch_keel.compiler import chunked_loss
 
 CLASSES, WIDTH = 200, 8
@@ -38,15 +39,6 @@ def outcome(function, tensors, device="keel", dtype=torch.float32, autocast=None
     return [one.cpu() for one in (loss, *torch.autograd.grad(loss * 3, trained))]
 
 
-def assert_as_close_as_eager(compiled, function, tensors, **precision):
-    exact = outcome(function, tensors, "cpu", torch.float64)
-    got, eager = (outcome(one, tensors, **precision) for one in (compiled, function))
-    for actual, usual, want in zip(got, eager, exact, strict=True):
-        assert actual.dtype == usual.dtype
-        rounding = 4 * torch.finfo(torch.float32).eps * want.norm()
-        assert (actual - want).norm() <= 1.25 * (usual - want).norm() + rounding
-
-
 def plain(x, weight, bias, labels):
     logits = F.linear(x, weight, bias)
     return F.cross_entropy(logits.view(-1, logits.size(-1)), labels.view(-1))
@@ -80,7 +72,7 @@ def as_written(x, weight, bias, labels):
 )
 def test_the_loss_and_its_gradients(function, frozen, precision, caplog, routes):
     compiled = torch.compile(function, fullgraph=True)
-    assert_as_close_as_eager(compiled, function, operands(frozen=frozen), **precision)
+    assert_as_close_as_eager(outcome, compiled, function, operands(frozen=frozen), **precision)
     assert "run in chunks" in caplog.text
     assert (routes() == ["traced"]) == (function is not as_written)
 
@@ -88,7 +80,7 @@ def test_the_loss_and_its_gradients(function, frozen, precision, caplog, routes)
 def test_sizes_that_vary(caplog, routes):
     compiled = torch.compile(plain, dynamic=True)
     for length in (32, 21):
-        assert_as_close_as_eager(compiled, plain, operands(length))
+        assert_as_close_as_eager(outcome, compiled, plain, operands(length))
     assert "run in chunks" in caplog.text and routes() == ["traced"]
 
 

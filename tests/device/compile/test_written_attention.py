@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from oracle import assert_as_close_as_eager
 
 FUSED = "runs as the fused kernel"
 
@@ -45,12 +46,7 @@ def padded(q, k, v, bias):
 )
 def test_it_is_as_close_to_float64_as_eager(function, precision, dynamic, caplog, routes):
     tensors, compiled = operands(), torch.compile(function, fullgraph=True, dynamic=dynamic)
-    exact = outcome(function, tensors, "cpu", torch.float64)
-    got, eager = (outcome(one, tensors, **precision) for one in (compiled, function))
-    for actual, usual, want in zip(got, eager, exact, strict=True):
-        assert actual.dtype == usual.dtype
-        rounding = 4 * torch.finfo(torch.float32).eps * want.norm()
-        assert (actual - want).norm() <= 1.25 * (usual - want).norm() + rounding
+    assert_as_close_as_eager(outcome, compiled, function, tensors, **precision)
     assert FUSED in caplog.text and routes() == ["traced"]
 
 
