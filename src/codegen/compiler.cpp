@@ -40,6 +40,7 @@ bool offers(uint32_t needed, const gpu::Capabilities& device) {
   // Shader, Int64, Int16, 16-bit storage, 8-bit storage and addresses.
   constexpr std::array kAlways{1U, 11U, 22U, 4433U, 4448U, 5347U};
   if (needed == capability::kFloat16) return device.float16_arithmetic;
+  if (needed == capability::kFloat64) return device.float64;
   if (needed >= capability::kSubgroups && needed <= capability::kLastSubgroupOperation) {
     return device.subgroups;
   }
@@ -88,6 +89,7 @@ std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilit
       "#define SUBGROUP_SIZE {}\n"
       "#define EMULATES_SUBGROUPS {:d}\n"
       "#define HAS_FLOAT16 {:d}\n"
+      "#define HAS_FLOAT64 {:d}\n"
       "#define HAS_FUSED_FMA {:d}\n"
       "#define IS_SOFTWARE {:d}\n"
       "#define ARGS_IN_TABLE {:d}\n"
@@ -95,8 +97,8 @@ std::string assemble(const Kernel& kernel, Passing passing, const gpu::Capabilit
       "#line 1\n"
       "{}",
       kernel.workgroup_size, has_subgroups(kernel, device), device.subgroup_size,
-      device.emulates_subgroups, device.float16, device.fused_multiply_add, device.on_cpu,
-      passing == Passing::Table, kernel.source);
+      device.emulates_subgroups, device.float16, device.float64, device.fused_multiply_add,
+      device.on_cpu, passing == Passing::Table, kernel.source);
 }
 
 std::shared_ptr<gpu::Pipeline> compile(const Kernel& kernel, Passing passing, size_t argument_bytes,

@@ -61,6 +61,7 @@ struct FloatMode {
   uint32_t capability;
   uint32_t mode;
 };
+constexpr std::array kWidths{32U, 16U, 64U};
 constexpr FloatMode kDenormPreserve{4464, 4459};
 constexpr FloatMode kSignedZeroInfNanPreserve{4466, 4461};
 constexpr FloatMode kRoundingModeRte{4467, 4462};
@@ -106,7 +107,9 @@ class ExactPass {
 
   Words run() && {
     for_each_mode([&](FloatMode mode, uint32_t width) {
-      if (width == 32 || !declares(mode, 32)) emit(out_, kCapability, {mode.capability});
+      const auto* first =
+          std::ranges::find_if(kWidths, [&](uint32_t w) { return declares(mode, w); });
+      if (width == *first) emit(out_, kCapability, {mode.capability});
     });
     bool in_types = false;
     bool in_functions = false;
@@ -135,6 +138,7 @@ class ExactPass {
     if (op == kName && text_at(instruction, 2) == "opaque_zero") zero_ = instruction[1];
     if (op == kTypeFloat && instruction[2] == 32) float_lanes_[instruction[1]] = 1;
     if (op == kTypeFloat && instruction[2] == 16 && instruction.size() == 3) has_half_ = true;
+    if (op == kTypeFloat && instruction[2] == 64) has_double_ = true;
     if (op == kTypeInt && instruction[2] == 32 && instruction[3] == 0) bits_[1] = instruction[1];
     if (op != kTypeVector) return;
     if (float_lanes_.contains(instruction[2])) float_lanes_[instruction[1]] = instruction[3];
@@ -146,6 +150,10 @@ class ExactPass {
       return has_half_ && device_.float16 &&
              (mode.mode != kDenormPreserve.mode || device_.preserves_half_denormals);
     }
+    if (width == 64) {
+      return has_double_ &&
+             (mode.mode != kDenormPreserve.mode || device_.preserves_double_denormals);
+    }
     if (mode.mode == kDenormPreserve.mode) return device_.preserves_denormals;
     if (mode.mode == kRoundingModeRte.mode) return device_.rounds_to_nearest;
     return device_.preserves_special_values;
@@ -154,7 +162,7 @@ class ExactPass {
   template <class Visit>
   void for_each_mode(Visit visit) const {
     for (const FloatMode mode : {kDenormPreserve, kSignedZeroInfNanPreserve, kRoundingModeRte}) {
-      for (const uint32_t width : {32, 16}) {
+      for (const uint32_t width : kWidths) {
         if (declares(mode, width)) visit(mode, width);
       }
     }
@@ -221,6 +229,7 @@ class ExactPass {
   std::array<uint32_t, 5> bits_{};                      // uint types, by lanes
   uint32_t zero_ = 0;
   bool has_half_ = false;
+  bool has_double_ = false;
 };
 
 }  // namespace

@@ -59,7 +59,8 @@ void Adapter::read_features(const Instance& instance) {
   instance.vkGetPhysicalDeviceFeatures2(handle, &features_);
 
   // Everything offered is enabled, except what slows every kernel or every allocation.
-  features_.features = {.shaderInt64 = features_.features.shaderInt64,
+  features_.features = {.shaderFloat64 = features_.features.shaderFloat64,
+                        .shaderInt64 = features_.features.shaderInt64,
                         .shaderInt16 = features_.features.shaderInt16};
   v12_.bufferDeviceAddressCaptureReplay = VK_FALSE;
   v12_.bufferDeviceAddressMultiDevice = VK_FALSE;
@@ -154,6 +155,10 @@ void Adapter::read_properties(const Instance& instance) {
   can.float16 = can.float16_arithmetic && can.rounds_to_nearest &&
                 v12.shaderRoundingModeRTEFloat16 && can.preserves_half_denormals &&
                 v12.shaderSignedZeroInfNanPreserveFloat16 &&
+                (can.preserves_denormals || denormals_independent);
+  can.preserves_double_denormals = v12.shaderDenormPreserveFloat64;
+  can.float64 = features_.features.shaderFloat64 && can.rounds_to_nearest &&
+                v12.shaderRoundingModeRTEFloat64 && v12.shaderSignedZeroInfNanPreserveFloat64 &&
                 (can.preserves_denormals || denormals_independent);
 }
 

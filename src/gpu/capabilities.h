@@ -49,6 +49,7 @@ struct Capabilities {
 
   bool float16 = false;  // fp16 converts to nearest even and keeps denormals
   bool float16_arithmetic = false;
+  bool float64 = false;  // sums and products of doubles are IEEE's, but for denormals
   std::vector<MatrixShape> matrix_shapes;
   bool workgroup_matrices = false;  // VK_NV_cooperative_matrix2, with tensor addressing
   bool workgroup_matrices_bf16 = false;
@@ -59,6 +60,7 @@ struct Capabilities {
   bool rounds_to_nearest = false;
   bool preserves_denormals = false;
   bool preserves_half_denormals = false;
+  bool preserves_double_denormals = false;
   bool fused_multiply_add = false;  // fma() rounds once
   bool fence_arithmetic = false;    // NoContraction is slow here: hide results behind an XOR
   bool translates_to_cpp = false;   // the driver ignores [[unroll]], and reuses a shader's names

@@ -23,6 +23,7 @@ constexpr auto kRows = std::to_array<Row>({
     {Feature::Matrices, "matrix cores", nullptr},
     {Feature::MatrixOperations, "VK_NV_cooperative_matrix2", &Capabilities::workgroup_matrices},
     {Feature::DispatchOrder, "dispatches in order", &Capabilities::orders_dispatches},
+    {Feature::Doubles, "float64 arithmetic", &Capabilities::float64},
 });
 
 }  // namespace
@@ -57,7 +58,7 @@ void hide(Features features, Capabilities& device) {
     hide_matrix_cores(device);
   }
   // Some devices can keep denormals only in all widths or in none.
-  if (features.has(Feature::Denormals)) device.float16 = false;
+  if (features.has(Feature::Denormals)) device.float16 = device.float64 = false;
 }
 
 }  // namespace keel::gpu

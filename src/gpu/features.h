@@ -18,6 +18,7 @@ enum class Feature : uint8_t {
   Matrices,
   MatrixOperations,
   DispatchOrder,
+  Doubles,
 };
 
 class Features {

@@ -104,6 +104,7 @@ class DeviceProperties:
     subgroup_size: int
     has_float16: bool
     has_float16_arithmetic: bool
+    has_float64: bool
     matrix_shapes: tuple[tuple[str, int, int, int], ...]  # matrix cores: input type, m, n, k
     has_workgroup_matrices: bool
     preserves_special_values: bool

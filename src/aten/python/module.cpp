@@ -119,7 +119,8 @@ py::dict capabilities(c10::DeviceIndex device) {
       "max_shared_bytes"_a = can.max_shared_bytes, "max_workgroup_size"_a = can.max_workgroup_size,
       "has_subgroups"_a = can.subgroups, "subgroup_size"_a = can.subgroup_size,
       "has_float16"_a = can.float16, "has_float16_arithmetic"_a = can.float16_arithmetic,
-      "matrix_shapes"_a = py::tuple(shapes), "has_workgroup_matrices"_a = can.workgroup_matrices,
+      "has_float64"_a = can.float64, "matrix_shapes"_a = py::tuple(shapes),
+      "has_workgroup_matrices"_a = can.workgroup_matrices,
       "preserves_special_values"_a = can.preserves_special_values,
       "preserves_denormals"_a = can.preserves_denormals,
       "has_fused_multiply_add"_a = can.fused_multiply_add);

@@ -3,6 +3,7 @@
 //   HAS_SUBGROUPS      1 if the workgroup is made of full subgroups of SUBGROUP_SIZE threads
 //   EMULATES_SUBGROUPS 1 if those are made of shared memory, in tests
 //   HAS_FLOAT16        1 if the hardware converts fp16 exactly as the CPU does
+//   HAS_FLOAT64        1 if `precise` sums and products of normal doubles are IEEE's
 //   HAS_FUSED_FMA      1 if fma() rounds once
 //   IS_SOFTWARE        1 if the driver runs on the CPU
 //

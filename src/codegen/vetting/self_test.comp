@@ -28,6 +28,8 @@ struct Args {
 #include "codegen/vetting/arithmetic.glsl"
 #elif defined(HALVES)
 #include "codegen/vetting/halves.glsl"
+#elif defined(DOUBLES)
+#include "codegen/vetting/doubles.glsl"
 #elif defined(SUBGROUPS)
 #include "codegen/vetting/subgroups.glsl"
 #elif defined(MATRICES)

@@ -53,6 +53,7 @@ constexpr auto kSubjects = std::to_array<Subject>({
     {Feature::Matrices, kSlower, Fault::WrongMatrices},
     {Feature::MatrixOperations, kSlower, Fault::WrongMatrixOperations},
     {Feature::DispatchOrder, "barriers are put between them", Fault::WrongOrder},
+    {Feature::Doubles, kSlower, Fault::WrongArithmetic},
 });
 
 // A kernel is dispatched once for each question from `first` to `last`.
@@ -99,6 +100,8 @@ std::vector<Probe> probes_of(Feature feature, const gpu::Capabilities& device) {
       return {{shader("ARITHMETIC"), 3}};
     case Feature::Halves:
       return {{shader("HALVES")}};
+    case Feature::Doubles:
+      return {{shader("DOUBLES")}};
     case Feature::Matrices:
     case Feature::MatrixOperations:
       if (real_subgroups) return matrix_probes(feature == Feature::MatrixOperations, device);

@@ -51,6 +51,7 @@ TEST(SelfTest, FindsEachFeatureThatGivesWrongAnswers) {
   chosen.fault = "arithmetic@1";
   const gpu::Features defects = defects_under(chosen);
   EXPECT_TRUE(defects.has(Feature::ExactArithmetic) && defects.has(Feature::SpecialValues));
+  EXPECT_EQ(defects.has(Feature::Doubles), gpu::list_devices(chosen).at(0).float64);
   EXPECT_MENTIONS(take_warnings().at(0), "fusion is off");
 }
 

@@ -44,6 +44,7 @@ def _describe(index: int) -> None:
     )
     _line("subgroups", f"{about.subgroup_size} wide" if about.has_subgroups else "not used")
     _line("float16", "native" if about.has_float16 else "converted in software")
+    _line("float64", "native sums and products" if about.has_float64 else "in software")
     _line("matrix cores", (shapes or "none") + ", workgroup scope" * about.has_workgroup_matrices)
     _line("tuning", tuning.describe(index))
 

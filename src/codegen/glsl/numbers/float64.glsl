@@ -29,18 +29,44 @@ bool n_eq(int64_t a, int64_t b) { return f64_ordered(a, b) && f64_rank(a) == f64
 bool n_lt(int64_t a, int64_t b) { return f64_ordered(a, b) && f64_rank(a) < f64_rank(b); }
 bool n_le(int64_t a, int64_t b) { return f64_ordered(a, b) && f64_rank(a) <= f64_rank(b); }
 
-int64_t n_add(int64_t a, int64_t b) {
+int64_t f64_sum(int64_t a, int64_t b) {
   const int64_t special = !f64_ordered(a, b) || a == n_neg(b) ? F64_NAN : n_is_inf(a) ? a : b;
   const int64_t sum = e_round(e_add(e_of(a), e_of(b)));
   return n_is_finite(a) && n_is_finite(b) ? sum : special;
 }
 
-int64_t n_mul(int64_t a, int64_t b) {
+int64_t f64_product(int64_t a, int64_t b) {
   const bool invalid = !f64_ordered(a, b) || n_is_zero(a) || n_is_zero(b);
   const int64_t special = invalid ? F64_NAN : n_copysign(F64_INF, a ^ b);
   const int64_t product = e_round(e_mul(e_of(a), e_of(b)));
   return n_is_finite(a) && n_is_finite(b) ? product : special;
 }
+
+#if HAS_FLOAT64
+#include "codegen/glsl/numbers/native.glsl"
+
+// Few drivers promise to keep denormals, so operands that could make one stay in integers.
+bool f64_are_tiny(int64_t a, int64_t b) {
+  const int64_t root_of_least_normal = 512l << 52;
+  return uint64_t(n_abs(a) - 1) < root_of_least_normal ||
+         uint64_t(n_abs(b) - 1) < root_of_least_normal;
+}
+
+int64_t n_add(int64_t a, int64_t b) {
+  [[dont_flatten]] if (f64_are_tiny(a, b))
+    return f64_sum(a, b);
+  return native_sum(a, b);
+}
+
+int64_t n_mul(int64_t a, int64_t b) {
+  [[dont_flatten]] if (f64_are_tiny(a, b))
+    return f64_product(a, b);
+  return native_product(a, b);
+}
+#else
+int64_t n_add(int64_t a, int64_t b) { return f64_sum(a, b); }
+int64_t n_mul(int64_t a, int64_t b) { return f64_product(a, b); }
+#endif
 
 int64_t n_div(int64_t a, int64_t b) {
   const bool infinite = n_is_inf(a) || n_is_zero(b);
