@@ -360,6 +360,13 @@ def model_fourier(dtype):
 
 
 @fp32_case
+def transforms(dtype):
+    for length in (16, 400, 1024, 1009, 7 * 64, 65536):
+        torch.fft.fft(tensor(torch.complex64, 64, length))
+    torch.stft(tensor(dtype, 8, 16000), 400, window=tensor(dtype, 400), return_complex=True)
+
+
+@fp32_case
 def model_gaussian_process(dtype):
     points, y = tensor(dtype, 2048, 8), torch.empty(2048, 1)
     factor, _ = torch.linalg.cholesky_ex((points @ points.T).exp())

@@ -1,6 +1,9 @@
 #include "ops/fft/plan.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "support/arithmetic.h"
 
 namespace keel::ops {
 namespace {
@@ -21,6 +24,16 @@ std::vector<int64_t> small_factors(int64_t& length) {
   return primes;
 }
 
+// As few radices as there can be, all about equally wide.
+void append_powers_of_two(int64_t twos, int64_t widest_radix, std::vector<int64_t>& radices) {
+  const int widest = std::countr_zero(static_cast<uint64_t>(widest_radix));
+  for (int64_t passes = ceil_div(twos, widest); passes > 0; --passes) {
+    const int64_t taken = ceil_div(twos, passes);
+    radices.push_back(int64_t{1} << taken);
+    twos -= taken;
+  }
+}
+
 // The stages come out about equally long.
 std::vector<FourierStage> share_out(const std::vector<int64_t>& primes, size_t count,
                                     int64_t widest_radix) {
@@ -28,13 +41,11 @@ std::vector<FourierStage> share_out(const std::vector<int64_t>& primes, size_t c
   for (const int64_t prime : primes) {
     FourierStage& stage = *std::ranges::min_element(stages, {}, &FourierStage::length);
     stage.length *= prime;
-    std::vector<int64_t>& radices = stage.radices;
-    if (prime == 2 && !radices.empty() && radices.back() % 2 == 0 &&
-        radices.back() < widest_radix) {
-      radices.back() *= 2;
-    } else {
-      radices.push_back(prime);
-    }
+    if (prime != 2) stage.radices.push_back(prime);
+  }
+  for (FourierStage& stage : stages) {
+    append_powers_of_two(std::countr_zero(static_cast<uint64_t>(stage.length)), widest_radix,
+                         stage.radices);
   }
   return stages;
 }

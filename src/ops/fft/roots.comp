@@ -19,7 +19,7 @@ void run(uint group) {
     const uint place = i - args.size;
     uint span = 1;
     n = 1;
-    for (uint64_t radices = args.radices; n <= place; radices >>= 8) {
+    for (uint64_t radices = args.radices; n <= place; radices >>= RADIX_BITS) {
       span = n;
       n *= first_radix(radices);
     }

@@ -15,5 +15,6 @@ Number root_of_unity(uint k, uint n) {
 #endif
 }
 
-// A stage's radices are the bytes of a word, from the lowest.
-uint first_radix(uint64_t radices) { return uint(radices) & 0xffu; }
+// A stage's radices are packed in a word, from its lowest bits.
+const int RADIX_BITS = 6;
+uint first_radix(uint64_t radices) { return uint(radices) % (1u << RADIX_BITS); }

@@ -61,7 +61,11 @@ int64_t Walk::count() const {
 int64_t Walk::capacity() const { return axes_.size() <= kCommonRank ? kCommonRank : kMaxRank; }
 
 codegen::Variant Walk::variant(const char* shader) const {
-  return codegen::Variant(shader, kThreads).define("WALK_CAPACITY", capacity());
+  return with_room(codegen::Variant(shader, kThreads));
+}
+
+codegen::Variant Walk::with_room(codegen::Variant variant) const {
+  return variant.define("WALK_CAPACITY", capacity());
 }
 
 runtime::Launch& Walk::append_to(runtime::Launch& launch) const {

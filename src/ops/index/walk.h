@@ -35,6 +35,7 @@ class Walk {
 
   // `shader` with room for this walk, and kThreads threads.
   codegen::Variant variant(const char* shader) const;
+  codegen::Variant with_room(codegen::Variant variant) const;
   // Appends a GLSL `Walk` to the arguments.
   runtime::Launch& append_to(runtime::Launch& launch) const;
 
