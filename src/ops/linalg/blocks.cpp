@@ -66,7 +66,9 @@ codegen::Variant square_variant(const runtime::Stream& stream, const char* shade
 Panel::Panel(const runtime::Stream& stream, const View& matrix)
     : dtype(matrix.dtype),
       in_shared_memory(rows_of(matrix) <= kFewThreads),
-      capacity(std::min(in_shared_memory ? kFewThreads : kPanelColumns, largest_side(dtype))),
+      capacity(std::min(
+          in_shared_memory && columns_of(matrix) > kPanelColumns ? kFewThreads : kPanelColumns,
+          largest_side(dtype))),
       width(capacity),
       threads(in_shared_memory || wants_few_threads(stream)
                   ? kFewThreads

@@ -21,6 +21,14 @@ shared Number displaced_row[COLUMNS];
 // Swaps the two rows, and leaves the new row `step` in pivot_row.
 void bring_up(uint step, uint chosen) {
   barrier();
+#if IN_SHARED_MEMORY
+  if (THREAD < args.columns) {
+    pivot_row[THREAD] = element(chosen, THREAD);
+    set_element(chosen, THREAD, element(step, THREAD));
+    set_element(step, THREAD, pivot_row[THREAD]);
+  }
+  barrier();
+#else
   for (uint column = 0; column < args.columns; ++column) {
     if (owns(chosen)) pivot_row[column] = element(chosen, column);
     if (owns(step)) displaced_row[column] = element(step, column);
@@ -30,6 +38,7 @@ void bring_up(uint step, uint chosen) {
     if (owns(chosen)) set_element(chosen, column, displaced_row[column]);
     if (owns(step)) set_element(step, column, pivot_row[column]);
   }
+#endif
 }
 
 void run(uint group) {

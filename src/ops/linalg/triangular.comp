@@ -1,4 +1,4 @@
-// Solves a triangle of up to SIDE rows for SIDE / 2 columns of b.
+// Solves a triangle of up to SIDE rows for STRIP columns of b.
 #include "codegen/glsl/numbers.glsl"
 #include "ops/linalg/matrix.glsl"
 
@@ -12,8 +12,6 @@ struct Args {
   uint unit;
 };
 #include "codegen/glsl/arguments.glsl"
-
-const uint STRIP = SIDE / 2;
 
 shared Number triangle[SIDE][SIDE + 1];
 shared Number rest[SIDE][STRIP + 1];

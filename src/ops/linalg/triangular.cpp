@@ -1,5 +1,7 @@
 // Triangular solves and Cholesky's factorization. Both halve the matrix until a workgroup can hold
 // it, so nearly all the arithmetic is in matrix products.
+#include <algorithm>
+
 #include "ops/linalg/blocks.h"
 
 namespace keel::ops {
@@ -8,9 +10,10 @@ namespace {
 void solve_block(runtime::Stream& stream, const Triangle& triangle, const View& b) {
   const int64_t size = rows_of(b);
   const int64_t side = side_for(b.dtype, size);
-  const int64_t strips = ceil_div(columns_of(b), side / 2);
-  runtime::Launch launch =
-      stream.launch(square_variant(stream, "ops/linalg/triangular.comp", b.dtype, side));
+  const int64_t strip = std::min(side, largest_side(b.dtype) / 2);
+  const int64_t strips = ceil_div(columns_of(b), strip);
+  runtime::Launch launch = stream.launch(
+      square_variant(stream, "ops/linalg/triangular.comp", b.dtype, side).define("STRIP", strip));
   bind_input(launch, triangle.matrix);
   bind_in_place(launch, b);
   launch.u32(size).u32(columns_of(b)).divisor(strips).u32(triangle.upper).u32(triangle.unit);
