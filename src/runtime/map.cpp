@@ -83,11 +83,17 @@ void map_with_stored_number(Stream& stream, const codegen::Formula& formula, con
 }
 
 // Maps are bound by memory, but for float64, whose arithmetic is some hundred integer instructions
-// and whose functions are thousands. A formula that is more than arithmetic names a file.
+// and whose functions are thousands, or for the special ones a hundred thousand. A formula that is
+// more than arithmetic names a file, and a special one names its own.
 double flops_per_element(const codegen::Formula& formula, DType compute) {
   constexpr double kSoftwareArithmetic = 200;
   constexpr double kSoftwareFunction = 5000;
+  constexpr double kSpecialFunction = 100000;
   if (part_type(compute) != DType::F64 || &formula == &codegen::kCopy) return 0;
+  if (formula.include != nullptr &&
+      std::string_view(formula.include).find("/math/") != std::string_view::npos) {
+    return kSpecialFunction;
+  }
   return (formula.include != nullptr ? kSoftwareFunction : kSoftwareArithmetic) *
          (is_complex(compute) ? 4 : 1);
 }

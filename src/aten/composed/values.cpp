@@ -92,6 +92,12 @@ Tensor below_largest(const Tensor& self, int64_t dim) {
   return self.numel() == 0 ? self : self.sub(self.amax(dim, true)).contiguous();
 }
 
+// Dropout draws its mask this way.
+Tensor coin_flips(const Tensor& self, double chance, OptionalGenerator generator) {
+  require(chance >= 0 && chance <= 1, "no such probability");
+  return fractions(self, generator).lt(chance).to(at::kDouble);
+}
+
 Tensor reduced(const Tensor& losses, int64_t reduction) {
   if (reduction == at::Reduction::None) return losses;
   return reduction == at::Reduction::Mean ? losses.mean() : losses.sum();
@@ -146,6 +152,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, /*library*/) {
   compose({"logspace.out"}, powers);
   compose({"uniform_"}, aten::uniform);
   compose({"normal_"}, gaussian);
+  compose({"bernoulli_.float"}, coin_flips);
   compose(
       {"nan_to_num", "nan_to_num_", "nan_to_num.out"},
       +[](const Tensor& self, Replacement nan, Replacement high, Replacement low) {

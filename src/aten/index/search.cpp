@@ -11,7 +11,7 @@ namespace {
 
 Tensor as_tensor(const Tensor& tensor, const Tensor& /*other*/) { return tensor; }
 
-// Already in the type that it is compared in, since the device may not compute in float64.
+// Already in the type that it is compared in.
 Tensor as_tensor(const at::Scalar& scalar, const Tensor& other) {
   return other.new_empty({}, at::result_type(other, scalar)).fill_(scalar);
 }
@@ -78,10 +78,10 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_forms(library, {.functional = "searchsorted.Tensor", .out = "searchsorted.Tensor_out"},
             searchsorted<Tensor>, kMovesBits);
   add_forms(library, {.functional = "searchsorted.Scalar", .out = "searchsorted.Scalar_out"},
-            searchsorted<at::Scalar>);
+            searchsorted<at::Scalar>, kMovesBits);
   add_forms(library, {.functional = "bucketize.Tensor", .out = "bucketize.Tensor_out"},
             bucketize<Tensor>, kMovesBits);
-  add_forms(library, {.functional = "bucketize.Scalar"}, bucketize<at::Scalar>);
+  add_forms(library, {.functional = "bucketize.Scalar"}, bucketize<at::Scalar>, kMovesBits);
   add_structured<structured_isin_Tensor_Tensor>(
       library, {.functional = "isin.Tensor_Tensor", .out = "isin.Tensor_Tensor_out"}, isin,
       kMovesBits);

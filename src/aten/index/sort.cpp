@@ -136,12 +136,12 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
       library, {.functional = "topk", .out = "topk.values"}, topk, kMovesBits);
   add_forms<2>(library, {.functional = "kthvalue", .out = "kthvalue.values"}, kthvalue, kMovesBits);
   add_forms<2>(library, {.functional = "median.dim", .out = "median.dim_values"},
-               median_along<false>);
+               median_along<false>, kMovesBits);
   add_forms<2>(library, {.functional = "nanmedian.dim", .out = "nanmedian.dim_values"},
-               median_along<true>);
-  add_operator(library, "median", median<false>);
-  add_operator(library, "nanmedian", median<true>);
-  add_forms<2>(library, {.functional = "mode", .out = "mode.values"}, mode);
+               median_along<true>, kMovesBits);
+  add_operator(library, "median", median<false>, kMovesBits);
+  add_operator(library, "nanmedian", median<true>, kMovesBits);
+  add_forms<2>(library, {.functional = "mode", .out = "mode.values"}, mode, kMovesBits);
 }
 
 }  // namespace keel::aten

@@ -114,11 +114,11 @@ Result unique_consecutive(const Tensor& self, bool return_inverse, bool return_c
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  add_operator(library, "_unique", unique);
-  add_operator(library, "_unique2", unique_with_counts);
-  add_operator(library, "unique_dim", unique_dim);
-  add_operator(library, "unique_dim_consecutive", unique_dim_consecutive);
-  add_operator(library, "unique_consecutive", unique_consecutive);
+  add_operator(library, "_unique", unique, kMovesBits);
+  add_operator(library, "_unique2", unique_with_counts, kMovesBits);
+  add_operator(library, "unique_dim", unique_dim, kMovesBits);
+  add_operator(library, "unique_dim_consecutive", unique_dim_consecutive, kMovesBits);
+  add_operator(library, "unique_consecutive", unique_consecutive, kMovesBits);
 }
 
 }  // namespace keel::aten

@@ -86,17 +86,25 @@ auto gelu(std::string_view exact_name, std::string_view tanh_name) {
   };
 }
 
+// The upper bound that goes with a lower one, rounded as on the CPU.
+double complement_of(double low, const Iterator& iterator) {
+  return iterator.common_dtype() == at::kDouble ? 1 - low : 1 - static_cast<float>(low);
+}
+
 void logit(Iterator& iterator, const Tensor& /*self*/, std::optional<double> eps) {
   const double low = eps && *eps >= 0 ? *eps : -kInfinity;
-  MapCall(iterator).parameter(low).parameter(1 - static_cast<float>(low)).run(kLogit);
+  MapCall(iterator).parameter(low).parameter(complement_of(low, iterator)).run(kLogit);
 }
 
 void logit_backward(Iterator& iterator, const Tensor& /*grad*/, const Tensor& /*self*/,
                     std::optional<double> eps) {
   const bool clamps = eps && *eps >= 0;
-  const auto low = static_cast<float>(clamps ? *eps : 0);
+  const double low = clamps ? *eps : 0;
   MapCall call(iterator);
-  call.parameter(low).parameter(1 - low).parameter(clamps ? 0 : NAN).run(kLogitBackward);
+  call.parameter(low)
+      .parameter(complement_of(low, iterator))
+      .parameter(clamps ? 0 : NAN)
+      .run(kLogitBackward);
 }
 
 // The backward formula needs no buffer, so as on CUDA it stays empty.
@@ -153,8 +161,8 @@ void add_forward(torch::Library& library) {
   add_pointwise<at::meta::structured_softshrink>(library, "softshrink", shrink("softshrink"));
   add_pointwise<Unary<std::string_view>>(library, "gelu", gelu("gelu", "gelu_tanh"));
   add_pointwise<UnaryReal<std::optional<double>>>(library, "logit", logit);
-  add_operator(library, "log_sigmoid_forward", log_sigmoid);
-  add_operator(library, "log_sigmoid_forward.output", log_sigmoid_out);
+  add_operator(library, "log_sigmoid_forward", log_sigmoid, kAsTheFormula);
+  add_operator(library, "log_sigmoid_forward.output", log_sigmoid_out, kAsTheFormula);
   add_operator(library, "_prelu_kernel", prelu, kAsTheFormula);
 }
 
@@ -172,9 +180,9 @@ void add_backward(torch::Library& library) {
   add_pointwise<Binary<std::string_view>>(library, "gelu_backward",
                                           gelu("gelu_backward", "gelu_tanh_backward"));
   add_pointwise<Binary<std::optional<double>>>(library, "logit_backward", logit_backward);
-  add_operator(library, "_prelu_kernel_backward", prelu_backward);
-  add_operator(library, "glu_backward", glu_backward);
-  add_operator(library, "glu_backward.grad_input", glu_backward_out);
+  add_operator(library, "_prelu_kernel_backward", prelu_backward, kAsTheFormula);
+  add_operator(library, "glu_backward", glu_backward, kAsTheFormula);
+  add_operator(library, "glu_backward.grad_input", glu_backward_out, kAsTheFormula);
 }
 
 }  // namespace

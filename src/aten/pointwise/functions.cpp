@@ -77,16 +77,17 @@ void polygamma(Iterator& iterator, int64_t n, const Tensor& /*self*/) {
   MapCall call(iterator);
   if (n == 0) return call.run(kDigamma);
   const double order = static_cast<double>(n) + 1;
-  const auto factorial = static_cast<float>(std::tgamma(order));
+  double factorial = std::tgamma(order);
+  if (call.compute() != at::kDouble) factorial = static_cast<float>(factorial);
   call.parameter(order).parameter(n % 2 == 0 ? -factorial : factorial).run(kPolygamma);
 }
 
 // An orthogonal polynomial takes a step for each degree, and no element may keep the GPU for long.
 auto polynomial(const Formula& formula) {
   return [&formula](Iterator& iterator, const Tensor& /*x*/, const Tensor& degree) {
-    constexpr int64_t kHighestDegree = 16384;
-    if (degree.to(at::kFloat).gt(kHighestDegree).any().item<bool>()) {
-      throw Unsupported("a degree above {}", kHighestDegree);
+    const int64_t highest = iterator.common_dtype() == at::kDouble ? 1024 : 16384;
+    if (degree.to(at::kFloat).gt(highest).any().item<bool>()) {
+      throw Unsupported("a degree above {}", highest);
     }
     MapCall(iterator).run(formula);
   };
@@ -181,7 +182,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   add_operator(library, "_efficientzerotensor", zero_gradient, {.any_dtype = true});
   add_pointwise<Unary<int64_t>>(library, "round.decimals", round_decimals);
   add_pointwise<Unary<Replacement, Replacement, Replacement>>(library, "nan_to_num", nan_to_num);
-  add_operator(library, "frexp.Tensor_out", frexp_out);
+  add_operator(library, "frexp.Tensor_out", frexp_out, kAsTheFormula);
   add_pointwise_forms<Unary<>>(library, {.in_place = "conj_physical_", .out = "conj_physical.out"},
                                Apply("conj"));
   add_pointwise_forms<FromTwoReals>(library, {.out = "complex.out"}, in_output_type("complex"));

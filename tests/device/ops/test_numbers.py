@@ -64,6 +64,57 @@ def test_float64_functions_of_two_numbers_and_gamma():
 
 
 @pytest.mark.parametrize(
+    ("names", "reach"),
+    [
+        ("erfcx erfinv ndtri log_ndtr", 15),
+        ("i0 i0e i1 i1e scaled_modified_bessel_k0 modified_bessel_k1", 100),
+    ],
+)
+def test_float64_special_functions(names, reach):
+    """The CPU's own error is most of the tolerance, and grows beyond that reach."""
+    spread = [scale * (2 * torch.rand(40, dtype=torch.float64) - 1) for scale in (1, 5, reach)]
+    values = torch.cat([EDGES[[0, 2, 3, 4, 5, 6, 7, -1]], *spread])
+    functions = [getattr(torch.special, name) for name in names.split()]
+    check(lambda x: [function(x) for function in functions], values, tolerance=(1e-13, 1e-300))
+
+
+def test_float64_bessel_waves_keep_their_wronskian():
+    """The CPU's own are good to seven digits only."""
+    x = torch.cat([30 * torch.rand(60), torch.tensor([1e-9, 4, 1e6])]).double()
+    functions = [getattr(torch.special, f"bessel_{name}") for name in ("j0", "j1", "y0", "y1")]
+    waves = [function(x.to("keel")) for function in functions]
+    assert_matches(waves, [function(x) for function in functions], (1e-6, 1e-6))
+    j0, j1, y0, y1 = (wave.cpu() for wave in waves)
+    torch.testing.assert_close(j1 * y0 - j0 * y1, 2 / (math.pi * x), rtol=2e-15, atol=0)
+
+
+def test_float64_zeta_polynomials_and_parts():
+    x, degrees = 3 * numbers(30).detach(), torch.arange(-1.0, 14).double()[:, None]
+    check(torch.special.zeta, degrees / 2, x, tolerance=(1e-12, 1e-13))
+    for name in ("chebyshev_polynomial_v", "hermite_polynomial_h", "laguerre_polynomial_l"):
+        check(getattr(torch.special, name), x, degrees, tolerance=(1e-10, 1e-12))
+    check(torch.frexp, EDGES, tolerance=(0, 0))
+
+
+def test_float64_activations():
+    def activations(x):
+        gated = F.gelu(x, approximate="tanh"), F.mish(x), F.glu(x), F.prelu(x, x[0])
+        return gated, F.logsigmoid(x), x.logit(1e-3)
+
+    check(activations, numbers(5, 8), tolerance=DOUBLE)
+
+
+@pytest.mark.parametrize("how", ["prod", "mean", "amax"])
+def test_float64_scatters_that_reduce(how):
+    def reduce(x, source, index):
+        return x.index_reduce(0, index, source, how), x.scatter_reduce(
+            0, index, source, how, include_self=False
+        )
+
+    check(reduce, numbers(6), numbers(5), torch.tensor([5, 0, 5, 2, 5]), tolerance=DOUBLE)
+
+
+@pytest.mark.parametrize(
     "names",
     [
         "exp expm1 log log1p sqrt rsqrt sgn abs angle sigmoid",
@@ -109,6 +160,7 @@ def test_float64_extremes():
         [[1, -0.0, 0, -math.inf], [2, math.nan, 2, math.nan], [-1, -3, -1, -2]]
     ).double()
     check(lambda x: (x.max(1), x.min(1), x.amax(0), x.argmin(), x.cummax(1), x.sort()), x)
+    check(lambda x: (x.nanmedian(), x.mode(0).values[0], x[2].unique()), x)
 
 
 @pytest.mark.parametrize(

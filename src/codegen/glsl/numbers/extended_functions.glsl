@@ -153,33 +153,45 @@ Extended e_atan2(Extended y, Extended x) {
   return angle;
 }
 
-// erf(x), or its complement. Below 2 the series gives one, and above it a continued fraction gives
-// the other.
-Extended e_erf(Extended x, bool complement) {
-  const Extended square = e_mul(x, x);
-  const bool near = x.exponent < 1;
-  Extended sum = near ? E_ONE : e_abs(x);
-  if (near) {
+// erf(x) * exp(x^2) for a size below 2, by its series. Beyond that, erfc(|x|) * exp(x^2), by a
+// continued fraction.
+Extended e_scaled_erf(Extended x) {
+  Extended sum = E_ONE;
+  if (x.exponent < 1) {
+    const Extended twice_square = e_scale(e_mul(x, x), 1);
     [[dont_unroll]] for (int k = 81; k >= 3; k -= 2) {
-      sum = e_add(E_ONE, e_div(e_mul(e_scale(square, 1), sum), k));
+      sum = e_add(E_ONE, e_div(e_mul(twice_square, sum), k));
     }
     sum = e_mul(e_scale(x, 1), sum);
   } else {
+    Extended divisor = e_abs(x);
     [[dont_unroll]] for (int k = x.exponent < 2 ? 80 : 32; k >= 1; --k) {
-      sum = e_add(e_abs(x), e_div(e_scale(e_int(k), -1), sum));
+      const Extended next = e_add(e_mul(e_abs(x), divisor), e_mul(e_scale(e_int(k), -1), sum));
+      sum = divisor;
+      divisor = next;
     }
-    sum = e_div(E_ONE, sum);
+    sum = e_div(sum, divisor);
   }
-  const Extended value = e_mul(e_mul(sum, E_INVERSE_ROOT_PI), e_exp(e_neg(square)));
-  if (near) return complement ? e_sub(E_ONE, value) : value;
+  return e_mul(sum, E_INVERSE_ROOT_PI);
+}
+
+// erf(x), or its complement.
+Extended e_erf(Extended x, bool complement) {
+  const Extended value = e_mul(e_scaled_erf(x), e_exp(e_neg(e_mul(x, x))));
+  if (x.exponent < 1) return complement ? e_sub(E_ONE, value) : value;
   if (complement) return x.negative ? e_sub(e_int(2), value) : value;
   return x.negative ? e_sub(value, E_ONE) : e_sub(E_ONE, value);
 }
 
+// Bernoulli's number 2k as a fraction, for k from 1 to 8.
+ivec2 bernoulli_number(int k) {
+  const ivec2 numbers[8] = {ivec2(1, 6),  ivec2(-1, 30),     ivec2(1, 42), ivec2(-1, 30),
+                            ivec2(5, 66), ivec2(-691, 2730), ivec2(7, 6),  ivec2(-3617, 510)};
+  return numbers[k - 1];
+}
+
 // log|gamma(x)| or its derivative, by Stirling's series from 16 on. x is not a pole.
 Extended e_log_gamma(Extended x, bool derivative) {
-  const ivec2 bernoulli[8] = {ivec2(1, 6),  ivec2(-1, 30),     ivec2(1, 42), ivec2(-1, 30),
-                              ivec2(5, 66), ivec2(-691, 2730), ivec2(7, 6),  ivec2(-3617, 510)};
   Extended z = x;
   if (x.negative) z = e_sub(E_ONE, x);
   // The product of the steps up to 16, and its derivative.
@@ -191,7 +203,7 @@ Extended e_log_gamma(Extended x, bool derivative) {
   const Extended inverse = e_div(E_ONE, z);
   Extended sum = e_int(0);
   [[dont_unroll]] for (int k = 8; k >= 1; --k) {
-    const ivec2 b = bernoulli[k - 1];
+    const ivec2 b = bernoulli_number(k);
     sum = e_add(e_div(e_int(b.x), b.y * 2 * k * (derivative ? 1 : 2 * k - 1)),
                 e_mul(e_mul(inverse, inverse), sum));
   }

@@ -95,4 +95,7 @@ int64_t n_fma(int64_t a, int64_t b, int64_t c) { return n_add(n_mul(a, b), c); }
 
 #include "codegen/glsl/numbers/float64_functions.glsl"
 
+#include "codegen/glsl/numbers/float64_bessel.glsl"
+#include "codegen/glsl/numbers/float64_special.glsl"
+
 #endif

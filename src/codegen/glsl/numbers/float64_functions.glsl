@@ -155,6 +155,15 @@ int64_t n_floor_divide(int64_t a, int64_t b) {
   return n_is_zero(whole) ? (a ^ b) & F64_SIGN : n_round(whole);
 }
 
+// C's frexp.
+bool f64_has_parts(int64_t a) { return n_is_finite(a) && !n_is_zero(a); }
+int64_t n_mantissa(int64_t a) {
+  return f64_has_parts(a) ? e_round(e_scale(e_of(a), -1 - e_of(a).exponent)) : a;
+}
+int64_t n_exponent(int64_t a) {
+  return f64_has_parts(a) ? e_round(e_int(e_of(a).exponent + 1)) : 0l;
+}
+
 int64_t n_next_after(int64_t a, int64_t b) {
   if (!f64_ordered(a, b) || n_eq(a, b)) return n_is_nan(a) ? a : b;
   if (n_is_zero(a)) return n_copysign(1l, b);
@@ -165,6 +174,28 @@ int64_t n_log_add_exp(int64_t a, int64_t b) {
   if (n_is_inf(a) && a == b) return a;
   return n_add(n_max(a, b), n_log1p(n_exp(n_neg(n_abs(n_sub(a, b))))));
 }
+
+// The activations' gates and slopes, as in ops/pointwise/activations.glsl.
+int64_t n_sigmoid_slope(int64_t a) { return n_mul(n_sigmoid(a), n_sigmoid(n_neg(a))); }
+int64_t n_mish_gate(int64_t a) { return n_tanh(n_log1p(n_exp(a))); }
+int64_t n_mish_slope(int64_t a) {
+  const int64_t gate = n_mish_gate(a);
+  return n_fma(n_mul(a, n_sigmoid(a)), n_sub(F64_ONE, n_mul(gate, gate)), gate);
+}
+
+// sqrt(8 / pi) * (1 + cubic * 0.044715 * a^2)
+int64_t f64_gelu_rate(int64_t a, int cubic) {
+  const int64_t factor = e_round(e_div(e_int(44715 * cubic), e_int(1000000)));
+  return n_mul(e_round(e_mul(e_sqrt(e_int(8)), E_INVERSE_ROOT_PI)),
+               n_fma(n_mul(a, a), factor, F64_ONE));
+}
+int64_t n_gelu_tanh_gate(int64_t a) { return n_sigmoid(n_mul(a, f64_gelu_rate(a, 1))); }
+int64_t n_gelu_tanh_slope(int64_t a) {
+  const int64_t gate = n_gelu_tanh_gate(a);
+  return n_fma(n_mul(n_mul(a, gate), n_sub(F64_ONE, gate)), f64_gelu_rate(a, 3), gate);
+}
+
+int64_t n_logit(int64_t a) { return n_log(n_div(a, n_sub(F64_ONE, a))); }
 
 // The standard normal distribution's function and density.
 int64_t n_normal_cdf(int64_t a) {
