@@ -5,6 +5,7 @@
 #include "aten/common/tensors.h"
 #include "aten/pointwise/iterate.h"
 #include "ops/optim/optim.h"
+#include "runtime/reach.h"
 
 namespace keel::aten {
 namespace {
@@ -102,7 +103,7 @@ struct StepLists {
                   op, ": parameters, gradients and states must have the same sizes and device, ",
                   "and states the same dtype, but those at index ", i, " do not");
       // No later launch may refuse its tensor, since the fallback would then repeat earlier ones.
-      to_u32(list[i].numel());
+      runtime::check_reach(view_of(list[i]));
     }
   }
 };
@@ -187,7 +188,7 @@ void check_and_unscale(TensorList gradients, Tensor& found_inf, const Tensor& in
     check_real("_amp_foreach_non_finite_check_and_unscale_", gradient);
     TORCH_CHECK(gradient.device() == found_inf.device(), "scaled_grads must be on ",
                 found_inf.device());
-    to_u32(gradient.numel());
+    runtime::check_reach(view_of(gradient));
     views.push_back(arrays[views.size()].add(gradient));
   }
   ops::unscale(stream_of(found_inf), views, factor, flag);

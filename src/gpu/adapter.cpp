@@ -6,9 +6,16 @@
 
 #include "gpu/emulation.h"
 #include "gpu/quirks.h"
+#include "support/overrides.h"
 
 namespace keel::gpu {
 namespace {
+
+// Half of what a tensor's data pointer can count.
+constexpr VkDeviceSize kLargestBuffer = VkDeviceSize{1} << 36U;
+
+// Drivers round such a buffer up to their pages, which are no larger than this.
+constexpr int64_t kPieceAlignment = int64_t{2} << 20U;
 
 template <class Head, class Link>
 void chain(Head& head, Link& link) {
@@ -39,6 +46,10 @@ Adapter::Adapter(const Instance& instance, VkPhysicalDevice physical, const Sett
   apply_quirks(*this);
   if (settings.emulate_apple) emulate_mac(*this);
   emulate_subgroups(*this);
+  largest_allocation = capabilities.max_allocation_bytes;
+  if (!missing.empty() || settings.emulate_apple) return;
+  plan_copies();
+  plan_large_buffers();
 }
 
 bool Adapter::enable(const char* extension) {
@@ -57,6 +68,8 @@ void Adapter::read_features(const Instance& instance) {
   if (enable(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) chain(features_, bfloat16_);
 #endif
   instance.vkGetPhysicalDeviceFeatures2(handle, &features_);
+
+  binds_pieces_ = features_.features.sparseBinding;
 
   // Everything offered is enabled, except what slows every kernel or every allocation.
   features_.features = {.shaderFloat64 = features_.features.shaderFloat64,
@@ -114,8 +127,8 @@ void Adapter::read_properties(const Instance& instance) {
   can.software = can.on_cpu = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   can.unified_memory = properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   can.spirv_minor = v13_.maintenance4 ? 6 : 5;
-  VkDeviceSize largest =
-      std::min<VkDeviceSize>(v11.maxMemoryAllocationSize, VkDeviceSize{1} << 36U);
+  largest_buffer_ = std::min({v13.maxBufferSize, limits.sparseAddressSpaceSize, kLargestBuffer});
+  VkDeviceSize largest = std::min(v11.maxMemoryAllocationSize, kLargestBuffer);
   if (v13.maxBufferSize != 0) largest = std::min(largest, v13.maxBufferSize);
   can.max_allocation_bytes = static_cast<int64_t>(largest);
   can.max_allocations = limits.maxMemoryAllocationCount;
@@ -194,29 +207,42 @@ void Adapter::read_matrices([[maybe_unused]] const Instance& instance) {
 }
 
 void Adapter::read_queues_and_memory(const Instance& instance) {
-  const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, auto* items) {
+  families_ = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, auto* items) {
     instance.vkGetPhysicalDeviceQueueFamilyProperties(handle, count, items);
   });
-  const auto computes = [](const auto& family) {
-    return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0;
-  };
-  // A queue that cannot draw has less to do for each submission.
-  auto compute = std::ranges::find_if(families, [&](const auto& family) {
-    return computes(family) && (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) == 0 &&
-           family.timestampValidBits > 0;
-  });
-  if (compute == families.end()) compute = std::ranges::find_if(families, computes);
-  if (compute == families.end()) {
+  const std::optional<QueuePlan> plan = QueuePlan::for_kernels(families_);
+  if (!plan) {
     missing = "a compute queue";
     return;
   }
-  queue_family = compute - families.begin();
-  if (v12_.hostQueryReset) timestamp_bits = compute->timestampValidBits;
+  queues = *plan;
+  if (v12_.hostQueryReset) timestamp_bits = families_[queues.compute.family].timestampValidBits;
 
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
   instance.vkGetPhysicalDeviceMemoryProperties2(handle, &memory);
   heaps = Heaps(memory.memoryProperties, capabilities.unified_memory);
   capabilities.memory_bytes = heaps.total_bytes();
+}
+
+void Adapter::plan_copies() {
+  // On unified memory a copy is no slower for the kernels' own queue than for another.
+  if (!capabilities.unified_memory) queues.add_copying(families_);
+  // Tests run the same commands in order, where there is only one queue.
+  if (!queues.inbound && overridable("device.side_copies", 0) != 0) {
+    queues.inbound = queues.outbound = queues.compute;
+  }
+}
+
+void Adapter::plan_large_buffers() {
+  largest_allocation = overridable("device.allocation_bytes", largest_allocation);
+  capabilities.max_allocation_bytes = largest_allocation;
+  const auto largest = static_cast<int64_t>(largest_buffer_);
+  // Some drivers bound their buffers as they do their allocations, give or take a page.
+  if (!binds_pieces_ || largest < largest_allocation + (largest_allocation / 2)) return;
+  queues.add_binding(families_);
+  if (!queues.binding) return;
+  features_.features.sparseBinding = VK_TRUE;
+  capabilities.max_allocation_bytes = largest / kPieceAlignment * kPieceAlignment;
 }
 
 }  // namespace keel::gpu

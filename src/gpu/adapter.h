@@ -9,6 +9,7 @@
 #include "gpu/capabilities.h"
 #include "gpu/heaps.h"
 #include "gpu/instance.h"
+#include "gpu/queue_plan.h"
 #include "support/settings.h"
 
 namespace keel::gpu {
@@ -41,7 +42,8 @@ class Adapter {
   Heaps heaps;
   std::string missing;  // what Keel needs and the device lacks; empty if it is usable
   std::vector<const char*> extensions;
-  uint32_t queue_family = 0;
+  QueuePlan queues;
+  int64_t largest_allocation = 0;
   uint32_t timestamp_bits = 0;  // 0 without timestamps
   bool pins_subgroup_size = false;
   uint32_t narrowest_subgroup = 0;  // that can be pinned
@@ -55,7 +57,12 @@ class Adapter {
   void read_properties(const Instance& instance);
   void read_matrices(const Instance& instance);
   void read_queues_and_memory(const Instance& instance);
+  void plan_copies();
+  void plan_large_buffers();
 
+  std::vector<VkQueueFamilyProperties> families_;
+  bool binds_pieces_ = false;
+  VkDeviceSize largest_buffer_ = 0;  // if it does
   std::vector<VkExtensionProperties> offered_;
   VkPhysicalDeviceFeatures2 features_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
   VkPhysicalDeviceVulkan11Features v11_{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};

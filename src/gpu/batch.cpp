@@ -78,7 +78,7 @@ Batch::Batch(std::shared_ptr<Context> context)
   Context& vk = *context_;
   const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                      .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
-                                     .queueFamilyIndex = vk.adapter->queue_family};
+                                     .queueFamilyIndex = vk.adapter->queues.compute.family};
   vk.verify(vk.vkCreateCommandPool(vk.device, &pool, nullptr, &handles_->pool),
             "vkCreateCommandPool");
   const VkCommandBufferAllocateInfo buffers{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
@@ -189,30 +189,12 @@ void Batch::copy_first(Location target, Location source, int64_t bytes) {
   has_prologue_ = true;
 }
 
-uint64_t Batch::submit() {
+uint64_t Batch::submit(bool after_inbound) {
   Context& vk = *context_;
   prepare_for(Barriers::Next::Other);
   vk.verify(vk.vkEndCommandBuffer(handles_->body()), "vkEndCommandBuffer");
-  vk.maybe_lose(Fault::LoseInSubmit, "vkQueueSubmit");
-  vk.stalled = vk.faults->strikes(Fault::Stall) || vk.stalled;
-  vk.skipping = vk.faults->strikes(Fault::LoseSilently) || vk.skipping;
-
-  const uint64_t ticket = vk.submitted + 1;
-  const VkTimelineSemaphoreSubmitInfo timeline{
-      .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-      .signalSemaphoreValueCount = 1,
-      .pSignalSemaphoreValues = &ticket};
-  const uint32_t count = has_prologue_ ? 2 : 1;
-  const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                          .pNext = &timeline,
-                          .commandBufferCount = vk.skipping ? 0 : count,
-                          .pCommandBuffers = &handles_->commands.at(2 - count),
-                          .signalSemaphoreCount = 1,
-                          .pSignalSemaphores = &vk.timeline};
-  const VkResult result = vk.vkQueueSubmit(vk.queue, 1, &info, VK_NULL_HANDLE);
-  if (result == VK_SUCCESS) vk.submitted = ticket;
-  vk.verify(result, "vkQueueSubmit");
-  return ticket;
+  return vk.submit(vk.compute, std::span(handles_->commands).last(has_prologue_ ? 2 : 1),
+                   after_inbound ? &vk.inbound : nullptr);
 }
 
 std::vector<double> Batch::read_timestamps() const {

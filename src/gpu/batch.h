@@ -39,8 +39,9 @@ class Batch {
   void timestamp();
   // A copy from mapped memory, which is filled already, before all else in the batch. At most one.
   void copy_first(Location target, Location source, int64_t bytes);
-  // Returns the ticket for Device::wait().
-  uint64_t submit();
+  // Returns the ticket for Device::wait(). With `after_inbound`, its copies see what all SideCopies
+  // that were submitted so far have brought in.
+  uint64_t submit(bool after_inbound = false);
 
   // After the batch has finished: each timestamp, in seconds.
   std::vector<double> read_timestamps() const;

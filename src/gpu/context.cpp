@@ -1,5 +1,7 @@
 #include "gpu/context.h"
 
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "gpu/selection.h"
@@ -19,16 +21,12 @@ Context::Context(uint32_t index, const Settings& settings, std::shared_ptr<Fault
   clock = Clock(adapter->timestamp_bits, adapter->properties.limits.timestampPeriod * 1e-9);
   maybe_lose(Fault::LoseInCreate, "vkCreateDevice");
 
-  const float priority = 1;
-  const VkDeviceQueueCreateInfo queue_info{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                           .queueFamilyIndex = adapter->queue_family,
-                                           .queueCount = 1,
-                                           .pQueuePriorities = &priority};
+  const std::vector<VkDeviceQueueCreateInfo> queues = adapter->queues.requests();
   const VkDeviceCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
       .pNext = &adapter->features(),
-      .queueCreateInfoCount = 1,
-      .pQueueCreateInfos = &queue_info,
+      .queueCreateInfoCount = static_cast<uint32_t>(queues.size()),
+      .pQueueCreateInfos = queues.data(),
       .enabledExtensionCount = static_cast<uint32_t>(adapter->extensions.size()),
       .ppEnabledExtensionNames = adapter->extensions.data()};
   check(instance.vkCreateDevice(adapter->handle, &info, nullptr, &device), "vkCreateDevice");
@@ -36,7 +34,7 @@ Context::Context(uint32_t index, const Settings& settings, std::shared_ptr<Fault
   name = reinterpret_cast<PFN_##name>(instance.vkGetDeviceProcAddr(device, #name));
   KEEL_DEVICE_FUNCTIONS(KEEL_LOAD_FUNCTION)
 #undef KEEL_LOAD_FUNCTION
-  vkGetDeviceQueue(device, adapter->queue_family, 0, &queue);
+  find_queues();
   instance.take_errors();  // the loader's complaints about drivers that are not in use
   try {
     create_shared_objects();
@@ -47,6 +45,17 @@ Context::Context(uint32_t index, const Settings& settings, std::shared_ptr<Fault
 }
 
 Context::~Context() { destroy(); }
+
+void Context::find_queues() {
+  const auto find = [&](const std::optional<QueuePlan::Place>& place, VkQueue& handle) {
+    if (place) vkGetDeviceQueue(device, place->family, place->index, &handle);
+  };
+  const QueuePlan& plan = adapter->queues;
+  find(plan.compute, compute.handle);
+  find(plan.inbound, inbound.handle);
+  find(plan.outbound, outbound.handle);
+  find(plan.binding, binding_queue);
+}
 
 void Context::create_shared_objects() {
   const VkPushConstantRange push{VK_SHADER_STAGE_COMPUTE_BIT, 0,
@@ -59,11 +68,16 @@ void Context::create_shared_objects() {
   const VkSemaphoreTypeCreateInfo type{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                        .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
   const VkSemaphoreCreateInfo info{VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, &type};
-  verify(vkCreateSemaphore(device, &info, nullptr, &timeline), "vkCreateSemaphore");
+  for (Queue* queue : {&compute, &inbound, &outbound}) {
+    if (queue->handle == VK_NULL_HANDLE) continue;
+    verify(vkCreateSemaphore(device, &info, nullptr, &queue->timeline), "vkCreateSemaphore");
+  }
 }
 
 void Context::destroy() noexcept {
-  vkDestroySemaphore(device, timeline, nullptr);
+  for (const Queue* queue : {&compute, &inbound, &outbound}) {
+    vkDestroySemaphore(device, queue->timeline, nullptr);
+  }
   vkDestroyPipelineLayout(device, layout, nullptr);
   vkDestroyDevice(device, nullptr);
 }
@@ -91,6 +105,67 @@ HeapUsage Context::heap_usage() const {
     usage.used.at(heap) = static_cast<int64_t>(budget.heapUsage[heap]);
   }
   return usage;
+}
+
+uint64_t Context::submit(Queue& queue, std::span<const VkCommandBuffer> commands,
+                         const Queue* after) {
+  maybe_lose(Fault::LoseInSubmit, "vkQueueSubmit");
+  stalled = faults->strikes(Fault::Stall) || stalled;
+  skipping = faults->strikes(Fault::LoseSilently) || skipping;
+
+  const uint64_t ticket = queue.submitted + 1;
+  const uint32_t waits = after != nullptr ? 1 : 0;
+  const VkPipelineStageFlags stage = VK_PIPELINE_STAGE_TRANSFER_BIT;
+  const VkTimelineSemaphoreSubmitInfo values{
+      .sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+      .waitSemaphoreValueCount = waits,
+      .pWaitSemaphoreValues = after != nullptr ? &after->submitted : nullptr,
+      .signalSemaphoreValueCount = 1,
+      .pSignalSemaphoreValues = &ticket};
+  const VkSubmitInfo info{
+      .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+      .pNext = &values,
+      .waitSemaphoreCount = waits,
+      .pWaitSemaphores = after != nullptr ? &after->timeline : nullptr,
+      .pWaitDstStageMask = &stage,
+      .commandBufferCount = skipping ? 0 : static_cast<uint32_t>(commands.size()),
+      .pCommandBuffers = commands.data(),
+      .signalSemaphoreCount = 1,
+      .pSignalSemaphores = &queue.timeline};
+  const VkResult result = vkQueueSubmit(queue.handle, 1, &info, VK_NULL_HANDLE);
+  if (result == VK_SUCCESS) queue.submitted = ticket;
+  verify(result, "vkQueueSubmit");
+  return ticket;
+}
+
+bool Context::wait(const Queue& queue, uint64_t ticket, double seconds) {
+  if (stalled) {
+    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+    return false;
+  }
+  if (lost) verify(VK_ERROR_DEVICE_LOST, "vkWaitSemaphores");
+  const auto finished = [&] {
+    uint64_t count = 0;
+    verify(vkGetSemaphoreCounterValue(device, queue.timeline, &count),
+           "vkGetSemaphoreCounterValue");
+    return count >= ticket;
+  };
+  if (!finished()) {
+    if (seconds <= 0) return false;
+    const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
+                                   .semaphoreCount = 1,
+                                   .pSemaphores = &queue.timeline,
+                                   .pValues = &ticket};
+    if (!faults->strikes(Fault::WakeEarly)) {
+      verify(vkWaitSemaphores(device, &info, static_cast<uint64_t>(seconds * 1e9)),
+             "vkWaitSemaphores");
+    }
+    // Only the counter is proof. In MoltenVK, a signal meant for an earlier wait that timed out can
+    // end this one with VK_SUCCESS.
+    if (!finished()) return false;
+  }
+  maybe_lose(Fault::LoseInWait, "vkWaitSemaphores");
+  return true;
 }
 
 void Context::maybe_lose(Fault fault, const char* call) {

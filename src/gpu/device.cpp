@@ -3,8 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 #include <utility>
 
 #include "gpu/context.h"
@@ -39,35 +37,12 @@ Budget Device::budget() const {
   return context_->adapter->heaps.budget(context_->heap_usage(), host, can.budget_is_advice);
 }
 
+int64_t Device::largest_allocation() const { return context_->adapter->largest_allocation; }
+
+bool Device::copies_beside_kernels() const { return context_->inbound.handle != VK_NULL_HANDLE; }
+
 bool Device::wait(uint64_t ticket, double seconds) const {
-  Context& vk = *context_;
-  if (vk.stalled) {
-    std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
-    return false;
-  }
-  if (vk.lost) vk.verify(VK_ERROR_DEVICE_LOST, "vkWaitSemaphores");
-  const auto finished = [&] {
-    uint64_t count = 0;
-    vk.verify(vk.vkGetSemaphoreCounterValue(vk.device, vk.timeline, &count),
-              "vkGetSemaphoreCounterValue");
-    return count >= ticket;
-  };
-  if (!finished()) {
-    if (seconds <= 0) return false;
-    const VkSemaphoreWaitInfo info{.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
-                                   .semaphoreCount = 1,
-                                   .pSemaphores = &vk.timeline,
-                                   .pValues = &ticket};
-    if (!vk.faults->strikes(Fault::WakeEarly)) {
-      vk.verify(vk.vkWaitSemaphores(vk.device, &info, static_cast<uint64_t>(seconds * 1e9)),
-                "vkWaitSemaphores");
-    }
-    // Only the counter is proof. In MoltenVK, a signal meant for an earlier wait that timed out can
-    // end this one with VK_SUCCESS.
-    if (!finished()) return false;
-  }
-  vk.maybe_lose(Fault::LoseInWait, "vkWaitSemaphores");
-  return true;
+  return context_->wait(context_->compute, ticket, seconds);
 }
 
 void Device::wait_until_idle() const noexcept { context_->vkDeviceWaitIdle(context_->device); }

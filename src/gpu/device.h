@@ -25,12 +25,14 @@ enum class MemoryKind : uint8_t {
   Device,   // has an address, and on unified memory is mapped too
   Staging,  // mapped
   Shared,   // both; slow for kernels
+  Landing,  // the device's own, for copies by a Batch and by SideCopies alike
 };
 
 // It must not be destroyed while work that uses it is queued.
 class Buffer {
  public:
-  // Throws OutOfMemory if the driver refuses.
+  // Throws OutOfMemory if the driver refuses. Above Device::largest_allocation() it is made of
+  // several allocations, and is never mapped.
   Buffer(std::shared_ptr<Context> context, int64_t bytes, MemoryKind kind);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -46,12 +48,15 @@ class Buffer {
 
  private:
   friend class Batch;
+  friend class SideCopies;
   void create(MemoryKind kind);
+  void bind_whole(MemoryKind kind);
+  void bind_pieces();
   void destroy() noexcept;
 
   std::shared_ptr<Context> context_;
   void* buffer_ = nullptr;
-  void* memory_ = nullptr;
+  std::vector<void*> allocations_;
   int64_t size_;
   uint64_t address_ = 0;
   std::byte* data_ = nullptr;
@@ -108,6 +113,10 @@ class Device {
   // Changes with the device and its driver.
   std::string identity() const;
   Budget budget() const;
+  // Of the driver's. Capabilities::max_allocation_bytes is more where a buffer can have several.
+  int64_t largest_allocation() const;
+  // Whether it has queues for SideCopies.
+  bool copies_beside_kernels() const;
 
   // Whether the submission with that ticket finished within `seconds`. That does not prove that
   // its work ran: a lost device may report success.

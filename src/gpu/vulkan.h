@@ -32,6 +32,10 @@
   X(vkDeviceWaitIdle)                     \
   X(vkGetDeviceQueue)                     \
   X(vkQueueSubmit)                        \
+  X(vkQueueBindSparse)                    \
+  X(vkCreateFence)                        \
+  X(vkWaitForFences)                      \
+  X(vkDestroyFence)                       \
   X(vkCreateBuffer)                       \
   X(vkDestroyBuffer)                      \
   X(vkGetBufferMemoryRequirements)        \

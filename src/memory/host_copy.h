@@ -3,16 +3,25 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <vector>
 
 namespace keel::memory {
 
 class HostCopy {
  public:
+  struct Piece {
+    std::shared_ptr<const std::byte> data;
+    int64_t bytes = 0;
+  };
+
   // In memory. Throws OutOfMemory.
   explicit HostCopy(int64_t bytes);
   // In a private, nameless file in `folder`. Throws OutOfMemory if the disk has no room.
   HostCopy(int64_t bytes, const std::string& folder);
+  // Bytes that are on the host already, in order. It then has no data().
+  explicit HostCopy(std::vector<Piece> pieces);
   HostCopy(const HostCopy&) = delete;
   HostCopy& operator=(const HostCopy&) = delete;
   ~HostCopy();
@@ -20,6 +29,8 @@ class HostCopy {
   std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
   bool on_disk() const { return on_disk_; }
+  // Of any kind of copy. They keep their bytes alive.
+  static std::vector<Piece> pieces_of(const std::shared_ptr<HostCopy>& copy);
   // Lets the system write a file's pages out and take their memory back.
   void page_out() const;
 
@@ -28,7 +39,8 @@ class HostCopy {
 
  private:
   std::byte* data_ = nullptr;
-  int64_t size_;
+  std::vector<Piece> pieces_;
+  int64_t size_ = 0;
   bool on_disk_ = false;
 };
 

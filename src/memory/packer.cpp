@@ -36,17 +36,27 @@ int64_t Packer::ceiling(int64_t limit) const {
 
 bool Packer::grow(int64_t bytes, int64_t limit) {
   const int64_t room = ceiling(limit) - heap_.reserved_bytes();
-  if (room < bytes) return false;
-  const int64_t usual = std::min({std::clamp(peak_ / kSlabsInPeak, kSmallestSlab, kLargestSlab),
-                                  room, source_.largest_slab()});
+  return room >= bytes &&
+         add_slab_of_at_least(usual_slab(bytes, room), slab_to_margin(room), limit);
+}
+
+int64_t Packer::usual_slab(int64_t bytes, int64_t room) {
+  const int64_t most = std::min({std::clamp(peak_ / kSlabsInPeak, kSmallestSlab, kLargestSlab),
+                                 room, source_.largest_slab(bytes)});
   // Sizes repeat, so a multiple of this one leaves no awkward end.
-  const int64_t size = std::max(usual / bytes, int64_t{1}) * bytes;
-  // A modest heap also takes room for records within the margin, and so need not grow for them.
+  return std::max(most / bytes, int64_t{1}) * bytes;
+}
+
+// A modest heap takes room for records within the margin, and so need not grow for them.
+int64_t Packer::slab_to_margin(int64_t room) const {
   const int64_t margin = peak_ / kPeakPerMargin / kSmallestSlab * kSmallestSlab;
-  const int64_t roomy = std::min(peak_ + margin - heap_.reserved_bytes(), room);
-  return (margin <= kFixedSlack && roomy > size &&
-          add_slab(roomy / kBlockAlignment * kBlockAlignment, limit)) ||
-         add_slab(size, limit);
+  if (margin > kFixedSlack) return 0;
+  const int64_t bytes = std::min(peak_ + margin - heap_.reserved_bytes(), room);
+  return bytes / kBlockAlignment * kBlockAlignment;
+}
+
+bool Packer::add_slab_of_at_least(int64_t least, int64_t wanted, int64_t limit) {
+  return (wanted > least && add_slab(wanted, limit)) || add_slab(least, limit);
 }
 
 bool Packer::repack(int64_t bytes, int64_t limit) {
@@ -74,22 +84,26 @@ bool Packer::compact(int64_t bytes, int64_t limit) {
 
 bool Packer::exchange(int64_t bytes, int64_t limit) {
   const int64_t total = std::min(heap_.reserved_bytes(), limit);
-  const int64_t most = ceiling(limit);
-  const auto has_room = [&] { return heap_.reserved_bytes() + bytes <= most; };
+  const int64_t evicted = shed_slabs(ceiling(limit) - bytes);
+  const int64_t kept = heap_.reserved_bytes();
+  const int64_t wanted = std::max(total - kept, evicted + bytes);
+  return add_slab_of_at_least(bytes, std::min({wanted, source_.largest_slab(bytes), limit - kept}),
+                              limit);
+}
+
+int64_t Packer::shed_slabs(int64_t most) {
   for (const Heap::SlabId slab : heap_.slabs_with_room()) {
-    if (!has_room()) give_back(slab);
+    if (heap_.reserved_bytes() > most) give_back(slab);
   }
   // An evicted block comes back, so only its slab's holes are gained.
   int64_t evicted = 0;
   for (const Heap::SlabId slab : heap_.slabs_with_room()) {
     const int64_t used = heap_.used_bytes(slab);
-    if (heap_.reserved_bytes() + evicted + bytes <= most || !source_.evict(slab)) break;
+    if (heap_.reserved_bytes() + evicted <= most || !source_.evict(slab)) break;
     evicted += used;
     remove_slab(slab);
   }
-  const int64_t wanted = std::max(total - heap_.reserved_bytes(), evicted + bytes);
-  const int64_t size = std::min({wanted, source_.largest_slab(), limit - heap_.reserved_bytes()});
-  return (size > bytes && add_slab(size, limit)) || add_slab(bytes, limit);
+  return evicted;
 }
 
 bool Packer::give_back(Heap::SlabId slab) {
@@ -101,8 +115,9 @@ bool Packer::give_back(Heap::SlabId slab) {
 }
 
 bool Packer::add_slab(int64_t bytes, int64_t limit) {
-  if (bytes <= 0 || heap_.reserved_bytes() + bytes > limit || bytes > source_.largest_slab())
+  if (bytes <= 0 || heap_.reserved_bytes() + bytes > limit || bytes > source_.largest_slab(bytes)) {
     return false;
+  }
   std::optional<std::unique_ptr<gpu::Buffer>> buffer = source_.take_slab(bytes);
   if (!buffer) return false;
   heap_.add_slab(*std::move(buffer), bytes);

@@ -16,8 +16,9 @@ class SlabSource {
   SlabSource(const SlabSource&) = delete;
   SlabSource& operator=(const SlabSource&) = delete;
 
-  // The largest slab that is likely to be had now.
-  virtual int64_t largest_slab() = 0;
+  // The largest slab that is likely to be had now, for a block of that size. A slab is made of
+  // several of the driver's allocations only if its block needs that.
+  virtual int64_t largest_slab(int64_t block_bytes) = 0;
   // No value if the driver refuses.
   virtual std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) = 0;
   virtual void move(std::span<const Move> moves) = 0;
@@ -32,10 +33,12 @@ class SlabSource {
 };
 
 // When no hole fits a block:
-//  1. Grow, if live memory has lately set a record and the total stays within the allowance.
+//  1. Grow, if live memory has lately set a record and the total stays within the allowance: by a
+//     slab of the usual size, or up to a small margin over the peak if that is more.
 //  2. Compact: move blocks until there is a hole. If 1 allows, grow by what is in the way.
-//  3. Exchange several slabs for one of the same total size. Blocks that find no place meanwhile
-//     wait on the host.
+//  3. Exchange: give slabs back, emptiest first, until the block fits in what 1 allows, and take
+//  one
+//     slab of the same total size. Blocks that find no place meanwhile wait on the host.
 // Its clock counts entries, so what it does depends on the tape alone.
 class Packer {
  public:
@@ -63,8 +66,16 @@ class Packer {
  private:
   bool is_settled() const { return clock_ - record_at_ >= kEntriesToSettle; }
   int64_t ceiling(int64_t limit) const;
+  int64_t usual_slab(int64_t bytes, int64_t room);
+  // What brings the total to the margin over the peak, or 0 for a heap that gets no margin.
+  int64_t slab_to_margin(int64_t room) const;
+  // Adds a slab of `wanted` bytes if that is more than `least` and can be had, or else of `least`.
+  bool add_slab_of_at_least(int64_t least, int64_t wanted, int64_t limit);
   bool compact(int64_t bytes, int64_t limit);
   bool exchange(int64_t bytes, int64_t limit);
+  // Gives slabs back until those left, and the blocks that are evicted, total at most `most`.
+  // Returns the bytes evicted.
+  int64_t shed_slabs(int64_t most);
   // Gives a slab back if its blocks find holes elsewhere.
   bool give_back(Heap::SlabId slab);
 

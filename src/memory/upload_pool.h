@@ -20,10 +20,7 @@ class UploadPool {
   // Each large copy is shared among threads, which this many bytes keep busy.
   static constexpr int64_t kMostBytes = 16 * kChunkBytes;
 
-  struct Piece {
-    std::shared_ptr<const std::byte> data;
-    int64_t bytes = 0;
-  };
+  using Piece = HostCopy::Piece;
 
   // A copy of up to kMostBytes, in order. A chunk comes back when the last piece of it is dropped.
   std::vector<Piece> copy(const std::byte* source, int64_t bytes);

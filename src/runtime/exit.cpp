@@ -15,7 +15,7 @@ constexpr double kGraceSeconds = 1;
 void raise_unseen_failure(Stream& stream, bool may_wait) {
   Stream::State& state = stream.state();
   if (may_wait && !state.worker.mailbox().has(Mailbox::Kind::Fatal)) {
-    const Stream::State::Cut cut = state.cut_at_mark(false);
+    const Stream::State::Cut cut = state.cut_at_mark(false, true);
     const bool has_checks = cut.checks > state.checks_awaited;
     try {
       state.worker.wait(*cut.mark,

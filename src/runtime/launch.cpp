@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "gpu/capabilities.h"
+#include "runtime/reach.h"
 #include "runtime/stream.h"
 #include "runtime/tape/cost.h"
 #include "runtime/tape/entry.h"
@@ -50,6 +51,7 @@ Launch& Launch::updates(const View& view) { return bind(view, Use::Update); }
 Launch& Launch::bind(const View& view, Use use) {
   const uint32_t argument = dispatch_of(*entry_).arguments.append_address();
   if (const int64_t extent = view.extent(); extent > 0) {
+    check_reach(view);
     entry_->accesses.push_back(stream_->access(view.data, extent * size_of(view.dtype), use));
     entry_->accesses.back().argument = argument;
     if (use != Use::Read) entry_->accesses.back().pattern = pattern_of(view);

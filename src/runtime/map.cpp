@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "gpu/capabilities.h"
+#include "runtime/reach.h"
 #include "runtime/stream.h"
 #include "runtime/tape/cost.h"
 #include "runtime/tape/entry.h"
@@ -132,7 +133,7 @@ void lay_out(const Views& views, Map& map) {
 }
 
 // The dimension that spans the most memory in any of the views.
-size_t widest_dim(const Views& views) {
+size_t widest_of_all(const Views& views) {
   size_t widest = 0;
   int64_t span = 0;
   for (const View* view : views) {
@@ -146,10 +147,7 @@ size_t widest_dim(const Views& views) {
 
 void map_in_halves(Stream& stream, const codegen::Formula& formula, DType compute,
                    const View& output, std::span<const Operand> inputs, size_t dim) {
-  // The first half is even, several times over, to keep both halves aligned.
-  const int64_t size = output.sizes[dim];
-  const int64_t half = size >= 64 ? size / 32 * 16 : size / 2;
-  for (const auto& [start, length] : {std::pair<int64_t, int64_t>(0, half), {half, size - half}}) {
+  for (const auto& [start, length] : halves(output.sizes[dim])) {
     std::vector<Operand> parts(inputs.begin(), inputs.end());
     for (Operand& part : parts) {
       if (auto* view = std::get_if<View>(&part)) *view = view->narrow(dim, start, length);
@@ -196,7 +194,7 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
   for (const View* view : views) {
     const int64_t extent = view->extent();
     if (count > kMaxElements || extent > kMaxExtent) {
-      map_in_halves(*this, formula, compute, output, inputs, widest_dim(views));
+      map_in_halves(*this, formula, compute, output, inputs, widest_of_all(views));
       return;
     }
     const Use use = entry.accesses.empty() ? Use::Write : Use::Read;

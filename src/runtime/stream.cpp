@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "gpu/capabilities.h"
+#include "runtime/background.h"
 #include "runtime/stream_state.h"
 #include "runtime/submit/stats.h"
 #include "runtime/tape/origins.h"
@@ -22,10 +23,18 @@ constexpr const char* kUseLess =
     "torch.keel.set_memory_limit(); or set KEEL_SPILL=1 to train slowly beyond it.";
 constexpr const char* kSplitIt =
     "No setting raises the driver's bound. Make this one tensor smaller, with a smaller batch or a "
-    "16-bit type, or compute it in parts.";
+    "16-bit type, or compute it in parts. If it holds logits, torch.compile around the last layer "
+    "and cross_entropy does that.";
 // Spilling moves whole tensors, so it is no help to one that exceeds the limit alone.
 constexpr const char* kRaiseTheLimit =
     "Use a smaller batch or torch.autocast, or raise the limit with torch.keel.set_memory_limit().";
+
+std::shared_ptr<const Mark> add_mark(Stream::State& state, bool timed) {
+  leave_the_tape("it records an event", false);
+  std::shared_ptr<const Mark> mark = state.cut_at_mark(timed, false).mark;
+  state.worker.throttle();
+  return mark;
+}
 
 }  // namespace
 
@@ -57,7 +66,7 @@ memory::Pointer Stream::allocate(int64_t bytes) {
   State& state = *state_;
   state.worker.mailbox().raise(Mailbox::Kind::Fatal);
   state.worker.mailbox().raise(Mailbox::Kind::Blocked);
-  const std::scoped_lock lock(state.mutex);
+  std::unique_lock lock(state.mutex);
   const int64_t largest =
       capabilities().max_allocation_bytes / memory::kBlockAlignment * memory::kBlockAlignment;
   if (bytes < 0 || bytes > largest) {
@@ -68,6 +77,8 @@ memory::Pointer Stream::allocate(int64_t bytes) {
   }
   const int64_t footprint = memory::Block{.bytes = bytes}.footprint();
   const int64_t allowed = state.spill ? state.limit * Placer::kSpillFactor : state.limit;
+  // They hold blocks that the program has freed.
+  if (state.blocks.bytes.current + footprint > allowed) state.keep_all_promises(lock);
   if (footprint > state.limit || state.blocks.bytes.current + footprint > allowed) {
     state.refuse(bytes, fmt::format("the limit is {}", format_size(state.limit)),
                  footprint > state.limit ? kRaiseTheLimit : kUseLess);
@@ -118,7 +129,11 @@ void Stream::record(Entry entry) {
   if (listener != nullptr && !listener->recorded(*this, entry)) return;
   State& state = *state_;
   {
-    const std::scoped_lock lock(state.mutex);
+    std::unique_lock lock(state.mutex);
+    if (!state.promises.empty()) {
+      state.keep_promises_for(entry, lock);
+      if (state.promises.take(entry, state.blocks)) return;
+    }
     if (!state.tape.append(std::move(entry))) return;
     state.worker.enqueue(state.tape.cut_at_bound(), false);
   }
@@ -136,18 +151,15 @@ void Stream::State::wait_for(const Mark& mark) {
 }
 
 void Stream::State::wait_for_all() {
-  const Cut cut = cut_at_mark(false);
+  const Cut cut = cut_at_mark(false, true);
   worker.wait(*cut.mark);
   checks_awaited = cut.checks;
   collect_downloads();
 }
 
-std::shared_ptr<const Mark> Stream::mark() {
-  leave_the_tape("it records an event", false);
-  std::shared_ptr<const Mark> mark = state_->cut_at_mark(true).mark;
-  state_->worker.throttle();
-  return mark;
-}
+std::shared_ptr<const Mark> Stream::mark() { return add_mark(*state_, true); }
+
+std::shared_ptr<const Mark> untimed_mark(Stream& stream) { return add_mark(stream.state(), false); }
 
 bool Stream::reached(const Mark& mark) {
   if (!mark.reached) state_->worker.poll();
@@ -167,6 +179,10 @@ void Stream::wait(const Mark& mark) {
 
 void Stream::synchronize() {
   leave_the_tape("it waits for the device", true);
+  {
+    std::unique_lock lock(state_->mutex);
+    state_->keep_all_promises(lock);
+  }
   state_->wait_for_all();
   state_->worker.failures().raise_unseen();
 }
@@ -205,6 +221,7 @@ std::vector<Holding> Stream::holdings() {
   {
     const std::scoped_lock lock(state_->mutex);
     count("entries being recorded", state_->tape.size(), Tape::kMaxEntries);
+    count("collectives under way", state_->promises.size(), Promises::kMost);
     count("kernel variants", state_->kernels.size(), state_->kernels.capacity());
   }
   state_->with_executor(

@@ -13,6 +13,7 @@
 #include "runtime/listener.h"
 #include "runtime/stream.h"
 #include "runtime/tape/cost.h"
+#include "runtime/tape/promises.h"
 #include "runtime/tape/tape.h"
 #include "runtime/worker.h"
 #include "support/lru_cache.h"
@@ -50,12 +51,12 @@ struct Stream::State {
     std::shared_ptr<const Mark> mark;
   };
 
-  Cut cut_at_mark(bool timed) {
+  Cut cut_at_mark(bool timed, bool before_wait) {
     auto mark = std::make_shared<Mark>();
     mark->timed = timed;
     const std::scoped_lock lock(mutex);
     tape.add(mark);
-    worker.enqueue(tape.cut(!timed), !timed);
+    worker.enqueue(tape.cut(before_wait), before_wait);
     return {mark, tape.checks()};
   }
 
@@ -75,6 +76,11 @@ struct Stream::State {
   void release_downloads();
   void collect_downloads();
 
+  // Each releases `lock` while it waits for a promise's bytes, and throws what kept them away.
+  void keep(const std::shared_ptr<Promise>& promise, std::unique_lock<std::mutex>& lock);
+  void keep_promises_for(const Entry& entry, std::unique_lock<std::mutex>& lock);
+  void keep_all_promises(std::unique_lock<std::mutex>& lock);
+
   [[noreturn]] void refuse(int64_t bytes, const std::string& cause, const char* advice);
 
   uint32_t index;
@@ -86,6 +92,7 @@ struct Stream::State {
   std::mutex mutex;  // for what follows
   memory::BlockTable blocks;
   Tape tape;
+  Promises promises;
   LruCache<codegen::Variant, KernelPointer, VariantHash> kernels{kMostVariants};
   std::deque<StartedDownload> downloads;
   std::shared_ptr<Failure> failed_download;

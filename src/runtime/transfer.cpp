@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/background.h"
 #include "runtime/stream_state.h"
 
 namespace keel::runtime {
@@ -13,15 +14,42 @@ constexpr double kHostBytesPerSecond = 10e9;
 
 double seconds_for(int64_t bytes) { return static_cast<double>(bytes) / kHostBytesPerSecond; }
 
+Entry upload_entry(Stream& stream, memory::Pointer target, memory::UploadPool::Piece piece,
+                   bool in_background) {
+  // In the background, only a copy within the device keeps kernels waiting.
+  const gpu::Capabilities& device = stream.capabilities();
+  const double seconds = in_background
+                             ? estimate_seconds(device, 0, 2.0 * static_cast<double>(piece.bytes))
+                             : estimate_seconds(device, 0, 0) + seconds_for(piece.bytes);
+  return {.work = Upload{std::move(piece.data), in_background},
+          .accesses = {stream.access(target, piece.bytes, Use::Write)},
+          .seconds = seconds};
+}
+
+void append_uploads(Stream& stream, memory::Pointer target, const void* source, int64_t bytes,
+                    bool in_background) {
+  const auto* first = static_cast<const std::byte*>(source);
+  for (int64_t done = 0; done < bytes;) {
+    const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
+    for (auto& piece : stream.state().worker.uploads().copy(first + done, most)) {
+      if (Listener* listener = Listener::current()) listener->will_upload(first + done);
+      const memory::Pointer start = target + done;
+      done += piece.bytes;
+      stream.record(upload_entry(stream, start, std::move(piece), in_background));
+    }
+  }
+}
+
 std::shared_ptr<HostTarget> append_download(Stream& stream, void* target, memory::Pointer source,
                                             int64_t bytes, bool awaited) {
   leave_the_tape("it reads a tensor's values on the host", true);
   auto shared = std::make_shared<HostTarget>();
   shared->base = static_cast<std::byte*>(target);
-  Entry entry{.work = Download{.target = shared, .awaited = awaited},
+  Entry entry{.work = Download{.target = shared, .awaited = awaited, .in_background = !awaited},
               .accesses = {stream.access(source, bytes, Use::Read)},
               .seconds = seconds_for(bytes)};
-  const std::scoped_lock lock(stream.state().mutex);
+  std::unique_lock lock(stream.state().mutex);
+  stream.state().keep_promises_for(entry, lock);
   stream.state().tape.append(std::move(entry));
   return shared;
 }
@@ -35,17 +63,63 @@ void revoke(HostTarget* target) {
 }  // namespace
 
 void Stream::upload(memory::Pointer target, const void* source, int64_t bytes) {
-  const auto* first = static_cast<const std::byte*>(source);
-  for (int64_t done = 0; done < bytes;) {
-    const int64_t most = std::min(bytes - done, memory::UploadPool::kMostBytes);
-    for (auto& piece : state_->worker.uploads().copy(first + done, most)) {
-      if (Listener* listener = Listener::current()) listener->will_upload(first + done);
-      record({.work = Upload{std::move(piece.data)},
-              .accesses = {access(target + done, piece.bytes, Use::Write)},
-              .seconds = estimate_seconds(capabilities(), 0, 0) + seconds_for(piece.bytes)});
-      done += piece.bytes;
+  append_uploads(*this, target, source, bytes, false);
+}
+
+void start_upload(Stream& stream, memory::Pointer target, const void* source, int64_t bytes) {
+  append_uploads(stream, target, source, bytes, true);
+}
+
+void promise_upload(Stream& stream, memory::Pointer target, std::shared_ptr<const std::byte> source,
+                    int64_t bytes, std::function<void()> wait) {
+  leave_the_tape("it waits for another process", true);
+  if (bytes == 0) return wait();
+  std::vector<Entry> uploads;
+  for (int64_t done = 0; done < bytes; done += memory::UploadPool::kChunkBytes) {
+    const int64_t size = std::min(bytes - done, memory::UploadPool::kChunkBytes);
+    uploads.push_back(
+        upload_entry(stream, target + done, {{source, source.get() + done}, size}, true));
+  }
+  Stream::State& state = stream.state();
+  {
+    std::unique_lock lock(state.mutex);
+    while (state.promises.size() >= Promises::kMost) state.keep(state.promises.oldest(), lock);
+    state.keep_promises_for(uploads.front(), lock);
+    state.promises.add(std::async(std::launch::deferred, std::move(wait)).share(),
+                       std::move(uploads), state.blocks);
+  }
+  state.worker.throttle();
+}
+
+void Stream::State::keep(const std::shared_ptr<Promise>& promise,
+                         std::unique_lock<std::mutex>& lock) {
+  const std::shared_future<void> arrival = promise->arrival;
+  std::shared_ptr<Failure> failure;
+  lock.unlock();
+  try {
+    arrival.get();
+  } catch (const std::exception& error) {
+    failure = std::make_shared<Failure>(Failure{.text = error.what(), .raised = true});
+  }
+  lock.lock();
+  if (promises.remove(promise)) {
+    for (Entry& entry : promise->entries) {
+      if (auto* upload = std::get_if<Upload>(&entry.work)) upload->failure = failure;
+      if (tape.append(std::move(entry))) worker.enqueue(tape.cut_at_bound(), false);
+    }
+    for (const uint32_t id : promise->blocks) {
+      if (const auto block = blocks.destroy(id)) tape.free(*block);
     }
   }
+  if (failure) arrival.get();
+}
+
+void Stream::State::keep_promises_for(const Entry& entry, std::unique_lock<std::mutex>& lock) {
+  while (const auto promise = promises.in_the_way_of(entry)) keep(promise, lock);
+}
+
+void Stream::State::keep_all_promises(std::unique_lock<std::mutex>& lock) {
+  while (const auto promise = promises.oldest()) keep(promise, lock);
 }
 
 void Stream::download(void* target, memory::Pointer source, int64_t bytes) {

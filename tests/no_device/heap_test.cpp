@@ -14,7 +14,7 @@ using memory::Block;
 
 class Packing : public testing::Test, public memory::SlabSource {
  protected:
-  int64_t largest_slab() override { return 4 * kGiB; }
+  int64_t largest_slab(int64_t /*block_bytes*/) override { return 4 * kGiB; }
   std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) override {
     most_reserved = std::max(most_reserved, heap.reserved_bytes() + bytes);
     return std::unique_ptr<gpu::Buffer>();

@@ -62,8 +62,32 @@ def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
     torch.accelerator.reset_accumulated_memory_stats(index_of(device))
 
 
+def host_memory_stats_as_nested_dict() -> dict[str, Any]:
+    """The figures of `host_memory_stats`, nested at the dots."""
+    return _C.host_memory_stats()
+
+
+def host_memory_stats() -> dict[str, int]:
+    """Pinned memory's figures, with CUDA's keys. What is allocated but not active awaits reuse."""
+    flat = {}
+    for name, value in host_memory_stats_as_nested_dict().items():
+        parts = value.items() if isinstance(value, dict) else [(None, value)]
+        flat |= {f"{name}.{part}" if part else name: figure for part, figure in parts}
+    return dict(sorted(flat.items()))
+
+
+def reset_peak_host_memory_stats() -> None:
+    """Start the peaks of `host_memory_stats` again from the current figures."""
+    _C.reset_peak_host_memory_stats()
+
+
+def reset_accumulated_host_memory_stats() -> None:
+    """Zero the "allocated" and "freed" totals of `host_memory_stats`."""
+    _C.reset_accumulated_host_memory_stats()
+
+
 def empty_cache() -> None:
-    """Give the driver back the memory that no tensor needs."""
+    """Give back the memory that no tensor needs, on the device and pinned on the host."""
     torch.accelerator.empty_cache()
 
 

@@ -98,7 +98,7 @@ def _cross_entropy(
         and logits.dtype in (torch.float32, torch.float16, torch.bfloat16)
         and logits.dim() == 2
         and logits.size(1) <= 2**24
-        and logits.numel() < 2**32
+        and logits.numel() <= 2**31
         and (target.dim(), target.dtype) == (1, torch.int64)
         and target.size(0) == logits.size(0)
         and (weight is None or (weight.dtype == dtype and not weight.requires_grad))

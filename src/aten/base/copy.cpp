@@ -13,6 +13,7 @@
 #include "aten/device/fallback_log.h"
 #include "aten/device/pinned_memory.h"
 #include "ops/pointwise/table.h"
+#include "runtime/background.h"
 
 namespace keel::aten {
 namespace {
@@ -71,7 +72,7 @@ void finish_downloads_to(runtime::Stream& stream, const Tensor& host) {
   stream.finish_downloads(host.storage().data(), static_cast<int64_t>(host.storage().nbytes()));
 }
 
-void upload(const Tensor& target, const Tensor& source) {
+void upload(const Tensor& target, const Tensor& source, bool non_blocking = false) {
   finish_downloads_to(stream_of(target), source);
   Tensor host = packed(source);
   const bool widens = host.itemsize() < target.itemsize() && is_core_type(host.scalar_type()) &&
@@ -79,8 +80,12 @@ void upload(const Tensor& target, const Tensor& source) {
   if (host.dtype() != target.dtype() && !widens) host = host.to(target.dtype());
   const bool direct = has_same_encoding(target, host);
   const Tensor landing = direct ? target : twin_on(target.device(), host);
-  stream_of(target).upload(pointer_of(landing), host.const_data_ptr(),
-                           static_cast<int64_t>(host.nbytes()));
+  const auto bytes = static_cast<int64_t>(host.nbytes());
+  if (non_blocking) {
+    runtime::start_upload(stream_of(target), pointer_of(landing), host.const_data_ptr(), bytes);
+  } else {
+    stream_of(target).upload(pointer_of(landing), host.const_data_ptr(), bytes);
+  }
   if (!direct) copy(target, landing);
 }
 
@@ -209,9 +214,7 @@ bool may_overlap(const Tensor& target, const Tensor& source) {
 }
 
 void copy(const Tensor& target, const Tensor& source) {
-  if (source.is_cpu()) {
-    upload(target, source);
-  } else if (target.is_cpu()) {
+  if (target.is_cpu()) {
     download(target, source);
   } else if (target.device() != source.device()) {
     copy_through_host(target, source);
@@ -239,6 +242,7 @@ Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) 
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
   translated([&] {
+    if (source.is_cpu()) return upload(target, source, non_blocking);
     if (!non_blocking || !starts_download(target, source)) copy(target, source);
   });
   return target;

@@ -10,6 +10,7 @@
 #include "aten/device/allocation_sites.h"
 #include "aten/device/guard.h"
 #include "aten/device/memory_profile.h"
+#include "aten/device/pinned_memory.h"
 #include "gpu/capabilities.h"
 #include "runtime/devices.h"
 #include "runtime/submit/stats.h"
@@ -73,6 +74,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
     for (c10::DeviceIndex device = 0; device < kMaxDevices; ++device) {
       if_open(device, [](runtime::Stream& stream) { stream.empty_cache(); });
     }
+    pinned_allocator()->empty_cache();
   }
 
   // Trainers log these at every step, so this waits for nothing, and the slabs' figures may lag.

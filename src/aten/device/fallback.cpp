@@ -20,6 +20,8 @@
 #include "aten/device/fallback_log.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
+#include "support/os/system.h"
+#include "support/overrides.h"
 #include "support/settings.h"
 
 namespace keel::aten {
@@ -101,6 +103,22 @@ class Mirror {
     Shared& shared = storages_[tensor.storage().unsafeGetStorageImpl()];
     shared.tensors += is_new ? 1 : 0;
     shared.written |= written;
+  }
+
+  // The results are taken to be no larger than the operands.
+  void check_room(const std::string& op, const std::string& reason) const {
+    int64_t bytes = 0;
+    for (const auto& [key, pair] : pairs_) {
+      if (is_dense(pair.device))
+        bytes += std::min<int64_t>(pair.device.nbytes(), pair.device.storage().nbytes());
+    }
+    if (bytes < kGiB) return;
+    const int64_t available = overridable("host.available_bytes", available_host_bytes());
+    TORCH_CHECK_WITH(OutOfMemoryError, 2 * bytes <= available, "keel: ", op,
+                     " would have to run on the CPU (",
+                     reason.empty() ? "it has no kernel" : reason, "), but its tensors take ",
+                     format_size(bytes), " and the host has only ", format_size(available),
+                     " free. Apply it to parts, as from Tensor.split().");
   }
 
   Tensor on_host(const Tensor& tensor) {
@@ -224,6 +242,8 @@ class HostCall {
     if (!device_.has_index() && scan.device()) device_ = *scan.device();
   }
 
+  const Mirror& mirror() const { return mirror_; }
+
   void run(torch::jit::Stack& stack) {
     torch::jit::Stack host = host_arguments();
     {
@@ -328,6 +348,7 @@ void fall_back_to_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string name = c10::toString(op.operator_name());
   check_can_fall_back(op, name, reason, cpu_key);
   HostCall call(op, name, torch::jit::pop(*stack, op.schema().arguments().size()));
+  call.mirror().check_room(name, reason);
   if (!was_asked_for) log_fallback(name, reason);
   call.run(*stack);
 }

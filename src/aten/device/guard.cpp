@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "aten/common/errors.h"
+#include "runtime/background.h"
 #include "runtime/devices.h"
 
 namespace keel::aten {
@@ -95,10 +96,13 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
 #endif
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex index,
-              c10::EventFlag /*flag*/) const override {
+              c10::EventFlag flag) const override {
     TORCH_CHECK(index == -1 || index == stream.device_index(), "Event device index ", +index,
                 " does not match recording stream's device index ", +stream.device_index(), ".");
-    auto mark = translated([&] { return stream_at(stream.device_index()).mark(); });
+    auto mark = translated([&] {
+      runtime::Stream& tape = stream_at(stream.device_index());
+      return flag == c10::EventFlag::BACKEND_DEFAULT ? tape.mark() : runtime::untimed_mark(tape);
+    });
     destroyEvent(*event, index);
     *event = new Event{.device = stream.device_index(), .mark = std::move(mark)};
   }

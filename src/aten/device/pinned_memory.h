@@ -1,13 +1,17 @@
 // Host memory that PyTorch calls pinned. Transfers are copied by the host, so plain memory serves.
 #pragma once
 
-#include <c10/core/Allocator.h>
+#include <ATen/core/CachingHostAllocator.h>
 
+#include <cstdint>
 #include <memory>
 
 namespace keel::aten {
 
-c10::Allocator* pinned_allocator();
+// It keeps freed blocks for reuse, since fresh pages take several times as long to fill.
+at::HostAllocator* pinned_allocator();
+// The most bytes that it keeps unused.
+int64_t pinned_cache_bound();
 
 bool is_pinned(const void* data);
 

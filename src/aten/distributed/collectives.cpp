@@ -2,8 +2,9 @@
 // So one boxed kernel serves them all.
 #include "aten/distributed/collectives.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <memory>
 #include <mutex>
@@ -12,12 +13,15 @@
 #include <utility>
 #include <vector>
 
+#include "aten/common/errors.h"
+#include "aten/common/tensors.h"
 #include "aten/device/overriding.h"
+#include "aten/device/pinned_memory.h"
+#include "runtime/background.h"
 
 namespace keel::aten {
 namespace {
 
-using at::Tensor;
 using c10::IValue;
 using c10::ivalue::Future;
 
@@ -39,6 +43,30 @@ class Results {
       if (!hosts_[i].is_same(targets_[i])) targets_[i].copy_(hosts_[i]);
     }
     hosts_.clear();
+  }
+
+  // On a stream of its own, a collective that is not asynchronous is meant to run beside the
+  // others' work, as FSDP's do. That takes one result whose bytes lie as the host's will.
+  bool can_be_promised() const {
+    if (targets_.size() != 1) return false;
+    const Tensor& target = targets_[0];
+    return target.is_privateuseone() && target.is_contiguous() && !target.is_conj() &&
+           !target.is_neg() &&
+           c10::impl::VirtualGuardImpl(c10::kPrivateUse1).getStream(target.device()).id() != 0;
+  }
+
+  // Leaves the wait to the first operator that needs the result.
+  void promise(c10::intrusive_ptr<c10d::Work> work) const {
+    const Tensor& target = targets_[0];
+    const auto owner = std::make_shared<c10::Storage>(hosts_[0].storage());
+    translated([&] {
+      runtime::promise_upload(stream_of(target), memory::Pointer::from_raw(target.const_data_ptr()),
+                              {owner, static_cast<const std::byte*>(owner->data())},
+                              static_cast<int64_t>(target.nbytes()), [work] {
+                                const at::AutoDispatchBelowADInplaceOrView unrecorded;
+                                work->wait();
+                              });
+    });
   }
 
   const std::vector<Tensor>& targets() const { return targets_; }
@@ -126,13 +154,18 @@ IValue mapped(const IValue& value, const Change& change) {
 // Gloo reads memory as it lies, so each copy is contiguous, whatever the strides were on this rank.
 Tensor on_host(const Tensor& tensor, bool with_values) {
   if (!tensor.is_privateuseone()) return tensor;
-  Tensor host = at::empty(tensor.sizes(), tensor.options().device(at::kCPU));
+  Tensor host = at::detail::empty_generic(tensor.sizes(), pinned_allocator(), kOnHost,
+                                          tensor.scalar_type(), at::MemoryFormat::Contiguous);
   return with_values ? host.copy_(tensor) : host;
 }
 
-IValue staged(const IValue& work_on_host, const std::shared_ptr<Results>& results) {
+IValue staged(const IValue& work_on_host, const std::shared_ptr<Results>& results,
+              bool is_asynchronous = true) {
   auto work = work_on_host.toCustomClass<c10d::Work>();
-  if (work) {
+  if (work && !is_asynchronous && results->can_be_promised()) {
+    // As from NCCL, no work tells the caller that the stream sees to the order.
+    results->promise(std::exchange(work, {}));
+  } else if (work) {
     work = c10::make_intrusive<StagedWork>(std::move(work), results);
   } else {
     results->upload();
@@ -147,6 +180,8 @@ void run_on_host(const c10::OperatorHandle& op, c10::Stack* stack) {
   const bool has_inputs = arguments[1].isTensor() || arguments[1].isList();
   const bool writes = op.schema().name().ends_with('_');
   const bool is_barrier = op.schema().name().find("barrier") != std::string::npos;
+  const std::optional<int> flag = op.schema().argumentIndexWithName("async_op");
+  const bool is_asynchronous = !flag || arguments[*flag].toBool();
 
   const auto results = std::make_shared<Results>();
   arguments[0] = mapped(outputs, [&](const Tensor& tensor) {
@@ -161,7 +196,7 @@ void run_on_host(const c10::OperatorHandle& op, c10::Stack* stack) {
 
   const std::span returns = std::span(*stack).last(op.schema().returns().size());
   if (returns.size() == 2) returns.front() = outputs;
-  if (!returns.empty()) returns.back() = staged(returns.back(), results);
+  if (!returns.empty()) returns.back() = staged(returns.back(), results, is_asynchronous);
 }
 
 // The tensors one after another on the host, and how many elements each has.

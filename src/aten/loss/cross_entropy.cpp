@@ -9,6 +9,7 @@
 #include "aten/common/plain.h"
 #include "aten/loss/nll.h"
 #include "aten/reduce/shared.h"
+#include "runtime/reach.h"
 
 namespace keel::aten {
 namespace {
@@ -126,7 +127,7 @@ bool can_fuse(const Tensor& logits, const Tensor& target, const Tensor& weight) 
   const at::ScalarType type = logits.scalar_type();
   const bool logits_fit = (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
                           logits.dim() == 2 && logits.size(1) <= kMostClasses &&
-                          logits.numel() <= std::numeric_limits<uint32_t>::max();
+                          runtime::in_reach(View::contiguous({}, DType::F32, {logits.numel()}));
   const auto spans = [&](const Tensor& vector, int64_t dim, at::ScalarType expected) {
     return vector.dim() == 1 && vector.size(0) == logits.size(dim) &&
            vector.scalar_type() == expected && vector.device() == logits.device() &&

@@ -17,6 +17,7 @@
 #include "aten/compile/interpreter.h"
 #include "aten/device/generator.h"
 #include "aten/device/guard.h"
+#include "aten/device/pinned_memory.h"
 #include "aten/distributed/collectives.h"
 #include "aten/dropin/drop_in.h"
 #include "aten/python/calls.h"
@@ -141,7 +142,25 @@ py::list holdings(c10::DeviceIndex device) {
   for (const auto& held : call_core([&] { return stream_at(device).holdings(); })) {
     rows.append(py::make_tuple(held.name, held.used, held.bound, held.in_bytes));
   }
+  const at::HostStats pinned = pinned_allocator()->get_stats();
+  rows.append(py::make_tuple("unused pinned memory",
+                             pinned.allocated_bytes.current - pinned.active_bytes.current,
+                             pinned_cache_bound(), true));
   return rows;
+}
+
+py::dict host_memory_stats() {
+  const auto figures = [](const c10::CachingAllocator::Stat& stat) {
+    return py::dict("current"_a = stat.current, "peak"_a = stat.peak,
+                    "allocated"_a = stat.allocated, "freed"_a = stat.freed);
+  };
+  const at::HostStats stats = pinned_allocator()->get_stats();
+  return py::dict("allocations"_a = figures(stats.allocations),
+                  "allocated_bytes"_a = figures(stats.allocated_bytes),
+                  "active_requests"_a = figures(stats.active_requests),
+                  "active_bytes"_a = figures(stats.active_bytes),
+                  "num_host_alloc"_a = stats.allocations.allocated,
+                  "num_host_free"_a = stats.allocations.freed);
 }
 
 py::list stop_profile() {
@@ -163,6 +182,10 @@ void bind_process(py::module_& module) {
              [](const std::string& text) { return call_core([&] { return parse_size(text); }); });
   module.def("set_tuned", set_override);
   module.def("stage_collectives", stage_collectives);
+  module.def("host_memory_stats", host_memory_stats);
+  module.def("reset_accumulated_host_memory_stats",
+             [] { pinned_allocator()->reset_accumulated_stats(); });
+  module.def("reset_peak_host_memory_stats", [] { pinned_allocator()->reset_peak_stats(); });
 }
 
 void bind_device(py::module_& module) {

@@ -7,6 +7,7 @@
 #include "gpu/capabilities.h"
 #include "ops/index/walk.h"
 #include "ops/sort/sort.h"
+#include "runtime/reach.h"
 #include "support/overrides.h"
 
 namespace keel::ops {
@@ -292,17 +293,56 @@ void reduce_runs(Stream& stream, const Selection& selection, const View& values,
   pass(0);
 }
 
+// The dimension of the selection, if any, that steps along the table's widest without an index.
+std::optional<size_t> dim_across_table(const Selection& selection) {
+  const View& table = selection.table;
+  const size_t widest = runtime::widest_dim(table);
+  const auto is_offsets = [](const Index& index) { return index.kind == IndexKind::Offsets; };
+  if (selection.ignored || std::ranges::any_of(selection.indices, is_offsets)) return std::nullopt;
+  for (size_t dim = 0; dim < selection.sizes.size(); ++dim) {
+    if (selection.strides[dim] == table.strides[widest] && selection.sizes[dim] > 1 &&
+        selection.sizes[dim] <= table.sizes[widest]) {
+      return dim;
+    }
+  }
+  return std::nullopt;
+}
+
+// Calls `run` with halves that share no element of the table, if that brings a table or values
+// within reach which are not. Says whether it did.
+template <class Run>
+bool runs_in_halves(const Selection& selection, const View& values, const Run& run) {
+  if (runtime::in_reach(selection.table) && runtime::in_reach(values)) return false;
+  const std::optional<size_t> dim = dim_across_table(selection);
+  if (!dim) return false;
+  for (const runtime::Half half : runtime::halves(selection.sizes[*dim])) {
+    Selection part = selection;
+    part.table = half.of(selection.table, runtime::widest_dim(selection.table));
+    part.sizes[*dim] = half.length;
+    for (Index& index : part.indices) index.values = half.of(index.values, *dim);
+    run(std::move(part), half.of(values, *dim));
+  }
+  return true;
+}
+
 }  // namespace
 
 void gather(Stream& stream, const View& output, Selection selection) {
   if (selection.numel() == 0) return;
+  const View target = output.expand(selection.sizes);
+  const auto run = [&](Selection part, const View& half) { gather(stream, half, std::move(part)); };
+  if (runs_in_halves(selection, target, run)) return;
   const auto folded = fold_indices(stream, selection);
-  move(stream, selection, output.expand(selection.sizes), Direction::FromTable);
+  move(stream, selection, target, Direction::FromTable);
 }
 
 void scatter(Stream& stream, Selection selection, const View& values) {
   if (selection.numel() == 0) return;
   const View source = values.expand(selection.sizes);
+  const auto run = [&](Selection part, const View& half) {
+    scatter(stream, std::move(part), half);
+  };
+  if (runs_in_halves(selection, source, run)) return;
   const bool conflicts = may_conflict(selection, source);
   const auto folded = fold_indices(stream, selection);
   if (!conflicts) return move(stream, selection, source, Direction::ToTable);
@@ -315,6 +355,10 @@ void scatter_reduce(Stream& stream, Selection selection, const View& values, Com
                     bool include_self) {
   if (selection.numel() == 0) return;
   View source = values.expand(selection.sizes);
+  const auto run = [&](Selection part, const View& half) {
+    scatter_reduce(stream, std::move(part), half, combine, include_self);
+  };
+  if (runs_in_halves(selection, source, run)) return;
   const int64_t batch = batch_length(selection);
   const auto folded = fold_indices(stream, selection);
   const Scratch located = locate(stream, selection);

@@ -7,6 +7,7 @@
 
 #include "ops/index/gather_scatter.h"
 #include "ops/index/walk.h"
+#include "runtime/reach.h"
 
 namespace keel::ops {
 namespace {
@@ -32,7 +33,8 @@ bool stack_from_one_block(runtime::Stream& stream, const View& output, size_t di
   const auto [first, last] = std::ranges::minmax(starts, {}, &memory::Pointer::offset);
   const int64_t bytes = size_of(item.dtype);
   const int64_t extent = ((last.offset() - first.offset()) / bytes) + item.extent();
-  if (std::max(extent, output.numel()) > std::numeric_limits<uint32_t>::max()) return false;
+  const View table = View::contiguous(first, item.dtype, {extent});
+  if (!runtime::in_reach(table) || !runtime::in_reach(output)) return false;
 
   std::vector<uint32_t> offsets;
   offsets.reserve(starts.size());
@@ -47,7 +49,7 @@ bool stack_from_one_block(runtime::Stream& stream, const View& output, size_t di
   index.values.strides[dim] = 1;
   gather(stream, output,
          {.op = "stack",
-          .table = View::contiguous(first, item.dtype, {extent}),
+          .table = table,
           .sizes = output.sizes,
           .strides = item.unsqueeze(dim).strides,
           .indices = {index}});

@@ -8,6 +8,7 @@
 #include "codegen/variant.h"
 #include "memory/view.h"
 #include "runtime/launch.h"
+#include "runtime/reach.h"
 
 namespace keel::ops {
 
@@ -52,7 +53,6 @@ inline Dims row_starts(const View& view, size_t dim) {
   return sizes;
 }
 
-// Throws Unsupported unless a kernel's 32-bit offsets reach every element.
-inline void check_reach(const View& view) { to_u32(view.extent()); }
+using runtime::check_reach;
 
 }  // namespace keel::ops

@@ -3,6 +3,7 @@
 #include "gpu/capabilities.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/walk.h"
+#include "runtime/reach.h"
 
 namespace keel::ops {
 namespace {
@@ -22,7 +23,6 @@ constexpr codegen::Formula kCrossEntropyBackward{.name = "cross_entropy_backward
 
 // Appends the members of `struct Problem` that follow the scores' address.
 void bind_problem(runtime::Launch& launch, const NllProblem& problem, const View& scores) {
-  to_u32(scores.extent());
   launch.reads(problem.target).reads(problem.weight).checks_indices("nll_loss");
   launch.i64(problem.ignore_index).divisor(scores.sizes[2]);
   for (const int64_t stride : scores.strides) launch.u32(stride);
@@ -58,6 +58,40 @@ void reduce_scores(runtime::Stream& stream, const NllProblem& problem, const Vie
   });
 }
 
+constexpr codegen::Formula kQuotient{
+    .name = "mean_loss", .arity = 2, .real = "m_div(a, b)", .include = "codegen/glsl/math.glsl"};
+
+bool needs_halves(const View& scores) { return scores.sizes[0] > 1 && !runtime::in_reach(scores); }
+
+NllProblem half_of(NllProblem problem, runtime::Half half) {
+  problem.target = half.of(problem.target, 0);
+  return problem;
+}
+
+// That half's part of the losses or their gradients.
+View losses_of(const NllProblem& problem, const View& losses, runtime::Half half) {
+  if (problem.reduction != LossReduction::None) return losses;
+  return half.of(View::contiguous(losses.data, losses.dtype, problem.target.sizes), 0);
+}
+
+void add_up_halves(runtime::Stream& stream, const NllProblem& problem, const View& scores,
+                   const View& loss, const View& total_weight) {
+  const runtime::Scratch parts = stream.scratch(DType::F32, {2, 2});  // of the loss and the weight
+  for (const runtime::Half half : runtime::halves(scores.sizes[0])) {
+    NllProblem part = half_of(problem, half);
+    part.reduction = LossReduction::Sum;
+    const View sums = parts.view().select(0, half.start == 0 ? 0 : 1);
+    nll_loss(stream, part, half.of(scores, 0), sums.select(0, 0), sums.select(0, 1));
+  }
+  const runtime::Scratch totals = stream.scratch(DType::F32, {1, 2});
+  reduce(stream, Reduction::Sum, parts.view(), totals.view());
+  const auto total = [&](int64_t which) { return totals.view().select(1, which).select(0, 0); };
+  const auto scalar = [](const View& view) { return View::contiguous(view.data, view.dtype, {}); };
+  stream.copy(scalar(total_weight), total(1));
+  if (problem.reduction == LossReduction::Sum) return stream.copy(scalar(loss), total(0));
+  stream.map(kQuotient, DType::F32, scalar(loss), {total(0), total(1)});
+}
+
 // As [batch, 1, 1].
 View shift_of(const LogProbabilities& kept, int64_t which) {
   return kept.shifts.select(0, which).unsqueeze(1).unsqueeze(2);
@@ -67,7 +101,16 @@ View shift_of(const LogProbabilities& kept, int64_t which) {
 
 void nll_loss(runtime::Stream& stream, const NllProblem& problem, const View& scores,
               const View& loss, const View& total_weight) {
-  reduce_scores(stream, problem, scores, std::nullopt, loss, total_weight);
+  if (!needs_halves(scores)) {
+    reduce_scores(stream, problem, scores, std::nullopt, loss, total_weight);
+  } else if (problem.reduction != LossReduction::None) {
+    add_up_halves(stream, problem, scores, loss, total_weight);
+  } else {
+    for (const runtime::Half half : runtime::halves(scores.sizes[0])) {
+      nll_loss(stream, half_of(problem, half), half.of(scores, 0), losses_of(problem, loss, half),
+               total_weight);
+    }
+  }
 }
 
 void cross_entropy(runtime::Stream& stream, const NllProblem& problem, const View& logits,
@@ -82,6 +125,13 @@ void cross_entropy(runtime::Stream& stream, const NllProblem& problem, const Vie
 void nll_loss_backward(runtime::Stream& stream, const NllProblem& problem, const View& grad_loss,
                        const View& total_weight, const View& grad_scores) {
   if (grad_scores.numel() == 0) return;
+  if (needs_halves(grad_scores)) {
+    for (const runtime::Half half : runtime::halves(grad_scores.sizes[0])) {
+      nll_loss_backward(stream, half_of(problem, half), losses_of(problem, grad_loss, half),
+                        total_weight, half.of(grad_scores, 0));
+    }
+    return;
+  }
   stream.fill(grad_scores, 0);
   scatter_gradient(stream, problem, grad_loss, total_weight, grad_scores, false);
 }

@@ -6,6 +6,7 @@
 #include "ops/matmul/dots.h"
 #include "ops/matmul/factor.h"
 #include "ops/matmul/few_rows.h"
+#include "ops/matmul/halves.h"
 #include "ops/tile/plan.h"
 #include "support/overrides.h"
 
@@ -84,7 +85,7 @@ void multiply(runtime::Stream& stream, const View& a, const View& b, const Produ
 void matmul(runtime::Stream& stream, const View& a, const View& b, const ProductOutput& output,
             Precision precision) {
   const View& target = output.target;
-  if (target.numel() == 0) return;
+  if (target.numel() == 0 || multiplies_in_halves(stream, a, b, output, precision)) return;
   // Stores run along n, so a column-major result is computed as the transposed product.
   if (target.sizes[1] > 1 && target.strides[1] < target.strides[2]) {
     multiply(stream, b.transpose(1, 2), a, transposed(output), precision);

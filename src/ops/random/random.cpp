@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/reach.h"
+
 namespace keel::ops {
 namespace {
 
 constexpr int64_t kThreads = 256;
-constexpr int64_t kMostPerLaunch = 2 * kGiB;
 
 struct Parameters {
   int64_t base = 0;
@@ -24,10 +25,11 @@ void launch_draw(runtime::Stream& stream, RandomKey key, const View& target,
     return stream.copy(target, dense.view());
   }
   const View flat = View::contiguous(target.data, target.dtype, {target.numel()});
-  for (int64_t start = 0; start < flat.numel(); start += kMostPerLaunch) {
-    const View part = flat.narrow(0, start, std::min(kMostPerLaunch, flat.numel() - start));
+  const int64_t most = runtime::most_elements();
+  for (int64_t start = 0; start < flat.numel(); start += most) {
+    const View part = flat.narrow(0, start, std::min(most, flat.numel() - start));
     // Parts differ in the offset's top bits, which no run of a generator reaches.
-    const auto part_bits = static_cast<uint64_t>(start / kMostPerLaunch) << 56U;
+    const auto part_bits = static_cast<uint64_t>(start / most) << 56U;
     stream
         .launch(codegen::Variant("ops/random/draw.comp", kThreads)
                     .dtype("X", part.dtype)

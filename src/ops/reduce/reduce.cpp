@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/reduce/halves.h"
 #include "ops/reduce/walk.h"
 
 namespace keel::ops {
@@ -144,7 +145,7 @@ class Results {
 
 void reduce(runtime::Stream& stream, Reduction kind, const View& input, const View& output,
             const ReduceOptions& options) {
-  if (output.numel() == 0) return;
+  if (output.numel() == 0 || reduces_in_halves(stream, kind, input, output, options)) return;
   const Recipe recipe = recipe_for(kind, input.dtype, input.numel() / output.numel(), options);
   const Order order(input, output, recipe.indexed);
   View source = order.arrange(input);

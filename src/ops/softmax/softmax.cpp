@@ -6,6 +6,7 @@
 #include "gpu/capabilities.h"
 #include "ops/reduce/reduce.h"
 #include "ops/reduce/rows.h"
+#include "runtime/reach.h"
 
 namespace keel::ops {
 namespace {
@@ -38,7 +39,8 @@ std::optional<Rows> plan_rows(const runtime::Stream& stream, std::initializer_li
                               size_t dim, int64_t arrays) {
   const View& first = *views.begin();
   const int64_t length = first.sizes[dim];
-  const bool dense = std::ranges::all_of(views, &View::is_contiguous);
+  const bool dense = std::ranges::all_of(views, &View::is_contiguous) &&
+                     std::ranges::all_of(views, runtime::in_reach);
   if (!dense || (length > 1 && first.strides[dim] != 1)) return std::nullopt;
   return Rows::plan(stream.capabilities(), first.numel() / length, length, arrays);
 }

@@ -163,6 +163,10 @@ void Recording::Replay::append_segment(const Sources& sources) {
   if (begin == end) return;
   Stream::State& state = recording.stream_->state();
   state.worker.mailbox().raise(Mailbox::Kind::Fatal);
+  {
+    std::unique_lock lock(state.mutex);
+    state.keep_all_promises(lock);
+  }
   const bool is_short = recording.size() <= kShortSteps && recording.seconds_ <= kShortSeconds;
   for (size_t index = begin; index < end; ++index) {
     Entry entry = instantiate(index, sources);

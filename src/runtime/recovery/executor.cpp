@@ -238,7 +238,9 @@ void Executor::close() {
 
 std::vector<Holding> Executor::holdings() const {
   std::vector<Holding> all = journal_.holdings(limit_);
-  all.push_back({"upload buffers", uploads_.held_bytes(), 2 * journal_.bound_bytes() + kGiB / 4});
+  const int64_t in_the_pool = uploads_.held_bytes() - journal_.snapshot().uploaded_bytes();
+  all.push_back(
+      {"upload buffers", std::max<int64_t>(in_the_pool, 0), 2 * journal_.bound_bytes() + kGiB / 4});
   std::ranges::copy(fuser_.holdings(), std::back_inserter(all));
   all.push_back({"kernel cache on disk", disk_.trim(), disk_.bound()});
   if (!backend_) return all;

@@ -46,6 +46,7 @@ void Journal::add(Window window, int64_t limit_bytes) {
   snapshot_.note(window);
   if (suspended_) {
     snapshot_.drop_freed();
+    snapshot_.let_go_of_arrivals();
     snapshot_.release_spare();
     return;
   }
@@ -62,13 +63,14 @@ void Journal::add(Window window, int64_t limit_bytes) {
 void Journal::tend(Backend& backend) {
   if (!enabled_) return;
   const bool in_trough = note_trough();
-  const bool full = bytes_ > bound_bytes();
+  const bool full = own_bytes() > bound_bytes();
   const bool forced = std::ssize(windows_) >= overridable("snapshot.every_windows", INT64_MAX);
   const bool pressed =
       full || forced || suspended_ ||
-      static_cast<double>(bytes_) > kNearlyFull * static_cast<double>(bound_bytes());
+      static_cast<double>(own_bytes()) > kNearlyFull * static_cast<double>(bound_bytes());
   const bool wanted = bytes_ > kWantedAfterBytes || snapshot_.age_seconds() > kWantedAfterSeconds;
-  const bool timely = in_trough && now_seconds() >= retry_at_;
+  const bool timely =
+      in_trough && !snapshot_.arrivals().is_receiving() && now_seconds() >= retry_at_;
   const bool due = full || forced || (timely && (pressed || (wanted && is_affordable())));
   if (due && !renew(backend, pressed) && full) stretch_or_suspend();
 }
@@ -84,6 +86,7 @@ bool Journal::note_trough() {
 }
 
 bool Journal::renew(Backend& backend, bool pressed) {
+  const bool is_loading = own_bytes() < bytes_ / 2;
   try {
     snapshot_.renew(backend, pressed, failures_, counters_);
   } catch (const NoRoom& error) {
@@ -93,6 +96,8 @@ bool Journal::renew(Backend& backend, bool pressed) {
     return false;
   }
   clear();
+  // Those windows are cheap to drop, and would keep the bytes after the snapshot has let them go.
+  if (is_loading) drop_expired(expired_bytes_);
   suspended_ = false;
   return true;
 }
@@ -109,6 +114,7 @@ void Journal::stretch_or_suspend() {
         refusal_));
   }
   suspended_ = true;
+  snapshot_.let_go_of_arrivals();
   clear();
   drop_expired(expired_bytes_);
 }
@@ -116,7 +122,7 @@ void Journal::stretch_or_suspend() {
 void Journal::shrink(Backend& backend) {
   // A replay may read freed tensors, so they go only with the journal. A loop that asks at every
   // step frees little beside what it changes, and must not pay for a snapshot each time.
-  const int64_t gain = snapshot_.freed_bytes() + bytes_;
+  const int64_t gain = snapshot_.freed_bytes() + own_bytes();
   const bool pays = gain > kWantedAfterBytes && gain > snapshot_.dirty_bytes();
   if (can_replay() && (pays || (snapshot_.freed_bytes() > 0 && is_affordable()))) {
     renew(backend, false);
@@ -143,7 +149,7 @@ void Journal::clear() {
 std::vector<Holding> Journal::holdings(int64_t limit_bytes) const {
   std::vector<Holding> all = snapshot_.holdings(limit_bytes);
   all.insert(all.begin(),
-             {"journal", bytes_ + expired_bytes_, std::max(bound_bytes(), expired_bytes_)});
+             {"journal", own_bytes() + expired_bytes_, std::max(bound_bytes(), expired_bytes_)});
   return all;
 }
 

@@ -33,6 +33,8 @@ class Journal {
   int64_t bound_bytes() const;
 
  private:
+  // What it holds, less what the next snapshot takes over.
+  int64_t own_bytes() const { return bytes_ - snapshot_.arrivals().bytes(); }
   bool is_affordable() const;
   // Says whether about as little is dirty as after any of the last windows.
   bool note_trough();

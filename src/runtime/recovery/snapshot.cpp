@@ -47,16 +47,30 @@ Snapshot::Snapshot(const gpu::Capabilities& device, const Settings& settings)
       bytes_per_second_(kFreshBytesPerSecond * std::sqrt(memory::CopyTeam::shared().threads())),
       renewed_at_(now_seconds()) {}
 
+void Snapshot::mark_dirty(const memory::Block& block) {
+  if (dirty_.emplace(block.key(), block.bytes).second) dirty_bytes_ += block.bytes;
+}
+
+void Snapshot::mark_clean(const memory::Block& block) {
+  if (dirty_.erase(block.key()) != 0) dirty_bytes_ -= block.bytes;
+}
+
+void Snapshot::let_go_of_arrivals(bool only_unfinished) {
+  for (const memory::Block& block : arrivals_.abandon(only_unfinished)) mark_dirty(block);
+}
+
 void Snapshot::note(const Window& window) {
+  const int64_t room = overridable("snapshot.memory_bytes", memory_bound_) - bytes_in_memory_;
   for (const Entry& entry : window.entries) {
     for (const Access& access : entry.accesses) {
-      if (access.writes() && dirty_.emplace(access.block.key(), access.block.bytes).second) {
-        dirty_bytes_ += access.block.bytes;
-      }
+      if (!access.writes()) continue;
+      arrivals_.note_write(entry, access, room) ? mark_clean(access.block)
+                                                : mark_dirty(access.block);
     }
   }
   for (const memory::Block& block : window.freed) {
-    if (dirty_.erase(block.key()) != 0) dirty_bytes_ -= block.bytes;
+    mark_clean(block);
+    arrivals_.forget(block.key());
     if (!copies_.contains(block.key())) continue;
     freed_.push_back(block.key());
     freed_bytes_ += block.bytes;
@@ -71,7 +85,7 @@ double Snapshot::seconds_to_renew() const {
 double Snapshot::age_seconds() const { return now_seconds() - renewed_at_; }
 
 HostCopies Snapshot::find_room(const Placer& placer, bool pressed) {
-  HostCopies copies;
+  HostCopies copies = arrivals_.copies();
   std::vector<uint64_t> missing;
   int64_t missing_bytes = 0;
   for (const auto& [key, bytes] : dirty_) {
@@ -134,6 +148,7 @@ bool Snapshot::find_room_on_disk(const std::vector<uint64_t>& keys, int64_t byte
 }
 
 void Snapshot::renew(Backend& backend, bool pressed, const Failures& failures, Counters& counters) {
+  let_go_of_arrivals(true);
   HostCopies fresh;
   try {
     fresh = find_room(backend.placer, pressed);
@@ -144,7 +159,9 @@ void Snapshot::renew(Backend& backend, bool pressed, const Failures& failures, C
   backend.submitter.drain();
   const double start = now_seconds();
   for (const auto& [key, copy] : fresh) {
-    if (!backend.placer.off_device(key)) backend.placer.copy_out(key, *copy);
+    if (dirty_.contains(key) && !backend.placer.off_device(key)) {
+      backend.placer.copy_out(key, *copy);
+    }
   }
   backend.submitter.confirm();
 
@@ -160,15 +177,17 @@ void Snapshot::renew(Backend& backend, bool pressed, const Failures& failures, C
   for (auto& [key, earlier] : fresh) keep_as_spare(std::move(earlier));
   drop_freed();
   trim_spare(2 * dirty_bytes_);
+  bytes_in_memory_ = bytes_in_memory(copies_);
 
   renewed_at_ = now_seconds();
   const double seconds = renewed_at_ - start;
   if (dirty_bytes_ > kWorthTiming) bytes_per_second_ = static_cast<double>(dirty_bytes_) / seconds;
-  log(LogLevel::Events, "snapshot of {} blocks, {}, in {:.1f} ms", dirty_.size(),
-      format_size(dirty_bytes_), seconds * 1e3);
+  log(LogLevel::Events, "snapshot of {} blocks, {}, and {} as uploaded, in {:.1f} ms",
+      dirty_.size(), format_size(dirty_bytes_), format_size(arrivals_.bytes()), seconds * 1e3);
   ++renewals_;
   ++counters.snapshots;
   counters.snapshot_ms += seconds * 1e3;
+  arrivals_ = {};
   dirty_.clear();
   dirty_bytes_ = 0;
 }
@@ -182,7 +201,7 @@ void Snapshot::drop_freed() {
 void Snapshot::release_spare() { spare_.clear(); }
 
 void Snapshot::keep_as_spare(std::shared_ptr<memory::HostCopy> copy) {
-  if (copy.use_count() != 1 || copy->on_disk()) return;
+  if (copy.use_count() != 1 || copy->on_disk() || copy->data() == nullptr) return;
   const int64_t bytes = copy->size();
   try {
     spare_.emplace(bytes, std::move(copy));
@@ -207,14 +226,29 @@ void Snapshot::read(std::byte* target, const Access& range) const {
     throw Error("keel: at the last snapshot this tensor came from an operator that failed:\n{}",
                 failure->text);
   }
-  std::memcpy(target, found->second->data() + range.offset, range.bytes);
+  int64_t start = 0;
+  for (const memory::HostCopy::Piece& piece : memory::HostCopy::pieces_of(found->second)) {
+    const int64_t first = std::max(start, range.offset);
+    const int64_t end = std::min(start + piece.bytes, range.offset + range.bytes);
+    if (first < end) {
+      std::memcpy(target + (first - range.offset), piece.data.get() + (first - start), end - first);
+    }
+    start += piece.bytes;
+  }
+}
+
+int64_t Snapshot::uploaded_bytes() const {
+  int64_t bytes = arrivals_.bytes();
+  for (const auto& [key, copy] : copies_) bytes += copy->data() == nullptr ? copy->size() : 0;
+  return bytes;
 }
 
 std::vector<Holding> Snapshot::holdings(int64_t limit_bytes) const {
   int64_t all = 0;
   for (const auto& [key, copy] : copies_) all += copy->size();
   const int64_t in_memory = bytes_in_memory(copies_);
-  return {{"snapshot in memory", in_memory + bytes_in_memory(spare_), memory_bound_},
+  return {{"snapshot in memory", in_memory + bytes_in_memory(spare_) + arrivals_.bytes(),
+           memory_bound_},
           {"snapshot on disk", all - in_memory, 2 * limit_bytes}};
 }
 

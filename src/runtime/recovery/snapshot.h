@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/recovery/arrivals.h"
 #include "runtime/recovery/disk_quota.h"
 #include "runtime/submit/backend.h"
 
@@ -27,6 +28,10 @@ class Snapshot {
   // What renew() would copy, and how long that would take.
   int64_t dirty_bytes() const { return dirty_bytes_; }
   double seconds_to_renew() const;
+  // What renew() would take over from the journal instead.
+  const Arrivals& arrivals() const { return arrivals_; }
+  // What it has taken over, and those: bytes that came from the pool of uploads.
+  int64_t uploaded_bytes() const;
   // What it holds of blocks that have been freed since.
   int64_t freed_bytes() const { return freed_bytes_; }
   bool exists() const { return renewals_ > 0; }
@@ -37,6 +42,7 @@ class Snapshot {
   void renew(Backend& backend, bool pressed, const Failures& failures, Counters& counters);
   // Only if no journal is left that could read them.
   void drop_freed();
+  void let_go_of_arrivals(bool only_unfinished = false);
   void release_spare();
 
   // Throws Error unless it holds valid data for the range.
@@ -44,7 +50,9 @@ class Snapshot {
   std::vector<Holding> holdings(int64_t limit_bytes) const;
 
  private:
-  // A copy for each dirty block: its own if it is spilled, else one to fill.
+  void mark_dirty(const memory::Block& block);
+  void mark_clean(const memory::Block& block);
+  // The arrivals, and a copy for each dirty block: its own if it is spilled, else one to fill.
   HostCopies find_room(const Placer& placer, bool pressed);
   bool find_room_on_disk(const std::vector<uint64_t>& keys, int64_t bytes, HostCopies& copies);
   void keep_as_spare(std::shared_ptr<memory::HostCopy> copy);
@@ -58,7 +66,9 @@ class Snapshot {
   int64_t renewals_ = 0;
 
   HostCopies copies_;
+  int64_t bytes_in_memory_ = 0;  // of those, as of the last renewal
   Stains stains_;
+  Arrivals arrivals_;
   // Earlier copies, by size. Fresh memory takes several times as long to fill.
   std::multimap<int64_t, std::shared_ptr<memory::HostCopy>> spare_;
   std::unordered_map<uint64_t, int64_t> dirty_;  // live blocks that have been written since

@@ -46,7 +46,7 @@ std::vector<std::byte> AccessCheck::fetch(const Region& region) {
 
 void AccessCheck::store(const Region& region, std::vector<std::byte> image) {
   const auto kept = std::make_shared<std::vector<std::byte>>(std::move(image));
-  submitter_.write(region.start, {kept, kept->data()}, region.bytes);
+  submitter_.write(region.start, {{kept, kept->data()}}, region.bytes);
 }
 
 void AccessCheck::overlay(const Region& region, bool only_written,

@@ -118,7 +118,7 @@ void Encoder::encode(Steps run) {
   if (step.entry == nullptr) {
     submitter_.poison(locations_of(step)[0], step.poison_bytes);
   } else if (const auto* upload = std::get_if<Upload>(&step.entry->work)) {
-    submitter_.write(locations_of(step)[0], upload->bytes, step.entry->accesses[0].bytes);
+    submitter_.write(locations_of(step)[0], *upload, step.entry->accesses[0].bytes);
   } else if (const auto* download = std::get_if<Download>(&step.entry->work)) {
     const Access& source = step.entry->accesses[0];
     submitter_.read(locations_of(step)[0], source.bytes, *download, source.entry);

@@ -70,7 +70,11 @@ Heap::Placement* Placer::try_place(const memory::Block& block) {
   if (const auto copy = off_device_.empty() ? nullptr : off_device(block.key())) {
     encoder_.flush();
     submitter_.barrier();
-    submitter_.write(placement->location, {copy, copy->data()}, copy->size());
+    int64_t done = 0;
+    for (const memory::HostCopy::Piece& piece : memory::HostCopy::pieces_of(copy)) {
+      submitter_.write(placement->location + done, {piece.data}, piece.bytes);
+      done += piece.bytes;
+    }
     submitter_.barrier();
     if (copy->on_disk()) submitter_.submit();
     copy->page_out();
@@ -124,10 +128,12 @@ void Placer::make_room(int64_t bytes, const Entry& entry, bool tight) {
       format_size(bytes), format_size(heap_.reserved_bytes()), format_size(limit_));
 }
 
-int64_t Placer::largest_slab() {
+int64_t Placer::largest_slab(int64_t block_bytes) {
   const gpu::Capabilities& can = device_.capabilities();
   if (heap_.slab_count() + kOtherAllocations >= can.max_allocations) return 0;
-  return std::min(device_.budget().possible, can.max_allocation_bytes) / memory::kBlockAlignment *
+  const int64_t in_one_piece = device_.largest_allocation();
+  const int64_t largest = block_bytes > in_one_piece ? can.max_allocation_bytes : in_one_piece;
+  return std::min(device_.budget().possible, largest) / memory::kBlockAlignment *
          memory::kBlockAlignment;
 }
 

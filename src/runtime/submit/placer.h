@@ -56,7 +56,7 @@ class Placer final : memory::SlabSource {
   int64_t live_bytes() const { return heap_.placed_bytes() - held_back_bytes_; }
   void make_room(int64_t bytes, const Entry& entry, bool tight);
 
-  int64_t largest_slab() override;
+  int64_t largest_slab(int64_t block_bytes) override;
   std::optional<std::unique_ptr<gpu::Buffer>> take_slab(int64_t bytes) override;
   void move(std::span<const memory::Move> moves) override;
   bool evict(memory::Heap::SlabId slab) override;

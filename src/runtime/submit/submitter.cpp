@@ -20,6 +20,8 @@ constexpr size_t kSlots = 4;
 constexpr int64_t kStagingBytes = 8 * kMiB;
 constexpr int64_t kPieceBytes = 2 * kMiB;
 constexpr int64_t kStagingAlignment = 64;  // a cache line
+// Less crosses the bus in the time that another submission takes.
+constexpr int64_t kWorthFerrying = 256 * kKiB;
 // For moves whose ranges overlap.
 constexpr int64_t kBounceBytes = 8 * kMiB;
 // A move is cut into copies that even a slow device ends well within a submission's budget.
@@ -83,6 +85,7 @@ struct Submitter::Slot {
     if (static_cast<uint32_t>(records()[0].faulted) != sequence) {
       throw DeviceLost("a submission was reported as finished, but its work did not run");
     }
+    if (ferry) ferry->check_signatures();
   }
   // Some drivers copy with one thread unless both ends lie alike within a word.
   gpu::Location stage(int64_t bytes, gpu::Location other_end) {
@@ -118,6 +121,7 @@ struct Submitter::Slot {
   gpu::Buffer staging;  // the table's rows, then uploads and downloads
   gpu::Buffer table;
   gpu::Buffer status;
+  std::unique_ptr<Ferry> ferry;  // made when it is first needed
   uint64_t ticket = 0;
   uint32_t sequence = 0;
   uint64_t last_entry = 0;  // of the windows that end in it
@@ -142,7 +146,8 @@ Submitter::Submitter(const gpu::Device& device, Pace& pace, Meter& meter, Failur
       failures_(failures),
       closing_(closing),
       times_kernels_(times_kernels),
-      bounce_(device.context(), kBounceBytes, gpu::MemoryKind::Device) {
+      bounce_(device.context(), kBounceBytes, gpu::MemoryKind::Device),
+      ferries_(device.copies_beside_kernels()) {
   for (size_t i = 0; i < kSlots; ++i) slots_.push_back(std::make_unique<Slot>(device));
 }
 
@@ -241,22 +246,44 @@ bool Submitter::write_in_place(gpu::Location target, const std::byte* source, in
   return true;
 }
 
-void Submitter::write(gpu::Location target, const std::shared_ptr<const std::byte>& source,
-                      int64_t bytes) {
-  if (write_in_place(target, source.get(), bytes)) return;
+bool Submitter::board(bool in_background, int64_t bytes) {
+  if (!in_background || !ferries_ || bytes < kWorthFerrying) return false;
+  if (open_ && current().ferry && !current().ferry->has_room(bytes)) submit();
+  reserve({});
+  if (current().ferry) return true;
+  try {
+    const int64_t wanted = kSlots * Ferry::capacity(device_.capabilities());
+    if (device_.budget().possible >= wanted) current().ferry = std::make_unique<Ferry>(device_);
+  } catch (const OutOfMemory& error) {
+    log(LogLevel::Events, "no room to copy beside kernels: {}", error.what());
+  }
+  return ferries_ = current().ferry != nullptr;
+}
+
+void Submitter::write(gpu::Location target, const Upload& upload, int64_t bytes) {
+  const std::byte* source = upload.bytes.get();
+  if (!(upload.in_background && ferries_) && write_in_place(target, source, bytes)) return;
   if (gpu::Batch::can_write(target, bytes)) {
     reserve({});
-    command().write(target, std::span(source.get(), bytes));
+    command().write(target, std::span(source, bytes));
     return;
   }
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
     const int64_t piece = std::min(bytes - done, kPieceBytes);
-    reserve({.staging_bytes = piece});
-    const gpu::Location staged = current().stage(piece, target + done);
-    current().writes.push_back({staged.buffer->data() + staged.offset, source.get() + done, piece});
-    current().sources.push_back(source);
-    command().copy(target + done, staged, piece);
+    const Ferry::Berth berth =
+        find_berth(Ferry::Way::In, upload.in_background, piece, target + done);
+    current().writes.push_back({berth.on_host, source + done, piece});
+    current().sources.push_back(upload.bytes);
+    command().copy(target + done, berth.on_device, piece);
   }
+}
+
+Ferry::Berth Submitter::find_berth(Ferry::Way way, bool in_background, int64_t bytes,
+                                   gpu::Location block) {
+  if (board(in_background, bytes)) return current().ferry->take(way, bytes, block);
+  reserve({.staging_bytes = bytes});
+  const gpu::Location staged = current().stage(bytes, block);
+  return {staged.buffer->data() + staged.offset, staged};
 }
 
 bool Submitter::reads_in_place(gpu::Location source, const Download& download) {
@@ -273,13 +300,11 @@ void Submitter::read(gpu::Location source, int64_t bytes, const Download& downlo
   }
   for (int64_t done = 0; done < bytes; done += kPieceBytes) {
     const int64_t piece = std::min(bytes - done, kPieceBytes);
-    reserve({.staging_bytes = piece});
-    const gpu::Location staged = current().stage(piece, source + done);
-    command().copy(staged, source + done, piece);
-    current().reads.push_back({staged.buffer->data() + staged.offset,
-                               piece,
-                               {download.target, download.offset + done},
-                               entry});
+    const Ferry::Berth berth =
+        find_berth(Ferry::Way::Out, download.in_background, piece, source + done);
+    command().copy(berth.on_device, source + done, piece);
+    current().reads.push_back(
+        {berth.on_host, piece, {download.target, download.offset + done}, entry});
   }
 }
 
@@ -336,7 +361,8 @@ void Submitter::submit() {
     slot.batch.copy_first({&slot.table, 0}, {&slot.staging, 0}, slot.table_bytes);
   }
   slot.stage_writes();
-  slot.ticket = slot.batch.submit();
+  slot.ticket = slot.batch.submit(slot.ferry && slot.ferry->bring_in());
+  if (slot.ferry) slot.ferry->take_out();
   open_ = false;
   next_ = (next_ + 1) % kSlots;
   ++in_flight_;
@@ -346,7 +372,7 @@ void Submitter::submit() {
 bool Submitter::retire(double seconds) {
   if (in_flight_ == 0) return false;
   Slot& slot = oldest();
-  if (!device_.wait(slot.ticket, seconds)) {
+  if (!device_.wait(slot.ticket, seconds) || (slot.ferry && !slot.ferry->wait(seconds))) {
     check_deadline(slot, seconds);
     return false;
   }
@@ -438,7 +464,11 @@ void Submitter::confirm() {
 
 Holding Submitter::holding() const {
   const int64_t bytes = (kSlots * (kStagingBytes + (2 * kTableBytes))) + kBounceBytes;
-  return {"staging buffers", bytes, bytes};
+  const int64_t each = 2 * Ferry::capacity(device_.capabilities());
+  const int64_t made =
+      std::ranges::count_if(slots_, [](const auto& slot) { return !!slot->ferry; });
+  const int64_t most = device_.copies_beside_kernels() ? std::ssize(slots_) : 0;
+  return {"staging buffers", bytes + (made * each), bytes + (most * each)};
 }
 
 }  // namespace keel::runtime

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gpu/batch.h"
+#include "runtime/submit/ferry.h"
 #include "runtime/submit/meter.h"
 #include "runtime/submit/pace.h"
 #include "runtime/tape/failures.h"
@@ -60,8 +61,8 @@ class Submitter {
                 uint32_t groups, uint64_t origin);
 
   void barrier() { barrier_due_ = true; }
-  // `source` is read when the batch is submitted.
-  void write(gpu::Location target, const std::shared_ptr<const std::byte>& source, int64_t bytes);
+  // The bytes are read when the batch is submitted.
+  void write(gpu::Location target, const Upload& upload, int64_t bytes);
   // The bytes arrive when the batch retires, unless the tape's `entry` fails.
   void read(gpu::Location source, int64_t bytes, const Download& download, uint64_t entry = 0);
   // Whether they come straight from the block. Later commands then wait until they have.
@@ -97,6 +98,12 @@ class Submitter {
   gpu::Batch& command();
   void open();
   bool write_in_place(gpu::Location target, const std::byte* source, int64_t bytes);
+  // Makes sure that the open batch has a ferry with that much room, if the transfer should take
+  // one.
+  bool board(bool in_background, int64_t bytes);
+  // Where a piece of a transfer passes between the host and `block`: on a ferry, or else in
+  // staging.
+  Ferry::Berth find_berth(Ferry::Way way, bool in_background, int64_t bytes, gpu::Location block);
   void report_faults(Slot& slot);
   void account(Slot& slot, const std::vector<double>& times);
   void check_deadline(const Slot& slot, double waited);
@@ -117,6 +124,7 @@ class Submitter {
   bool open_ = false;
   bool lent_ = false;  // a read in place is still to be made
   bool barrier_due_ = false;
+  bool ferries_;  // the device has queues for them, and has not refused their memory
 };
 
 }  // namespace keel::runtime

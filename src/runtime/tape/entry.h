@@ -113,6 +113,8 @@ struct Map {
 // once and the journal can send them again.
 struct Upload {
   std::shared_ptr<const std::byte> bytes;
+  bool in_background = false;        // they may cross the bus beside earlier kernels
+  std::shared_ptr<Failure> failure;  // set if they were promised and never came
 };
 
 // Where a read's bytes go. A reader that stops waiting clears `base`.
@@ -125,7 +127,8 @@ struct HostTarget {
 struct Download {
   std::shared_ptr<HostTarget> target;
   int64_t offset = 0;
-  bool awaited = false;  // its thread records nothing more until the bytes are there
+  bool awaited = false;        // its thread records nothing more until the bytes are there
+  bool in_background = false;  // they may cross the bus beside later kernels
 };
 
 struct Entry {

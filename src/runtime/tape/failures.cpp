@@ -29,6 +29,8 @@ void Failures::follow(Window& window) {
   for (Entry& entry : window.entries) {
     const auto index = static_cast<uint16_t>(++followed_ - trail.first_entry);
     if (auto* dispatch = std::get_if<Dispatch>(&entry.work)) dispatch->entry = followed_;
+    const auto* upload = std::get_if<Upload>(&entry.work);
+    if (upload != nullptr && upload->failure) report(followed_, upload->failure);
     for (Access& access : entry.accesses) {
       access.entry = followed_;
       const Stains::Range range{access.block.key(), access.offset, access.offset + access.bytes,

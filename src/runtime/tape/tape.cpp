@@ -8,6 +8,8 @@ namespace {
 
 // One batch's staging, so that the device copies one window's uploads while the next are made.
 constexpr int64_t kMaxUploaded = 8 * kMiB;
+// Uploads in the background need no staging, and must leave room in the queue for kernels.
+constexpr int64_t kBackgroundDiscount = 4;
 // Even a chain of maps ends after this many of the longest windows, lest the device idle for it.
 constexpr double kMostWindowsInAChain = 100;
 // Slow enough that the device still works on one window while the next is recorded.
@@ -43,7 +45,9 @@ bool Tape::is_overfull() const {
 }
 
 bool Tape::append(Entry entry) {
-  if (holds_alternative<Upload>(entry.work)) uploaded_ += entry.accesses[0].bytes;
+  if (const auto* upload = std::get_if<Upload>(&entry.work)) {
+    uploaded_ += entry.accesses[0].bytes / (upload->in_background ? kBackgroundDiscount : 1);
+  }
   const auto* dispatch = std::get_if<Dispatch>(&entry.work);
   if (dispatch != nullptr && dispatch->checked_op != nullptr) ++checks_;
   seconds_ += entry.seconds;

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
@@ -124,6 +125,28 @@ def asynchronous_work():
         same(x, total)
 
 
+def work_on_a_side_stream_waits_for_nobody():
+    """The peer begins only once rank 0 has gone on, and has read the result of other work."""
+    if RANK == 1:
+        dist.recv(torch.empty(1), 0)
+    x, gathered, total = mine(), torch.empty(8, device="cuda"), torch.ones(4, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        dist.all_reduce(x)
+        total += x.half() / 2
+        dist.all_gather_into_tensor(gathered, mine())
+    del x
+    same(mine() @ mine(), of_rank(RANK) @ of_rank(RANK))
+    if RANK == 0:
+        dist.send(torch.ones(1), 1)
+    want = 1 + (of_rank(0) + of_rank(1)) / 2
+    same(gathered[4:] + total, of_rank(1) + want)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for x in (many := [mine() for _ in range(9)]):
+            dist.all_reduce(x)
+        dist.all_reduce(x)
+    same(torch.stack(many).sum(0), 10 * (of_rank(0) + of_rank(1)))
+
+
 def objects_barriers_and_groups():
     dist.all_gather_object(gathered := [None, None], {"rank": RANK})
     assert gathered == [{"rank": 0}, {"rank": 1}]
@@ -202,6 +225,31 @@ def training_with_sync_batch_norm():
     follow_one_process(lambda: Net(nn.BatchNorm1d(8)), split=3)
 
 
+def sharded_training():
+    """Layers have odd sizes, and two batches make each step."""
+
+    def make():
+        torch.manual_seed(0)
+        return nn.Sequential(*[nn.Linear(7, 7) for _ in range(3)], nn.Tanh(), nn.Linear(7, 1))
+
+    halves = MixedPrecisionPolicy(torch.bfloat16)
+    for policy, tolerance in ((MixedPrecisionPolicy(), 1e-5), (halves, 2e-2)):
+        model, whole = make().cuda(), make()
+        for part in (*model[:3], model):
+            fully_shard(part, mp_policy=policy)
+        pairs = [(each, torch.optim.SGD(each.parameters(), 0.1, 0.9)) for each in (model, whole)]
+        for batches in torch.randn(2, 2, 8, 7):
+            for x in batches:
+                whole(x).square().mean().backward()
+                model(x.chunk(2)[RANK].cuda()).float().square().mean().backward()
+            for each, optimizer in pairs:
+                nn.utils.clip_grad_norm_(each.parameters(), 0.5)
+                optimizer.step()
+                optimizer.zero_grad()
+        state = {name: value.full_tensor().cpu() for name, value in model.state_dict().items()}
+        assert_close(state, dict(whole.state_dict()), rtol=0, atol=tolerance / 10)
+
+
 def a_dead_peer():
     parallel = DistributedDataParallel(nn.Linear(2, 2).cuda())
     loss = parallel(torch.ones(1, 2, device="cuda")).sum()
@@ -213,6 +261,14 @@ def a_dead_peer():
         loss.backward()
     with pytest.raises(RuntimeError):
         dist.all_reduce(mine())
+    with torch.cuda.stream(torch.cuda.Stream()):
+        dist.all_reduce(x := mine())
+        x += 1
+    with pytest.raises(RuntimeError):
+        torch.cuda.synchronize()
+    with pytest.raises(RuntimeError, match="cannot be read"):
+        x.cpu()
+    same(mine() + 1, of_rank(0) + 1)
     assert time.monotonic() - start < 30
 
 
@@ -222,11 +278,13 @@ CHECKS = [
     movements,
     point_to_point,
     asynchronous_work,
+    work_on_a_side_stream_waits_for_nobody,
     objects_barriers_and_groups,
     bad_arguments,
     training_with_no_sync,
     training_with_unused_parameters,
     training_with_sync_batch_norm,
+    sharded_training,
     a_dead_peer,
 ]
 

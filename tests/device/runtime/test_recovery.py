@@ -1,3 +1,6 @@
+import re
+import textwrap
+
 import pytest
 import torch
 from processes import run_python
@@ -109,3 +112,34 @@ def test_the_last_snapshot_outlives_a_failed_recovery():
         print(got["bias"].tolist(), got["epoch"])
     """
     assert run_python(source) == "[2.0, 2.0] 4"
+
+
+def test_uploaded_weights_are_kept_on_the_host_once():
+    source = """
+        from overrides import tuned
+        from torch_keel import testing
+        def held():
+            names = ("journal", "snapshot", "upload")
+            return sum(row[1] for row in torch_keel._C.holdings(0) if row[0].startswith(names))
+        want = [torch.randn(3 * 2**20 + 5) for _ in range(8)]
+        size = sum(weight.nbytes for weight in want)
+        with tuned(journal_bound_bytes=2**24):
+            weights = [weight.to("keel") for weight in want]
+            assert size <= held() < 1.2 * size
+        total = torch.zeros(1, device="keel")
+        with tuned(snapshot_every_windows=1):
+            for weight in weights:
+                total.add_(weight[-1]).item()
+        weights[0][7] = want[0][7] = 3
+        weights[1].copy_(want[1].neg_())
+        assert held() < 1.5 * size
+        with tuned(snapshot_every_windows=1):
+            total.zero_().item()
+        testing.lose_device()
+        assert all(torch.equal(got.cpu(), weight) for got, weight in zip(weights, want))
+        rows = slice(2**19 - 3, 2**20 + 3)
+        assert torch.equal(torch.keel.last_snapshot([weights[2][rows]])[0], want[2][rows])
+    """
+    log = run_python("import os; os.dup2(1, 2)\n" + textwrap.dedent(source), KEEL_LOG="1")
+    copied = re.findall(r"snapshot of \d+ blocks, ([\d.]+) MiB", log)
+    assert [round(float(size)) for size in copied] == [12]  # the one that a kernel changed
