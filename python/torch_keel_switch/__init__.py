@@ -1,6 +1,7 @@
 """The switch for Keel's drop-in. Every `import torch` loads this, so it imports nothing new."""
 
 import os
+import sys
 
 _ON, _OFF = ("1", "true", "on", "yes"), ("0", "false", "off", "no")
 
@@ -20,3 +21,11 @@ def autoload() -> None:
         from torch_keel import dropin
 
         dropin.enable()
+
+
+def serve_bitsandbytes() -> None:
+    """The `bitsandbytes.backends` entry point. If Keel loads later, it does the same itself."""
+    if "torch_keel" in sys.modules:
+        from torch_keel._hooks import libraries
+
+        libraries.adapt("bitsandbytes")

@@ -78,6 +78,48 @@ def product_grouped(dtype):
     backward(torch._grouped_mm(tensor(dtype, 8192, 1024), tensor(dtype, 8, 512, 1024).mT, ends))
 
 
+def codes(*sizes, dtype=torch.uint8):
+    return torch.empty(sizes, dtype=dtype)
+
+
+@case
+def quantized_products(dtype):
+    side, blocks = 4096, 4096 * 4096 // 64
+    nf4 = (codes(side * side // 2), (side, side), codes(blocks), torch.empty(16), 64)
+    nested = (torch.empty(blocks // 256), torch.empty(256), torch.empty(()))
+    int8 = (codes(side, side, dtype=torch.int8), torch.empty(side, dtype=dtype))
+    packed = torch._convert_weight_to_int4pack(codes(side, side // 2), 8)
+    for rows in (1, 8, 32, 3072):
+        x = torch.empty(rows, side, dtype=dtype)
+        results = [torch._weight_int4pack_mm(x, packed, 128, x.new_empty(side // 128, side, 2))]
+        for transposed in (True, False) if rows == 3072 else (True,):
+            results.append(torch.ops.keel._multiply_4bit(x, *nf4, transposed, None, *nested))
+            results.append(torch.ops.keel._multiply_8bit(x, *int8, transposed))
+        torch.keel.synchronize()
+
+
+@case
+def quantized_blocks(dtype):
+    values = torch.empty(2**24, dtype=dtype)
+    for table, block_size in ((torch.empty(16), 64), (torch.empty(256), 256)):
+        blocks = torch.ops.keel._quantize_blocks(values, table, block_size)
+        values = torch.ops.keel._dequantize_blocks(*blocks, table, block_size, values.shape, dtype)
+    for rule, count in (("adam", 2), ("ademamix", 3), ("lion", 1)):
+        states = [codes(2**24) for _ in range(count)], [torch.empty(2**16) for _ in range(count)]
+        numbers = ((0.9, 0.99, 0.999), 5.0, 1e-8, 1e-3, 0.01, 1.0, 1)
+        gradient = torch.empty_like(values)
+        torch.ops.keel._blockwise_step(rule, values, gradient, *states, [table] * count, *numbers)
+    torch.keel.synchronize()
+
+
+@fp32_case
+def quantized_integers(dtype):
+    a = codes(4096, 4096, dtype=torch.int8)
+    results = [torch._int_mm(a, b) for b in (a, a.T)]
+    torch.keel.synchronize()
+    return results
+
+
 @fp32_case
 def product_in_pairs(dtype):
     torch.set_float32_matmul_precision("high")

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/capabilities.h"
+#include "ops/matmul/bytes.h"
 #include "ops/matmul/dots.h"
 #include "ops/matmul/factor.h"
 #include "ops/matmul/few_rows.h"
@@ -47,6 +48,10 @@ bool suits_dots(const View& a, const View& b, const gpu::Capabilities& capabilit
   return capabilities.software && a.numel() * n <= overridable("matmul.most_dot_terms", 128 * kKiB);
 }
 
+bool suits_tiles(const View& a, const View& b) {
+  return std::min({a.sizes[1], b.sizes[1], a.sizes[2]}) > kMostFewRows;
+}
+
 ProductOutput transposed(ProductOutput output) {
   output.target = output.target.transpose(1, 2);
   if (output.addend) output.addend = output.addend->transpose(1, 2);
@@ -73,6 +78,8 @@ void multiply(runtime::Stream& stream, const View& a, const View& b, const Produ
     multiply_few_rows(stream, a, b, output);
   } else if (has_few_rows(b, a, stream.capabilities())) {
     multiply_few_rows(stream, b, a, transposed(output));
+  } else if (a.dtype == DType::I8 && output.target.dtype == DType::I32 && suits_tiles(a, b)) {
+    multiply_bytes(stream, a, b, output.target);
   } else if (suits_dots(a, b, stream.capabilities())) {
     multiply_by_dots(stream, a, b, output);
   } else {

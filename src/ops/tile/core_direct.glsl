@@ -7,6 +7,7 @@
 vec4 sums[TILE_M];
 
 void multiply_step() {
+  decode_step();
   [[unroll]] for (uint k = 0; k < TILE_K; ++k) {
     const vec4 b = vec4(value_b(0, k), value_b(1, k), value_b(2, k), value_b(3, k));
     [[unroll]] for (uint i = 0; i < TILE_M; ++i)

@@ -42,6 +42,18 @@ uint fetch_first(TileGrid grid, uint first_column) {
   return others;
 }
 
+// Comes between each fetch and the use of its pieces.
+void decode_step() {
+#ifdef DECODES_A
+  [[unroll]] for (uint i = 0; i < COUNT_a; ++i)
+    pieces_a[i] = decode_a(pieces_a[i]);
+#endif
+#ifdef DECODES_B
+  [[unroll]] for (uint i = 0; i < COUNT_b; ++i)
+    pieces_b[i] = decode_b(pieces_b[i]);
+#endif
+}
+
 // Fetches a whole step, and then moves to the next one if `onward`.
 void fetch_step(bool onward) {
   fetch_step_a(onward);

@@ -20,6 +20,7 @@ void stash(uint stage) {
 
 // Stashes the fetched step where no thread is reading. A barrier must follow.
 void stash_next(inout uint stage) {
+  decode_step();
   if (STAGES == 1) barrier();
   if (STAGES == 2) stage = A_SIZE + B_SIZE - stage;
   stash(stage);
@@ -99,6 +100,7 @@ void multiply_tile(TileGrid grid, uint group) {
   forget_thread(0);
   const uint remaining = fetch_first(grid, tile.n);
   clear_sums();
+  decode_step();
   stash(0);
   multiply_steps(remaining);
   store_sums(grid);

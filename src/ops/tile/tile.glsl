@@ -18,6 +18,10 @@
 // It is inlined up to 32 times, so keep it short. All may read `tile` (see grid.glsl). The last
 // step may be fetched twice.
 //
+// An operand that is not of type IN in memory defines DECODES_A or DECODES_B. Its fetch may then
+// give any four words, which `Piece decode_a(Piece fetched)` turns into elements once they have
+// arrived. Four zeros must decode to zeros.
+//
 // The variant defines IN (the operands' type), TILE_M, TILE_N, TILE_K, A_ALONG_K, B_ALONG_K, and
 // A_WIDTH and B_WIDTH, which are 1 or WIDE. With a width of 1, neighbouring threads take
 // neighbouring elements, which suits gathers.
@@ -60,6 +64,24 @@ void load_into(inout Piece piece, uint i, Address at) {
 #else
   piece[i / 2] |= load_bits2(at) << (i % 2 * 16);
 #endif
+}
+
+// A piece of WIDE values, rounded to IN. Ties in bf16 go away from zero, which takes a third of the
+// instructions. That could carry a NaN's bits into its sign, so only `finite` values are rounded.
+Piece piece_of(float values[WIDE], bool finite) {
+  Piece piece = ZERO_PIECE;
+  [[unroll]] for (uint i = 0; i < WIDE * SIZE(IN) / 4; ++i) {
+#if SIZE(IN) == 4
+    piece[i] = floatBitsToUint(values[i]);
+#elif IS_BFLOAT(IN)
+    const uvec2 bits =
+        floatBitsToUint(vec2(values[2 * i], values[2 * i + 1])) + (finite ? 0x8000u : 0u);
+    piece[i] = bits.x >> 16 | bits.y & 0xffff0000u;
+#else
+    piece[i] = pack2_f16(vec2(values[2 * i], values[2 * i + 1]));
+#endif
+  }
+  return piece;
 }
 
 float element_of(Piece piece, uint i) {

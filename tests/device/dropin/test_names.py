@@ -135,7 +135,7 @@ def test_a_library_is_told_the_truth():
 def test_packages_of_cuda_kernels_look_absent(tmp_path, monkeypatch):
     dropin.disable()
     monkeypatch.syspath_prepend(tmp_path)
-    for name in ("triton", "flash_attn", "bitsandbytes"):
+    for name in ("triton", "flash_attn", "xformers"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
         monkeypatch.delitem(sys.modules, name, raising=False)
         assert importlib.util.find_spec(name)

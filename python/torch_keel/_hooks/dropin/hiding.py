@@ -10,7 +10,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from torch_keel._hooks.patches import drop_in
+from torch_keel._hooks.imports import when_imported
+from torch_keel._hooks.patches import drop_in, permanent, returning
 
 _OWN_KERNELS = "Use PyTorch's operators, or torch.keel.compile_shader"
 _ATTENTION = "Use torch.nn.functional.scaled_dot_product_attention, which is fused on Keel"
@@ -18,7 +19,6 @@ _LIBRARY_PATH = "Use the model's PyTorch layers"
 
 # Each package, and what to do without it.
 _HIDDEN = {
-    "bitsandbytes": "Load the model in bfloat16, and use torch.optim.AdamW",
     "causal_conv1d": "Use torch.nn.functional.conv1d",
     "flash_attn": _ATTENTION,
     "flash_attn_3": _ATTENTION,
@@ -58,8 +58,18 @@ def _explain_failed_imports() -> None:
     drop_in.set(machinery, _find_and_load=_find_and_load)
 
 
+def _hide_cuda_from_bitsandbytes(specs: ModuleType) -> None:
+    """It then loads its library for the CPU, and none of CUDA's or MPS's kernels."""
+    if not drop_in:
+        return
+    permanent.set(specs, get_cuda_specs=returning(None))
+    for name in ("bitsandbytes.backends.cuda.ops", "bitsandbytes.backends.mps.ops"):
+        sys.modules.setdefault(name, ModuleType(name))
+
+
 def install() -> None:
     for name in _HIDDEN.keys() - sys.modules.keys():
         drop_in.set_item(sys.modules, name, None)
     _explain_failed_imports()
+    when_imported("bitsandbytes.cuda_specs", _hide_cuda_from_bitsandbytes)
     logging.getLogger("torch.utils.flop_counter").addFilter(_is_not_about_triton)

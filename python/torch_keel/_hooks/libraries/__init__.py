@@ -1,6 +1,7 @@
 """Teaches libraries that keep a closed list of devices about Keel, as each one is imported."""
 
 import importlib
+import sys
 import warnings
 from functools import partial
 from types import ModuleType
@@ -10,6 +11,7 @@ from torch_keel._hooks.imports import when_imported
 # A library's module, and the function in this package that adapts it.
 _HOOKS = {
     "accelerate.state": "accelerate.adapt_state",
+    "bitsandbytes": "bitsandbytes.adapt",
     "diffusers.pipelines.pipeline_utils": "diffusers.adapt",
     "kernels": "kernels.adapt",
     "lightning.fabric.connector": "lightning.adapt_fabric",
@@ -19,6 +21,7 @@ _HOOKS = {
     "pytorch_lightning.trainer.connectors.accelerator_connector": "lightning.adapt_trainer",
     "pytorch_lightning.trainer.setup": "lightning.adapt_banner",
     "safetensors": "safetensors.adapt",
+    "torchao.dtypes.nf4tensor": "torchao.adapt_nf4",
     "torchtune.training.precision": "torchtune.adapt_precision",
     "torchtune.utils._device": "torchtune.adapt_devices",
     "torchtune.utils._import_guard": "torchtune.adapt_attention",
@@ -41,6 +44,11 @@ def _adapt(hook: str, module: ModuleType) -> None:
             "so it may not use Keel",
             stacklevel=1,
         )
+
+
+def adapt(name: str) -> None:
+    """For a library that calls its back ends as its import ends."""
+    _adapt(_HOOKS[name], sys.modules[name])
 
 
 def install() -> None:
