@@ -62,11 +62,8 @@ def build(config: Any, options: argparse.Namespace) -> Any:
         for name, module in list(model.named_modules()):
             if isinstance(module, nn.Linear) and module is not model.lm_head:
                 model.set_submodule(name, in_nf4(module))
-    made = {
-        id(old): nn.Parameter(random_weights(old.shape))
-        for old in model.parameters()
-        if old.is_meta
-    }
+    missing = (old for old in model.parameters() if old.is_meta)
+    made = {id(old): nn.Parameter(random_weights(old.shape)) for old in missing}
     for module in model.modules():
         for name, old in list(module.named_parameters(recurse=False)):
             setattr(module, name, made.get(id(old), old))
@@ -88,9 +85,20 @@ def lora(options: argparse.Namespace) -> Step:
     optimizer = bnb.optim.PagedAdamW8bit([p for p in model.parameters() if p.requires_grad], 1e-4)
     tokens = random_tokens(LLAMA_3_8B, options.tokens or 3072)
 
-    @torch.compile(disable=options.eager)
+    def head(hidden: Tensor, labels: Tensor) -> Any:
+        return base.loss_function(base.lm_head(hidden), labels, LLAMA_3_8B.vocab_size)
+
     def loss_of(tokens: Tensor) -> Any:
+        if options.compile == "layers":
+            return head(base.model(tokens, use_cache=False).last_hidden_state, tokens)
         return model(input_ids=tokens, labels=tokens, use_cache=False).loss
+
+    if options.compile == "layers":
+        head = torch.compile(head)
+        for layer in base.model.layers:
+            layer.compile()
+    elif options.compile == "model":
+        model.compile()
 
     def step() -> Tensor:
         with torch.autocast("keel", torch.bfloat16):
@@ -169,7 +177,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--weights", choices=("nf4", "bf16"), default="bf16", help="of Llama's linear layers")
     add("--tokens", type=int, help="default: 3,072, a prompt of 128, and 512")
     add("--layers", type=int, help="fewer than the model has")
-    add("--eager", action="store_true", help="do not compile the job with LoRA")
+    add("--compile", choices=("layers", "model", "nothing"), default="layers", help="with LoRA")
     add("--warm-up", type=int, default=6)
     add("--steps", type=int, default=6)
     return parser.parse_args(arguments)

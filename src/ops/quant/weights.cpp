@@ -7,6 +7,7 @@
 #include "gpu/capabilities.h"
 #include "ops/matmul/few_rows.h"
 #include "ops/quant/blocks.h"
+#include "ops/tile/budget.h"
 #include "ops/tile/plan.h"
 #include "support/overrides.h"
 
@@ -25,8 +26,6 @@ constexpr auto kMatrixTiles = std::to_array<TileCandidate>({
 });
 constexpr int64_t kLoaderRegisters = 8;
 constexpr int64_t kTableBytesPerLine = 2;  // 64 bytes, in the smallest tile
-
-constexpr int64_t kMostRowsAtOnce = 4;
 
 int64_t log2_of(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
 
@@ -85,6 +84,10 @@ bool has_few_rows(const View& input, const Weights& weights) {
          weights.columns % run_of(weights) == 0;
 }
 
+int64_t most_rows_at_once(const gpu::Capabilities& capabilities) {
+  return capabilities.registers > kFewRegisters ? 4 : 2;
+}
+
 void multiply_by_runs(runtime::Stream& stream, const View& input, const Weights& weights,
                       const ProductOutput& output) {
   constexpr int64_t kThreadsPerUnit = 1024;
@@ -92,7 +95,7 @@ void multiply_by_runs(runtime::Stream& stream, const View& input, const Weights&
   const int64_t threads = overridable("quantized.few_threads", 128);
   const int64_t quads = overridable("quantized.few_quads", 1);
   const int64_t m = input.sizes[1];
-  const int64_t rows = std::min(next_power_of_two(m), kMostRowsAtOnce);
+  const int64_t rows = std::min(next_power_of_two(m), most_rows_at_once(stream.capabilities()));
   const int64_t teams = ceil_div(weights.rows, 4 * quads);
   const int64_t to_fill = ceil_div(stream.capabilities().compute_units * kThreadsPerUnit, teams);
   const int64_t wanted = std::min(std::max(to_fill, kUsualTeam), weights.columns / run_of(weights));

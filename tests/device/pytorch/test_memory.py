@@ -106,3 +106,18 @@ def test_asking_what_is_allocated_submits_nothing():
         assert torch.keel.max_memory_allocated() >= torch.keel.memory_allocated() > 0
         assert torch.keel.mem_get_info()[0] > 0
     assert torch.keel.stats()["submits"] == before + 1
+
+
+def test_a_tied_weight_has_two_gradients_at_once_not_three():
+    weight = torch.ones(2**14, 2**10, device="keel", requires_grad=True)
+    tokens = torch.tensor([1], device="keel")
+
+    def loss(scale):
+        return torch.nn.functional.linear(scale * weight[tokens], weight).sum()
+
+    before = torch.keel.memory_allocated()
+    torch.keel.reset_peak_memory_stats()
+    torch.nn.functional.linear(torch.embedding(weight, tokens), weight).sum().backward()
+    assert torch.keel.max_memory_allocated() - before < 2.5 * weight.nbytes
+    assert weight.grad[:3, 0].tolist() == [1, 1 + 2**14, 1]
+    assert torch.func.grad(loss)(torch.ones((), device="keel")).item() == 2**24
