@@ -88,21 +88,14 @@ def lora(options: argparse.Namespace) -> Step:
     def head(hidden: Tensor, labels: Tensor) -> Any:
         return base.loss_function(base.lm_head(hidden), labels, LLAMA_3_8B.vocab_size)
 
-    def loss_of(tokens: Tensor) -> Any:
-        if options.compile == "layers":
-            return head(base.model(tokens, use_cache=False).last_hidden_state, tokens)
-        return model(input_ids=tokens, labels=tokens, use_cache=False).loss
-
-    if options.compile == "layers":
+    if not options.eager:  # as in examples/qlora.py
         head = torch.compile(head)
         for layer in base.model.layers:
             layer.compile()
-    elif options.compile == "model":
-        model.compile()
 
     def step() -> Tensor:
         with torch.autocast("keel", torch.bfloat16):
-            loss: Tensor = loss_of(tokens)
+            loss: Tensor = head(base.model(tokens, use_cache=False).last_hidden_state, tokens)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -177,7 +170,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--weights", choices=("nf4", "bf16"), default="bf16", help="of Llama's linear layers")
     add("--tokens", type=int, help="default: 3,072, a prompt of 128, and 512")
     add("--layers", type=int, help="fewer than the model has")
-    add("--compile", choices=("layers", "model", "nothing"), default="layers", help="with LoRA")
+    add("--eager", action="store_true", help="do not compile the job with LoRA")
     add("--warm-up", type=int, default=6)
     add("--steps", type=int, default=6)
     return parser.parse_args(arguments)

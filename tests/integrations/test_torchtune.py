@@ -16,8 +16,8 @@ MODEL = {
     "num_layers": 2,
     "num_heads": 4,
     "num_kv_heads": 1,
-    "head_dim": 32,
-    "embed_dim": 64,
+    "head_dim": 128,  # NF4 takes weights in multiples of 16,384
+    "embed_dim": 128,
     "intermediate_dim": 256,
     "max_seq_len": 512,
 }
@@ -83,10 +83,9 @@ def tune(launch, tmp_path_factory):
         "log_peak_memory_stats": True,
     }
 
-    def tune(route, **overrides):
-        recipe = ("run", "full_finetune_single_device", "--config", "gemma/2B_full")
+    def tune(route, recipe="full_finetune_single_device", config="gemma/2B_full", **overrides):
         pairs = (f"{name}={value}" for name, value in (settings | overrides).items())
-        return launch(route, "-m", "torchtune._cli.tune", *recipe, *pairs)
+        return launch(route, "-m", "torchtune._cli.tune", "run", recipe, "--config", config, *pairs)
 
     return tune
 
@@ -119,3 +118,29 @@ def test_the_full_finetune_recipe_follows_the_cpu(tune, on_the_cpu, route, overr
     assert min(got["peak_memory_alloc"]) >= 4 * weights
     assert got["peak_memory_active"] == got["peak_memory_alloc"]
     assert min(got["peak_memory_reserved"]) > 0
+
+
+LOW_MEMORY = {
+    "8-bit AdamW in the backward pass": {
+        "optimizer._component_": "bitsandbytes.optim.PagedAdamW8bit",
+        "~optimizer.fused": None,
+        "optimizer_in_bwd": True,
+        "clip_grad_norm": "null",
+    },
+    "QLoRA": {
+        "recipe": "lora_finetune_single_device",
+        "config": "gemma/2B_qlora_single_device",
+        "model._component_": "torchtune.models.gemma.lora_gemma",
+        "model.quantize_base": True,
+        "gradient_accumulation_steps": 1,
+        "lr_scheduler.num_warmup_steps": 0,
+    },
+}
+
+
+@pytest.mark.parametrize("name", LOW_MEMORY)
+def test_a_recipe_for_little_memory_follows_the_cpu(tune, name):
+    want = read_log(tune("cpu", device="cpu", **LOW_MEMORY[name]))
+    got = read_log(tune("keel run", compile=name == "QLoRA", **LOW_MEMORY[name]))
+    assert got["loss"] == pytest.approx(want["loss"], rel=0.02)
+    assert got["loss"][-1] < 0.95 * got["loss"][0]

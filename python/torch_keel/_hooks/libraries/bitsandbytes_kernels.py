@@ -153,7 +153,8 @@ def int8_vectorwise_quant(A: Tensor, threshold: float = 0.0) -> tuple[Tensor, Te
 @_kernel()
 def int8_double_quant(A: Tensor, threshold: float = 0.0) -> tuple[Any, ...]:
     by_row, row_sizes, outlier_columns = int8_vectorwise_quant(A, threshold)
-    usual = A.masked_fill(A.abs() >= threshold, 0) if threshold else A
+    # The weights' gradient takes the whole of these columns from the input itself.
+    usual = A.index_fill(-1, outlier_columns, 0) if threshold else A
     by_column, column_sizes = _to_int8(usual.reshape(-1, A.shape[-1]), 0)
     return by_row, by_column.view(A.shape), row_sizes, column_sizes, outlier_columns
 
