@@ -37,7 +37,7 @@ def main() -> None:
     add(
         "--model",
         default="HuggingFaceTB/SmolLM2-135M-Instruct",
-        help="on Hugging Face, or a folder",
+        help="a name, or a folder",
     )
     add("--context", type=int, default=512, help="default: 512")
     add("--sample", type=int, default=100, help="tokens to write (default 100)")
