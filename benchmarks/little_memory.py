@@ -17,7 +17,7 @@ import transformers
 from torch import Tensor, nn
 from torch_keel import api
 
-Step = Callable[[], Tensor]
+Step = Callable[[], Any]
 
 LLAMA_3_8B = transformers.LlamaConfig(
     vocab_size=128256,
@@ -110,7 +110,7 @@ def decode(options: argparse.Namespace) -> Step:
     tokens = random_tokens(LLAMA_3_8B, options.tokens or 128)
 
     @torch.no_grad()
-    def step() -> Tensor:
+    def step() -> Any:
         nonlocal tokens
         scores = model(input_ids=tokens, past_key_values=cache, logits_to_keep=1).logits
         tokens = scores.argmax(-1)

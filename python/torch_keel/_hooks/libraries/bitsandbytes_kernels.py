@@ -18,7 +18,7 @@ _library: Any = None
 
 # These differ from their rule only by a limit on the update's norm.
 _RULES = {"lamb": "adam", "lars": "momentum"}
-_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+_AUTOCAST = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("AutocastPrivateUse1"))
 
 
 def _kernel(*, has_out: bool = False) -> Callable[[Function], Function]:
@@ -192,7 +192,7 @@ def optimizer_update_32bit(
         return
     beta1, beta2, beta3, alpha, eps, weight_decay, step, lr, gnorm_scale, *skip_zeros = numbers
     _refuse_skipping(any(skip_zeros))
-    tensors = (p, g, _each(name, state1, state2), [], [])
+    tensors = (p, g, _each(name, state1, state2), (), ())
     options = ([beta1, beta2, beta3], alpha, eps, lr, weight_decay, gnorm_scale, step)
     keel._blockwise_step(_RULES.get(name, name), *tensors, *options)
 
