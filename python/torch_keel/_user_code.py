@@ -17,6 +17,8 @@ from torch_keel import _C
 _FRAMEWORK_PACKAGES = ("torch", "functorch", "numpy", "torch_keel", "torch_keel_switch")
 _GENERATED = ("<frozen ", "<eval_with_key>")
 
+_scripts: set[str] = set()
+
 
 def _prefixes() -> list[tuple[str, _C.Author]]:
     """The longest comes first, since site-packages lies in the standard library's folder."""
@@ -29,12 +31,24 @@ def _prefixes() -> list[tuple[str, _C.Author]]:
     authors = {
         **{os.path.join(folder, ""): _C.Author.PACKAGE for folder in installed},
         **{os.path.join(folder, ""): _C.Author.FRAMEWORK for folder in framework},
+        **{os.path.join(folder, ""): _C.Author.USER for folder in _scripts},
         **dict.fromkeys(_GENERATED, _C.Author.FRAMEWORK),
     }
     return sorted(authors.items(), key=lambda item: -len(item[0]))
 
 
-_C.set_authors([(os.fsencode(prefix), author) for prefix, author in _prefixes()])
+def _publish() -> None:
+    _C.set_authors([(os.fsencode(prefix), author) for prefix, author in _prefixes()])
+
+
+_publish()
+
+
+def count_as_users(folder: str) -> None:
+    """For the scripts that a package installs."""
+    _scripts.add(folder)
+    _publish()
+    is_users.cache_clear()
 
 
 @functools.lru_cache(maxsize=4096)

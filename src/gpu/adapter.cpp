@@ -226,7 +226,8 @@ void Adapter::read_queues_and_memory(const Instance& instance) {
 
 void Adapter::plan_copies() {
   // On unified memory a copy is no slower for the kernels' own queue than for another.
-  if (!capabilities.unified_memory) queues.add_copying(families_);
+  if (overridable("device.side_copies", capabilities.unified_memory ? 0 : 1) == 0) return;
+  queues.add_copying(families_);
   // Tests run the same commands in order, where there is only one queue.
   if (!queues.inbound && overridable("device.side_copies", 0) != 0) {
     queues.inbound = queues.outbound = queues.compute;

@@ -97,8 +97,12 @@ def on_the_cpu(tune):
 
 @pytest.mark.parametrize(
     ("route", "overrides"),
-    [("keel run", {"compile": True}), ("import", {"device": "keel"})],
-    ids=["keel run", "import"],
+    [
+        ("keel run", {"compile": True}),
+        ("keel run", {"enable_activation_offloading": True}),
+        ("import", {"device": "keel"}),
+    ],
+    ids=["keel run", "offloading", "import"],
 )
 def test_the_full_finetune_recipe_follows_the_cpu(tune, on_the_cpu, route, overrides, monkeypatch):
     monkeypatch.setenv("TORCH_LOGS", "graph_code")

@@ -1,8 +1,10 @@
 import socket
+import sys
 
 import pytest
 import torch
 from safetensors.torch import load_file
+from transformers import LlamaConfig, LlamaForCausalLM
 
 STEPS = (
     *("--output_dir=run", "--max_steps=4", "--learning_rate=3e-4", "--logging_steps=1"),
@@ -28,14 +30,48 @@ def test_trainer_follows_the_cpu(run_job, launch, on_the_cpu):
     launch("cpu", "-c", load, got["folder"] / "final/training_args.bin")
 
 
-def test_two_ranks_follow_one_process_on_the_whole_batch(run_job, on_the_cpu, two_devices):
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        address = ("--master-addr=127.0.0.1", f"--master-port={unused.getsockname()[1]}")
-    torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", *address)
-    half = "--per_device_train_batch_size=2"
-    got = run_job("keel run", "trainer.py", *STEPS, half, "--dropout=0", launcher=torchrun)
-    assert got["processes"] == 2
+@pytest.fixture
+def run_two_ranks(run_job, two_devices):
+    def run(*arguments):
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            address = ("--master-addr=127.0.0.1", f"--master-port={unused.getsockname()[1]}")
+        torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", *address)
+        arguments = (*STEPS, "--per_device_train_batch_size=2", "--dropout=0", *arguments)
+        return run_job("keel run", "trainer.py", *arguments, launcher=torchrun)
+
+    return run
+
+
+def test_two_ranks_follow_one_process_on_the_whole_batch(run_two_ranks, on_the_cpu):
+    got = run_two_ranks()
+    assert (got["processes"], got["sharded"]) == (2, False)
     assert got["losses"] == pytest.approx(on_the_cpu["losses"], rel=0.02)
+
+
+def test_two_sharded_ranks_follow_one_process_and_resume(run_two_ranks, on_the_cpu, tmp_path):
+    (config := tmp_path / "fsdp.json").write_text('{"state_dict_type": "SHARDED_STATE_DICT"}')
+    sharding = ("--fsdp", f"--fsdp_config={config}")
+    got = run_two_ranks(*sharding, "--save_strategy=steps", "--save_steps=3")
+    assert (got["processes"], got["sharded"]) == (2, True)
+    assert got["losses"] == pytest.approx(on_the_cpu["losses"], rel=0.02)
+    assert got["greedy"] == on_the_cpu["greedy"]
+    checkpoint = got["folder"] / "run/checkpoint-3"
+    resumed = run_two_ranks(*sharding, f"--resume_from_checkpoint={checkpoint}")
+    assert (resumed["losses"], resumed["evaluation"]) == (got["losses"], got["evaluation"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_model_is_loaded_without_a_second_copy_on_the_host(run_job, tmp_path, monkeypatch):
+    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "vocab_size": 8192}
+    with torch.device("meta"):
+        model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=6, **sizes))
+    model.to_empty(device="cpu").save_pretrained(tmp_path)
+    # A software driver keeps the device's memory on the host too.
+    on_device = torch.keel.get_device_properties().is_software
+    got = run_job("keel run", "loading.py", tmp_path)
+    assert got["copies"] - on_device < 1.2 and got["peak"] < 1.05
+    monkeypatch.setenv("KEEL_RECOVERY", "0")
+    assert run_job("keel run", "loading.py", tmp_path)["copies"] - on_device < 0.3
 
 
 @pytest.mark.parametrize("route", ["keel run", "import"])

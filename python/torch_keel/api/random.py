@@ -7,6 +7,14 @@ import torch
 from torch_keel import _C
 from torch_keel.api.devices import DeviceLike, device_count, index_of
 
+# Keel's state is a version and then CUDA's, with more after it only under KEEL_RNG=cpu.
+_VERSION_BYTES, _CUDA_BYTES = 8, 16
+
+
+def in_cuda_form(state: torch.Tensor) -> torch.Tensor:
+    """Just the seed and the offset of one of Keel's states. Any other stays as it is."""
+    return state[_VERSION_BYTES:].clone() if len(state) == _VERSION_BYTES + _CUDA_BYTES else state
+
 
 def _generator(device: DeviceLike = None) -> torch.Generator:
     return _C.default_generator(index_of(device))

@@ -101,9 +101,11 @@ void download(const Tensor& target, const Tensor& source) {
 // As on CUDA, only a download straight into pinned memory goes on without its caller.
 bool starts_download(const Tensor& target, const Tensor& source) {
   if (!target.is_cpu() || !target.is_non_overlapping_and_dense() || target.is_conj() ||
-      target.is_neg() || !is_pinned(target.const_data_ptr())) {
+      target.is_neg()) {
     return false;
   }
+  std::shared_ptr<void> pinned = hold_pinned(target);
+  if (!pinned) return false;
   const bool direct = has_same_encoding(target, source);
   if (!direct && target.dtype() != source.dtype() &&
       !(is_core_type(target.scalar_type()) && is_core_type(source.scalar_type()))) {
@@ -111,7 +113,7 @@ bool starts_download(const Tensor& target, const Tensor& source) {
   }
   const Tensor sent = direct ? source : twin_on(source.device(), target);
   if (!direct) copy(sent, source);
-  stream_of(source).start_download(hold_pinned(target.mutable_data_ptr()), pointer_of(sent),
+  stream_of(source).start_download(std::move(pinned), pointer_of(sent),
                                    static_cast<int64_t>(sent.nbytes()));
   return true;
 }

@@ -1,5 +1,7 @@
 #include "aten/device/pinned_memory.h"
 
+#include <ATen/Context.h>
+#include <c10/core/RefcountedDeleter.h>
 #include <c10/core/impl/alloc_cpu.h>
 
 #include <algorithm>
@@ -179,9 +181,14 @@ int64_t pinned_cache_bound() { return physical_host_bytes() / kHostPerCache; }
 
 bool is_pinned(const void* data) { return PinnedAllocator::instance().find(data) != nullptr; }
 
-std::shared_ptr<void> hold_pinned(void* data) {
-  const std::shared_ptr<void> allocation = PinnedAllocator::instance().find(data);
-  return allocation ? std::shared_ptr<void>(allocation, data) : nullptr;
+std::shared_ptr<void> hold_pinned(const at::TensorBase& tensor) {
+  void* data = tensor.mutable_data_ptr();
+  if (const auto allocation = PinnedAllocator::instance().find(data)) return {allocation, data};
+  if (!at::globalContext().isPinnedPtr(data, at::kCUDA)) return nullptr;
+  // The storage itself would let the memory go if it were resized.
+  return {
+      std::make_shared<c10::Storage>(c10::newStorageImplFromRefcountedDataPtr(tensor.storage())),
+      data};
 }
 
 }  // namespace keel::aten

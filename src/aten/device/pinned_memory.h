@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/CachingHostAllocator.h>
+#include <ATen/core/TensorBase.h>
 
 #include <cstdint>
 #include <memory>
@@ -15,8 +16,8 @@ int64_t pinned_cache_bound();
 
 bool is_pinned(const void* data);
 
-// Points at `data` and keeps it allocated, whatever becomes of its tensor. Null unless it is
-// pinned.
-std::shared_ptr<void> hold_pinned(void* data);
+// Points at the tensor's data and keeps it allocated, whatever becomes of the tensor. Null unless
+// it is pinned, by Keel or by CUDA.
+std::shared_ptr<void> hold_pinned(const at::TensorBase& tensor);
 
 }  // namespace keel::aten

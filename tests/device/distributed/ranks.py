@@ -250,6 +250,16 @@ def sharded_training():
         assert_close(state, dict(whole.state_dict()), rtol=0, atol=tolerance / 10)
 
 
+def shards_made_on_the_device():
+    torch.manual_seed(0)
+    model = fully_shard(nn.Linear(8, 8, device="meta")).to_empty(device="cuda")
+    model.reset_parameters()
+    assert model.weight.full_tensor().unique().numel() == 64
+    model.set_gradient_divide_factor(4.0)
+    model(torch.ones(1, 8, device="cuda")).sum().backward()
+    same(model.weight.grad.full_tensor(), torch.full((8, 8), 0.5))
+
+
 def a_dead_peer():
     parallel = DistributedDataParallel(nn.Linear(2, 2).cuda())
     loss = parallel(torch.ones(1, 2, device="cuda")).sum()
@@ -285,6 +295,7 @@ CHECKS = [
     training_with_unused_parameters,
     training_with_sync_batch_norm,
     sharded_training,
+    shards_made_on_the_device,
     a_dead_peer,
 ]
 

@@ -61,6 +61,16 @@ def test_copies_go_through_staging_if_the_driver_has_no_more_memory():
     assert run_python(source, prelude=PRELUDE) == "1.0 True"
 
 
+def test_a_download_keeps_the_memory_of_a_tensor_that_is_resized():
+    """Where CUDA works, it is the one that pins for a factory."""
+    x = torch.ones(2**20, device="keel")
+    resized, kept = (torch.zeros(2**20, pin_memory=True).copy_(x, non_blocking=True) for _ in "ab")
+    resized.resize_(2**22)
+    next_in_line = torch.zeros(2**20, pin_memory=True)
+    torch.keel.synchronize()
+    assert kept.min() == 1 and next_in_line.max() == 0
+
+
 def test_pinned_memory_is_reused_and_counted():
     torch.keel.empty_cache()
     torch.keel.reset_accumulated_host_memory_stats()

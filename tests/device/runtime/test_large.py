@@ -186,7 +186,7 @@ ALONG_ROWS = {
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ALONG_ROWS)
 def test_kernels_address_more_than_four_gib(name):
-    needs(6 * GIB, 60 * GIB)
+    needs(6 * GIB, 24 * GIB)
     x = torch.randn(9 * 2**15, 4096, device="keel")
     got = ALONG_ROWS[name](x)
     for rows in (slice(64), slice(-64, None)):

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from torch.distributed.tensor import DTensor
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
@@ -36,6 +37,7 @@ texts = [f"{who} said that the house is{' very' * (i % 3)} red." for i, who in e
 arguments.remove_unused_columns = False
 trainer = Trainer(model, arguments, collate, train_dataset=texts, eval_dataset=texts[:2])
 trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
+sharded = isinstance(model.transformer.h[0].mlp.c_fc.weight, DTensor)
 trainer.save_model("final")
 evaluation = trainer.evaluate()
 
@@ -46,6 +48,7 @@ beams = model.generate(**prompt, max_new_tokens=4, num_beams=2, repetition_penal
 result = {
     "device": model.device.type,
     "processes": arguments.world_size,
+    "sharded": sharded,
     "losses": [entry["loss"] for entry in trainer.state.log_history if "loss" in entry],
     "evaluation": evaluation["eval_loss"],
     "greedy": tokenizer.decode(greedy[0]),

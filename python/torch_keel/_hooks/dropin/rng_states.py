@@ -7,18 +7,16 @@ import torch
 
 from torch_keel import _C, api
 from torch_keel.api.devices import DeviceLike, index_of
+from torch_keel.api.random import in_cuda_form
 
 # Where the seed and the Philox offset lie in a state of each size: CUDA's older form, and MPS's.
 # A Keel generator itself takes CUDA's present form.
 _SEED_AT = {816: 800, 44: 28}
-# Keel's state is a version and then CUDA's, with more after it only under KEEL_RNG=cpu.
-_VERSION_BYTES, _CUDA_BYTES = 8, 16
 
 
 def get_rng_state(device: DeviceLike = "keel") -> torch.Tensor:
     """In CUDA's form, so that a run can be resumed there."""
-    state = api.get_rng_state(device)
-    return state[_VERSION_BYTES:].clone() if len(state) == _VERSION_BYTES + _CUDA_BYTES else state
+    return in_cuda_form(api.get_rng_state(device))
 
 
 def get_rng_state_all() -> list[torch.Tensor]:

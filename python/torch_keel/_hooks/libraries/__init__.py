@@ -12,6 +12,7 @@ from torch_keel._hooks.imports import when_imported
 _HOOKS = {
     "accelerate.state": "accelerate.adapt_state",
     "bitsandbytes": "bitsandbytes.adapt",
+    "diffusers.models.model_loading_utils": "diffusers.adapt_loading",
     "diffusers.pipelines.pipeline_utils": "diffusers.adapt",
     "kernels": "kernels.adapt",
     "lightning.fabric.connector": "lightning.adapt_fabric",
@@ -22,11 +23,14 @@ _HOOKS = {
     "pytorch_lightning.trainer.setup": "lightning.adapt_banner",
     "safetensors": "safetensors.adapt",
     "torchao.dtypes.nf4tensor": "torchao.adapt_nf4",
+    "torchao.optim.cpu_offload": "offloading.adapt_optimizer",
+    "torchtune.training._activation_offloading": "offloading.adapt_activations",
     "torchtune.training.precision": "torchtune.adapt_precision",
     "torchtune.utils._device": "torchtune.adapt_devices",
     "torchtune.utils._import_guard": "torchtune.adapt_attention",
     "transformers.generation.utils": "transformers.adapt_generation",
     "transformers.modeling_flash_attention_utils": "transformers.adapt_attention",
+    "transformers.modeling_utils": "transformers.adapt_loading",
     "transformers.trainer": "transformers.adapt_trainer",
     "transformers.training_args": "transformers.adapt_arguments",
 }

@@ -1,11 +1,12 @@
 """What the libraries' hooks ask about devices."""
 
 from types import ModuleType
+from typing import Any
 
 import torch
 
 from torch_keel import api
-from torch_keel._hooks.patches import drop_in, permanent
+from torch_keel._hooks.patches import Function, drop_in, permanent
 
 
 def true_on_keel(module: ModuleType, name: str) -> None:
@@ -21,3 +22,19 @@ def keel_device(device: object) -> torch.device | None:
     if kind == "keel" or (kind in ("cuda", "mps") and drop_in):
         return torch.device(f"keel{colon}{index}")
     return None
+
+
+def skip_warm_up(module: ModuleType, name: str) -> None:
+    """A loader makes one tensor of the whole model's size, to fill the cache of CUDA's allocator.
+
+    That warms nothing here, and may exceed the driver's largest buffer.
+    """
+
+    @permanent.around(module, name)
+    def _(original: Function, model: Any, places: dict[str, Any], *args: Any) -> None:
+        others = {
+            weight: place
+            for weight, place in places.items()
+            if place == "disk" or not keel_device(torch.device(place))
+        }
+        original(model, others, *args)

@@ -8,7 +8,7 @@ import torch
 
 from torch_keel import api
 from torch_keel._hooks.libraries import flash_attention
-from torch_keel._hooks.libraries.devices import keel_device, true_on_keel
+from torch_keel._hooks.libraries.devices import keel_device, skip_warm_up, true_on_keel
 from torch_keel._hooks.patches import Function, permanent
 from torch_keel.api.devices import index_of
 
@@ -47,6 +47,10 @@ def adapt_generation(utilities: ModuleType) -> None:
     @permanent.around(utilities.GenerationMixin, "_valid_auto_compile_criteria")
     def _(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
         return original(_AsIfOnCuda(self) if keel_device(self.device) else self, *args, **kwargs)
+
+
+def adapt_loading(modeling: ModuleType) -> None:
+    skip_warm_up(modeling, "caching_allocator_warmup")
 
 
 def adapt_arguments(training_args: ModuleType) -> None:

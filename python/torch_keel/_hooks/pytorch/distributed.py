@@ -1,4 +1,4 @@
-"""Gives Keel tensors to the Gloo back end of every process group, and to its checkpoints."""
+"""Gives Keel tensors to the Gloo back end of every process group, and to FSDP and checkpoints."""
 
 from types import ModuleType
 from typing import Any
@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch_keel import _C
 from torch_keel._hooks.imports import when_imported
 from torch_keel._hooks.patches import Function, drop_in, permanent
+from torch_keel.api.random import in_cuda_form
 
 
 def _nccl_works() -> bool:
@@ -29,10 +30,30 @@ def _save_in_turn(filesystem: ModuleType) -> None:
     permanent.set(filesystem, _OverlappingCpuLoader=lambda resolve, *_, **__: in_turn(resolve))
 
 
+def _draw_shards_apart(random: ModuleType) -> None:
+    """DTensor moves each shard's offset in a state of CUDA's form, which Keel accepts too."""
+
+    @permanent.around(random._PhiloxState, "__init__")
+    def _(original: Function, self: Any, state: torch.Tensor) -> None:
+        original(self, in_cuda_form(state))
+
+
+def _divide_on_the_device(sharding: ModuleType) -> None:
+    """Gloo cannot scale what it sums."""
+
+    @permanent.around(sharding.FSDPModule, "set_gradient_divide_factor")
+    def _(original: Function, self: Any, factor: float) -> None:
+        original(self, factor)
+        if self._get_fsdp_state()._device.type == "keel":
+            self.set_force_sum_reduction_for_comms(True)
+
+
 def install() -> None:
     if not dist.is_available():
         return
     when_imported("torch.distributed.checkpoint.filesystem", _save_in_turn)
+    when_imported("torch.distributed.fsdp._fully_shard._fully_shard", _divide_on_the_device)
+    when_imported("torch.distributed.tensor._random", _draw_shards_apart)
     takers = dist.Backend.backend_capability
     permanent.set_item(takers, "gloo", [*takers["gloo"], "keel"])
     permanent.set_item(dist.Backend.default_device_backend_map, "keel", "gloo")
