@@ -1,5 +1,6 @@
 #include "runtime/worker.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/interrupts.h"
@@ -28,6 +29,24 @@ bool is_short(const Window& window) {
   return seconds < kShortSeconds;
 }
 
+// What a whole window has, where its kernels are heavy or its uploads go in the background.
+constexpr int64_t kEntriesInWindow = 128;
+constexpr int64_t kBytesInWindow = 64 * kMiB;
+
+// Offloading records several events for each tensor. Were their windows whole, the host could not
+// get ahead of the device, and nothing that it does would overlap the device's work.
+size_t parts_of(const Window& window) {
+  constexpr auto kWhole = static_cast<int64_t>(Worker::kPartsInWindow);
+  const auto is_in_background = [](const Entry& entry) {
+    const auto* upload = std::get_if<Upload>(&entry.work);
+    return upload != nullptr && upload->in_background;
+  };
+  if (window.marks.empty() && std::ranges::none_of(window.entries, is_in_background)) return kWhole;
+  const int64_t parts = std::max(ceil_div(kWhole * std::ssize(window.entries), kEntriesInWindow),
+                                 ceil_div(kWhole * window.host_bytes(), kBytesInWindow));
+  return std::min(parts, kWhole);
+}
+
 }  // namespace
 
 Worker::Worker(uint32_t index, const Settings& settings)
@@ -35,12 +54,14 @@ Worker::Worker(uint32_t index, const Settings& settings)
 
 void Worker::enqueue(Window window, bool caller_waits) {
   const int64_t bytes = window.host_bytes();
+  const size_t parts = parts_of(window);
   {
     const std::scoped_lock lock(mutex_);
     if (executor_.is_closing()) return;
     queued_bytes_ += bytes;
     queue_.push_back(std::move(window));
     ++unfinished_;
+    parts_ += parts;
   }
   if (!caller_waits) work_ready_.notify_one();
 }
@@ -88,12 +109,14 @@ bool Worker::run_next(bool only_short) {
   Window window = std::move(queue_.front());
   queue_.pop_front();
   queued_bytes_ -= window.host_bytes();
-  if (queue_.size() < kMaxQueued) overdue_ = false;
+  const size_t parts = parts_of(window);
+  if (parts_ - parts < kMaxQueued * kPartsInWindow) overdue_ = false;
   lock.unlock();
   executor_.run(std::move(window));
   publish();
   lock.lock();
   --unfinished_;
+  parts_ -= parts;
   return true;
 }
 
@@ -105,7 +128,7 @@ void Worker::publish() {
 
 Worker::Figures Worker::figures() {
   const std::scoped_lock lock(mutex_);
-  figures_.queued = unfinished_;
+  figures_.queued = (parts_ + kPartsInWindow - 1) / kPartsInWindow;
   return figures_;
 }
 

@@ -17,7 +17,9 @@ namespace keel::runtime {
 
 class Worker {
  public:
+  // In whole windows. One that an event or a copy in the background cut short counts as a part.
   static constexpr size_t kMaxQueued = 4;
+  static constexpr size_t kPartsInWindow = 32;
 
   Worker(uint32_t index, const Settings& settings);
   Worker(const Worker&) = delete;
@@ -61,7 +63,7 @@ class Worker {
   void publish();
   void wait_until(const std::function<bool()>& done, bool for_device);
   bool help(bool for_device, bool spin);
-  bool has_room() const { return unfinished_ <= kMaxQueued || executor_.is_closing(); }
+  bool has_room() const { return parts_ <= kMaxQueued * kPartsInWindow || executor_.is_closing(); }
   // `mutex_` must be held.
   bool is_watching();
 
@@ -74,6 +76,7 @@ class Worker {
   std::condition_variable progress_;
   std::deque<Window> queue_;
   std::atomic<size_t> unfinished_ = 0;  // queued or running
+  std::atomic<size_t> parts_ = 0;       // of those
   int64_t queued_bytes_ = 0;
   bool overdue_ = false;  // a wait for room was deferred, and there has been none since
   std::shared_ptr<const Mark> watched_;

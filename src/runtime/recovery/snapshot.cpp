@@ -22,6 +22,8 @@ constexpr int64_t kWorthAsking = 64 * kMiB;
 // The estimate: two submissions, a command for each block, and the copy. Its rate starts at that
 // of fresh pages, and is then measured on copies that are long enough to time.
 constexpr double kFixedSeconds = 300e-6;
+// After one among large uploads, the device also waits for the next of them to be staged.
+constexpr double kRefillSeconds = 2e-3;
 constexpr double kSecondsPerBlock = 3e-6;
 constexpr double kFreshBytesPerSecond = 2e9;
 constexpr int64_t kWorthTiming = 4 * kMiB;
@@ -78,7 +80,8 @@ void Snapshot::note(const Window& window) {
 }
 
 double Snapshot::seconds_to_renew() const {
-  return kFixedSeconds + (kSecondsPerBlock * static_cast<double>(dirty_.size())) +
+  return kFixedSeconds + (arrivals_.bytes() > 0 ? kRefillSeconds : 0) +
+         (kSecondsPerBlock * static_cast<double>(dirty_.size())) +
          (static_cast<double>(dirty_bytes_) / bytes_per_second_);
 }
 
