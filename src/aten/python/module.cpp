@@ -29,6 +29,7 @@
 #include "aten/python/tuning.h"
 #include "codegen/spills.h"
 #include "gpu/capabilities.h"
+#include "ops/tile/plan.h"
 #include "runtime/devices.h"
 #include "runtime/submit/stats.h"
 #include "support/overrides.h"
@@ -139,7 +140,9 @@ py::tuple spills(c10::DeviceIndex device) {
 
 py::list holdings(c10::DeviceIndex device) {
   py::list rows;
-  for (const auto& held : call_core([&] { return stream_at(device).holdings(); })) {
+  std::vector<Holding> all = call_core([&] { return stream_at(device).holdings(); });
+  all.push_back(ops::tile_choices_holding());
+  for (const Holding& held : all) {
     rows.append(py::make_tuple(held.name, held.used, held.bound, held.in_bytes));
   }
   const at::HostStats pinned = pinned_allocator()->get_stats();

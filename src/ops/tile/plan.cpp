@@ -1,8 +1,11 @@
 #include "ops/tile/plan.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <mutex>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -11,6 +14,7 @@
 #include "ops/tile/candidates.h"
 #include "ops/tile/demands.h"
 #include "ops/tuning/tuning.h"
+#include "support/lru_cache.h"
 #include "support/overrides.h"
 
 namespace keel::ops {
@@ -230,6 +234,54 @@ Estimate tuned_for_device(const TilePlan& plan, Candidates candidates, int64_t u
   return 4 * padded_size(found.plan) <= 5 * padded_size(usual.plan) ? found : usual;
 }
 
+// The built-in choices that have been made. A search takes longer than all else in a launch.
+class Choices {
+ public:
+  template <class Search>
+  Estimate recall(const TilePlan& plan, Candidates listed, const Room& room, const Search& search) {
+    const auto& [family, dtype, m, n, k, batch, a_along_k, b_along_k, may_split, may_pair,
+                 shared_bytes_per_line, loader_registers, fma, matrix] = plan.problem;
+    const gpu::Capabilities& device = room.device;
+    const Key key = words(family, dtype, m, n, k, batch, a_along_k, b_along_k, may_split, may_pair,
+                          shared_bytes_per_line, loader_registers, listed.data(), plan.core,
+                          plan.lean, plan.fragment.input, plan.fragment.m, plan.fragment.n,
+                          plan.fragment.k, plan.factor_copies, room.registers, device.compute_units,
+                          device.subgroup_size, device.max_shared_bytes, device.max_workgroup_size);
+    const std::scoped_lock lock(mutex_);
+    const Estimate* known = made_.find(key);
+    return known != nullptr ? *known : made_.insert(key, search());
+  }
+
+  Holding holding() {
+    const std::scoped_lock lock(mutex_);
+    return {"choices of tiles", static_cast<int64_t>(made_.size()), kMost, false};
+  }
+
+ private:
+  static constexpr int64_t kMost = 1024;
+
+  using Key = std::array<int64_t, 25>;
+  struct Hash {
+    size_t operator()(const Key& key) const { return XXH3_64bits(key.data(), sizeof(key)); }
+  };
+
+  template <class T>
+  static int64_t word(const T* address) {
+    return reinterpret_cast<intptr_t>(address);
+  }
+  static int64_t word(auto value) { return static_cast<int64_t>(value); }
+  static Key words(auto... values) { return std::array{word(values)...}; }
+
+  std::mutex mutex_;
+  LruCache<Key, Estimate, Hash> made_{kMost};
+};
+
+// Never destroyed, as operators may still run while the process exits.
+Choices& choices() {
+  static auto* const kChoices = new Choices();
+  return *kChoices;
+}
+
 Estimate choose_shape(const TilePlan& plan, Candidates listed, const Room& room) {
   const int64_t units = std::max<int64_t>(room.device.compute_units, 1);
   if (overridable("tile.m", 0) != 0) {
@@ -239,10 +291,11 @@ Estimate choose_shape(const TilePlan& plan, Candidates listed, const Room& room)
     if (std::min({forced.m, forced.n, forced.k, forced.part_m, forced.part_n}) <= 0) return {};
     return estimate(plan, {forced, 1, 2}, units, room);
   }
-  const std::vector<Candidate> candidates = those_that_fit(plan, listed, room);
+  const auto fitting = [&] { return those_that_fit(plan, listed, room); };
   Tuning& tuning = Tuning::of(room.device);
-  return tuning.in_use() ? tuned_for_device(plan, candidates, units, room, tuning)
-                         : built_in(plan, candidates, units, room);
+  if (tuning.in_use()) return tuned_for_device(plan, fitting(), units, room, tuning);
+  return choices().recall(plan, listed, room,
+                          [&] { return built_in(plan, fitting(), units, room); });
 }
 
 Estimate choose_core(const TileProblem& problem, const Room& room) {
@@ -335,5 +388,7 @@ TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabil
   }
   return plan;
 }
+
+Holding tile_choices_holding() { return choices().holding(); }
 
 }  // namespace keel::ops

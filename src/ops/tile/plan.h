@@ -7,6 +7,7 @@
 #include "codegen/variant.h"
 #include "gpu/capabilities.h"
 #include "support/arithmetic.h"
+#include "support/holding.h"
 
 namespace keel::ops {
 
@@ -95,5 +96,8 @@ TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabil
 // The same, with that many registers for a thread rather than the device's budget.
 TilePlan plan_tiles(const TileProblem& problem, const gpu::Capabilities& capabilities,
                     int64_t registers);
+
+// The choices that are kept for problems that come again.
+Holding tile_choices_holding();
 
 }  // namespace keel::ops

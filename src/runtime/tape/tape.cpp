@@ -65,7 +65,9 @@ Window Tape::cut(bool before_wait) {
   seconds_ = 0;
   uploaded_ = 0;
   due_.reset();
-  return std::exchange(window_, {});
+  Window window = std::exchange(window_, {});
+  if (!before_wait) window_.entries.reserve(std::min(window.entries.size(), 2 * kUsualEntries));
+  return window;
 }
 
 // How many entries to take: a number near `due`, next to an entry that is not a map.
