@@ -3,13 +3,17 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
+#include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/empty_strided.h>
+#include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
 #include <limits>
 
 #include "aten/base/bits.h"
 #include "aten/common/errors.h"
+#include "aten/common/plain.h"
+#include "aten/device/allocator.h"
 #include "aten/device/fallback_log.h"
 #include "aten/device/pinned_memory.h"
 #include "ops/pointwise/table.h"
@@ -254,6 +258,30 @@ Tensor copy_from_and_resize(const Tensor& source, const Tensor& target) {
   return copy_from(source, target.resize_(source.sizes()), false);
 }
 
+// A dense tensor's cast needs none of a copy's checks, nor their trips through the dispatcher.
+Tensor to_copy(const Tensor& self, std::optional<at::ScalarType> dtype,
+               std::optional<at::Layout> layout, std::optional<at::Device> device,
+               std::optional<bool> pinned, bool non_blocking,
+               std::optional<at::MemoryFormat> format) {
+  const auto is_common = [](at::ScalarType type) {
+    return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
+  };
+  const bool is_cast = is_bare(self) && device.value_or(self.device()) == self.device() &&
+                       layout.value_or(at::kStrided) == at::kStrided && !pinned.value_or(false) &&
+                       format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve;
+  if (!is_cast || !dtype || !is_common(*dtype) || !is_common(self.scalar_type()) ||
+      !self.is_non_overlapping_and_dense() || has_too_many_dimensions(self)) {
+    return at::native::_to_copy(self, dtype, layout, device, pinned, non_blocking, format);
+  }
+  check_within_storage(self);
+  const c10::DeviceGuard guard(self.device());
+  Tensor result =
+      at::detail::empty_strided_generic(self.sizes(), self.strides(), device_allocator(),
+                                        c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), *dtype);
+  translated([&] { stream_of(self).copy(view_of(result), view_of(self)); });
+  return result;
+}
+
 at::Scalar first_element(const Tensor& self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
   at::Scalar result;
@@ -273,6 +301,7 @@ at::Scalar first_element(const Tensor& self) {
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_copy_from", TORCH_FN(copy_from));
   library.impl("_copy_from_and_resize", TORCH_FN(copy_from_and_resize));
+  library.impl("_to_copy", TORCH_FN(to_copy));
   library.impl("_local_scalar_dense", TORCH_FN(first_element));
 }
 

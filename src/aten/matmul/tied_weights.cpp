@@ -1,10 +1,6 @@
-// Lets autograd add up the gradients of a large weight in place.
-//
-// A linear layer's gradient is a view, and autograd adds in place only to a tensor that is alone in
-// its storage. A weight that an embedding shares would so have three gradients at once.
-#include <ATen/ops/linear_native.h>
+#include "aten/matmul/tied_weights.h"
+
 #include <torch/csrc/autograd/custom_function.h>
-#include <torch/library.h>
 
 #include "aten/common/plain.h"
 #include "support/arithmetic.h"
@@ -36,22 +32,12 @@ struct ForgetBase : torch::autograd::Function<ForgetBase> {
   }
 };
 
-// torch.func refuses autograd functions that are written in C++.
-bool is_under_transform() {
-  return c10::impl::tls_is_dispatch_key_included(
-             c10::DispatchKey::FuncTorchDynamicLayerFrontMode) ||
-         c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::FuncTorchDynamicLayerBackMode);
-}
-
-Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias) {
-  const bool pays = weight.requires_grad() && at::GradMode::is_enabled() && is_plain(weight) &&
-                    weight.numel() * weight.element_size() >= kLeastBytes && weight.is_leaf() &&
-                    !is_under_transform();
-  return at::native::linear(input, pays ? ForgetBase::apply(weight) : weight, bias);
-}
-
 }  // namespace
 
-TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) { library.impl("linear", linear); }
+Tensor with_lone_gradient(const Tensor& weight) {
+  const bool pays = weight.requires_grad() && is_plain(weight) && weight.is_leaf() &&
+                    weight.numel() * weight.element_size() >= kLeastBytes && !is_under_transform();
+  return pays ? ForgetBase::apply(weight) : weight;
+}
 
 }  // namespace keel::aten
