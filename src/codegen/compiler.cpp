@@ -40,7 +40,6 @@ bool offers(uint32_t needed, const gpu::Capabilities& device) {
   // Shader, Int64, Int16, 16-bit storage, 8-bit storage and addresses.
   constexpr std::array kAlways{1U, 11U, 22U, 4433U, 4448U, 5347U};
   if (needed == capability::kFloat16) return device.float16_arithmetic;
-  if (needed == capability::kFloat64) return device.float64;
   if (needed >= capability::kSubgroups && needed <= capability::kLastSubgroupOperation) {
     return device.subgroups;
   }

@@ -16,7 +16,6 @@ inline constexpr int kPassesVersion = 2;
 // By their numbers in the SPIR-V specification.
 namespace capability {
 inline constexpr uint32_t kFloat16 = 9;
-inline constexpr uint32_t kFloat64 = 10;
 inline constexpr uint32_t kSubgroups = 61;
 inline constexpr uint32_t kLastSubgroupOperation = 66;
 inline constexpr uint32_t kFirstMatrixOperation = 5430;

@@ -1,5 +1,6 @@
 #include "aten/composed/compositions.h"
 
+#include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/complex.h>
 #include <ATen/ops/imag.h>
@@ -55,6 +56,11 @@ void write_results(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue>
     const Tensor& target = targets.emplace_back(arguments[i].toTensor());
     require(target.dtype() == result.dtype(), "an output has another type than the result");
     require(declared.is_out() || target.sizes() == result.sizes(), "the result has another shape");
+    for (const c10::IValue& other : arguments) {
+      require(!other.isTensor() || !other.toTensor().is_alias_of(target) ||
+                  at::get_overlap_status(target, other.toTensor()) != at::MemOverlapStatus::Partial,
+              "an output overlaps an input");
+    }
   }
   for (size_t i = 0; i < targets.size(); ++i) {
     at::native::resize_output(targets[i], results[i].toTensor().sizes());

@@ -26,7 +26,7 @@ def results():
             "value": lambda x, **out: torch.neg(x * 1.001, **out),
             "strided out": lambda x, out=None: -x if out is None else out.contiguous().copy_(-x),
             "gradient": lambda x, **out: torch.neg(2 * x - x.detach(), **out),
-            "fallback": lambda x, **out: (x.double().i0(), torch.neg(x, **out))[1],
+            "fallback": lambda x, **out: (x.double().histc(), torch.neg(x, **out))[1],
             "error": lambda x, **out: x.view(7, 7, 7),
             "crash": lambda x, **out: os._exit(3),
         }

@@ -23,8 +23,8 @@ def test_each_call_counts_and_the_first_warns():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(3):
-            torch.special.scaled_modified_bessel_k1(x)
-    assert ["bessel_k1" in str(w.message) and "CPU" in str(w.message) for w in caught] == [True]
+            torch.igammac(x, x)
+    assert ["igammac" in str(w.message) and "CPU" in str(w.message) for w in caught] == [True]
     assert torch.keel.stats()["cpu_fallbacks"] == before + 3
 
 
@@ -36,16 +36,16 @@ def test_an_operator_of_another_library():
 
 
 def test_results_and_gradients():
-    check(lambda a, b: (a @ b).i0(), doubles(3, 4).requires_grad_(), doubles(4, 2), tolerance=EXACT)
+    check(F.avg_pool1d, doubles(3, 4).requires_grad_(), 2, tolerance=EXACT)
 
 
 def test_in_place_and_out_arguments_are_written_back():
     check(lambda x, y: x.igamma_(y), gapped(doubles(3, 4).abs()), doubles(4).abs(), tolerance=EXACT)
     check(lambda x: x[::2].igamma_(x[1::2]), doubles(8).abs(), tolerance=EXACT)
-    check(lambda x, out: torch.i0(x, out=out), doubles(3, 4), doubles(0), tolerance=EXACT)
-    x = doubles(3).to("keel")
+    check(torch.special.airy_ai, doubles(3, 4), out=doubles(0), tolerance=EXACT)
+    x = doubles(3).abs().to("keel")
     version = x._version
-    assert x.i0_() is x
+    assert x.igamma_(x.clone()) is x
     assert x._version == version + 1
 
 

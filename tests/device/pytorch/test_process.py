@@ -24,9 +24,9 @@ def test_importing_and_seeding_leave_the_gpu_closed():
         x = torch.eye(2, dtype=torch.float64).to("keel")
         assert torch.keel.is_initialized()
         try:
-            x.i0()
+            x.igamma(x)
         except NotImplementedError as error:
-            assert "aten::i0" in str(error) and "KEEL_FALLBACK=error" in str(error)
+            assert "aten::igamma" in str(error) and "KEEL_FALLBACK=error" in str(error)
         else:
             raise SystemExit("the fallback ran")
         """,
