@@ -14,6 +14,8 @@ namespace {
 
 // A window that comes this often is part of a loop with steady shapes.
 constexpr int64_t kRecurrence = 4;
+// A plan that grows leaves this part of the limit free, since a heap without holes is slow to pack.
+constexpr int64_t kLimitPerMargin = 32;
 constexpr int64_t kMaxPlannedEntries = 64 * kKiB;
 
 bool is_dead(const Entry& entry, const Unread& unread) {
@@ -40,7 +42,8 @@ void Fuser::run(Window& window, Room room, codegen::Pipelines& pipelines) {
   }
   const Plan& plan = known.plan ? *known.plan : fresh;
   // The budget was charged in the tape's order, so that is the one which is sure to fit.
-  if (plan.growth > 0 && room.reserved_bytes + plan.growth > room.limit_bytes) {
+  const int64_t usable = room.limit_bytes - (room.limit_bytes / kLimitPerMargin);
+  if (plan.growth > 0 && room.live_bytes + plan.growth > usable) {
     apply(planner_.plan_unfused(window), window);
     return;
   }

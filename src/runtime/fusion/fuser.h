@@ -16,7 +16,7 @@ class Fuser {
  public:
   struct Room {
     int64_t limit_bytes = 0;
-    int64_t reserved_bytes = 0;
+    int64_t live_bytes = 0;  // of the blocks that have a place
   };
 
   // Unless `fuses`, each map becomes a kernel of its own.

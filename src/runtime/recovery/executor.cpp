@@ -90,7 +90,7 @@ void Executor::run(Window window) {
 void Executor::submit(Window window) {
   failures_.follow(window);
   survive(
-      [&] { fuser_.run(window, {limit_, meter_.reserved_bytes.current}, backend_->pipelines); });
+      [&] { fuser_.run(window, {limit_, backend_->placer.live_bytes()}, backend_->pipelines); });
   if (blocked_) {
     // Tensors freed since may have made the entry that was refused needless, or made room for it.
     append(blocked_->entries, window.entries);

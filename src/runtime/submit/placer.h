@@ -49,11 +49,11 @@ class Placer final : memory::SlabSource {
   // Null unless the block is off the device.
   std::shared_ptr<memory::HostCopy> off_device(uint64_t key) const;
 
+  int64_t live_bytes() const { return heap_.placed_bytes() - held_back_bytes_; }
   Holding holding() const;
 
  private:
   memory::Heap::Placement* try_place(const memory::Block& block);
-  int64_t live_bytes() const { return heap_.placed_bytes() - held_back_bytes_; }
   void make_room(int64_t bytes, const Entry& entry, bool tight);
 
   int64_t largest_slab(int64_t block_bytes) override;
