@@ -158,7 +158,9 @@ def measure(step: Step, warm_up: int, steps: int) -> dict[str, object]:
         "gpu_ms": round(statistics.median(on_gpu[warm_up:]), 2),
         "peak_gib": round(api.max_memory_allocated() / 2**30, 2),
         "peak_reserved_gib": round(api.max_memory_reserved() / 2**30, 2),
-        **{name: counters[name] for name in ("spills", "cpu_fallbacks", "snapshots")},
+        **{
+            name: counters[name] for name in ("spills", "compactions", "cpu_fallbacks", "snapshots")
+        },
         "first_and_last_result": [results[0], results[-1]],
     }
 

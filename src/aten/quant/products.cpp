@@ -14,6 +14,9 @@ namespace {
 
 using OptionalTensor = std::optional<Tensor>;
 
+// Kernels index in 32 bits, so more go in parts. Those of a multiple of 8 rows stay aligned.
+constexpr int64_t kMostElements = 2 * kGiB;
+
 bool is_power_of_two(int64_t value) {
   return value > 0 && std::has_single_bit(static_cast<uint64_t>(value));
 }
@@ -46,10 +49,14 @@ Tensor multiply(const Tensor& input, const ops::Weights& weights, bool forward,
     const View view = view_of(tensor);
     return View::contiguous(view.data, view.dtype, sizes);
   };
-  ops::ProductOutput output{.target = shaped(result, {1, m, n})};
-  if (bias) output.addend = shaped(addend, {n}).expand({1, m, n});
-  (forward ? ops::multiply_forward : ops::multiply_backward)(
-      stream_of(input), shaped(rows, {1, m, k}), weights, output);
+  const int64_t most_rows = std::max<int64_t>(kMostElements / std::max(n, k) / 8 * 8, 8);
+  for (int64_t first = 0; first < m; first += most_rows) {
+    const int64_t count = std::min(m - first, most_rows);
+    ops::ProductOutput output{.target = shaped(result, {1, m, n}).narrow(1, first, count)};
+    if (bias) output.addend = shaped(addend, {n}).expand({1, count, n});
+    (forward ? ops::multiply_forward : ops::multiply_backward)(
+        stream_of(input), shaped(rows, {1, m, k}).narrow(1, first, count), weights, output);
+  }
   return result;
 }
 

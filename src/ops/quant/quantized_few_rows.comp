@@ -82,77 +82,99 @@ float element_of(uvec4 piece, uint i) {
 
 uint first_m;
 uint first_n;
-vec4 sums[ROWS][QUADS];
 
-void load_runs(out Run runs[4 * QUADS], uint k) {
+// Each thread's sums, for each row and quad.
+const uint SLOTS = ROWS * QUADS;
+shared vec4 shares[SLOTS][WORKGROUP_SIZE];
+
+Run runs[4];
+
+void fetch_runs(uint quad, uint k) {
   const uint inside = min(k, args.weights.columns - RUN);
-  EACH(j, 4 * QUADS) runs[j] = load_run(min(first_n + j, args.weights.rows - 1), inside);
+  EACH(j, 4) runs[j] = load_run(min(first_n + 4 * quad + j, args.weights.rows - 1), inside);
 }
 
-void add_runs(Run runs[4 * QUADS], uint k) {
-  vec4 scales[QUADS];
-  EACH(q, QUADS) EACH(j, 4) scales[q][j] = scale_of(runs[4 * q + j]);
-  vec4 dots[ROWS][QUADS];
+uvec4 load_input(uint m, uint k, uint piece) {
+  const uint start = min(first_m + m, args.m - 1) * args.weights.columns + k;
+  return Constant16(ADVANCE(IN, args.a, start) + 16 * piece).value;
+}
+
+// One row's run stays in registers for all the quads.
+float held[RUN];
+
+void hold_input(uint k) {
+  EACH(piece, RUN / WIDTH) {
+    const uvec4 words = load_input(0, k, piece);
+    EACH(i, WIDTH) held[piece * WIDTH + i] = element_of(words, i);
+  }
+}
+
+void add_runs(uint quad, uint k) {
+  vec4 scales;
+  vec4 zeros;
+  EACH(j, 4) {
+    scales[j] = scale_of(runs[j]);
+    zeros[j] = runs[j].other;
+  }
+  vec4 dots[ROWS];
   float totals[ROWS];
   EACH(m, ROWS) {
     totals[m] = 0.0;
-    EACH(q, QUADS) dots[m][q] = vec4(0);
+    dots[m] = vec4(0);
   }
   EACH(piece, RUN / WIDTH) {
     uvec4 inputs[ROWS];
-    EACH(m, ROWS) {
-      const uint start = min(first_m + m, args.m - 1) * args.weights.columns + k;
-      inputs[m] = Constant16(ADVANCE(IN, args.a, start) + 16 * piece).value;
-    }
+    if (ROWS > 1) EACH(m, ROWS) inputs[m] = load_input(m, k, piece);
     EACH(i, WIDTH) {
-      EACH(q, QUADS) {
-        vec4 quad;
-        EACH(j, 4) quad[j] = level_in(runs[4 * q + j], piece * WIDTH + i);
-        EACH(m, ROWS) dots[m][q] = fma(vec4(element_of(inputs[m], i)), quad, dots[m][q]);
+      vec4 four;
+      EACH(j, 4) four[j] = level_in(runs[j], piece * WIDTH + i);
+      EACH(m, ROWS) {
+        const float value = ROWS > 1 ? element_of(inputs[m], i) : held[piece * WIDTH + i];
+        dots[m] = fma(vec4(value), four, dots[m]);
+        totals[m] += value;
       }
-      if (FORMAT == AFFINE) EACH(m, ROWS) totals[m] += element_of(inputs[m], i);
     }
   }
-  EACH(m, ROWS) EACH(q, QUADS) {
-    sums[m][q] = fma(dots[m][q], scales[q], sums[m][q]);
-    if (FORMAT == AFFINE) {
-      EACH(j, 4) sums[m][q][j] = fma(totals[m], runs[4 * q + j].other, sums[m][q][j]);
-    }
+  EACH(m, ROWS) {
+    vec4 sums = fma(dots[m], scales, shares[m * QUADS + quad][THREAD]);
+    if (FORMAT == AFFINE) sums = fma(vec4(totals[m]), zeros, sums);
+    shares[m * QUADS + quad][THREAD] = sums;
+  }
+}
+
+// A part of the team adds up each slot.
+void store_sums(uint member) {
+  barrier();
+  const uint width = args.team / SLOTS;
+  const uint slot = member >> findLSB(width);
+  const uint place = member & width - 1;
+  vec4 total = vec4(0);
+  EACH(i, SLOTS) total += shares[slot][THREAD - member + i * width + place];
+  total = row_sum(total, width);
+  const uint m = first_m + slot / QUADS;
+  const uint n = first_n + slot % QUADS * 4;
+  if (place == 0 && m < args.m && n < args.weights.rows) {
+    store_output(args.result, uvec3(0, m, n), args.weights.rows - n, total);
   }
 }
 
 void run(uint group) {
-  const uint team_shift = findLSB(args.team);
   const uint member = THREAD & (args.team - 1);
+  const uint stride = args.team * RUN;
   first_m = group % args.bands * ROWS;
-  first_n = (group / args.bands * WORKGROUP_SIZE + THREAD >> team_shift) * 4 * QUADS;
-  EACH(m, ROWS) EACH(q, QUADS) sums[m][q] = vec4(0);
+  first_n = (group / args.bands * WORKGROUP_SIZE + THREAD >> findLSB(args.team)) * 4 * QUADS;
 
   // The first codes are on their way while the levels load.
-  Run runs[4 * QUADS];
-  load_runs(runs, member * RUN);
+  fetch_runs(0, member * RUN);
+  EACH(slot, SLOTS) shares[slot][THREAD] = vec4(0);
   load_levels(args.weights);
-  [[dont_unroll]] for (uint k = member * RUN; k < args.weights.columns;) {
-    const uint next = k + args.team * RUN;
-#if AHEAD
-    const Run current[4 * QUADS] = runs;
-    if (next < args.weights.columns) load_runs(runs, next);
-    add_runs(current, k);
-#else
-    add_runs(runs, k);
-    if (next < args.weights.columns) load_runs(runs, next);
-#endif
-    k = next;
+  [[dont_unroll]] for (uint k = member * RUN; k < args.weights.columns; k += stride) {
+    if (ROWS == 1) hold_input(k);
+    [[dont_unroll]] for (uint quad = 0; quad < QUADS; ++quad) {
+      add_runs(quad, k);
+      const uint next = quad + 1 < QUADS ? k : k + stride;
+      if (next < args.weights.columns) fetch_runs((quad + 1) % QUADS, next);
+    }
   }
-
-  vec4 own = vec4(0);
-  EACH(m, ROWS) EACH(q, QUADS) {
-    const vec4 total = row_sum(sums[m][q], args.team);
-    if (member == m * QUADS + q) own = total;
-  }
-  const uint m = first_m + member / QUADS;
-  const uint n = first_n + member % QUADS * 4;
-  if (member < ROWS * QUADS && m < args.m && n < args.weights.rows) {
-    store_output(args.result, uvec3(0, m, n), args.weights.rows - n, own);
-  }
+  store_sums(member);
 }

@@ -48,7 +48,7 @@ uvec2 fetch_codes(uint row, uint column) {
   return uvec2(codes, 0);
 #elif FORMAT == LOOKED_UP
   if (B_WIDTH == 1) return uvec2(load_bits1(at) << column % 2 * 4, 0);
-  return uvec2(B_WIDTH == 4 ? load_bits2(at) : load_bits4(at), 0);
+  return uvec2(B_WIDTH == 4 ? load_bits2(at) : Constant4(at).value, 0);
 #else
   if (B_WIDTH == 8) return load_words2(at);
   return uvec2(B_WIDTH == 4 ? load_bits4(at) : load_bits1(at), 0);
@@ -60,7 +60,7 @@ Piece fetch_b(uvec2 at) {
   Piece piece = Piece(fetch_codes(at.x, at.y), 0, 0);
 #if !SCALES_SUMS
   const Address scale = ADVANCE(SCALE, args.weights.scales, scale_index(args.weights, at.x, at.y));
-  piece.z = PASTE(load_bits, SIZE(SCALE))(scale);
+  piece.z = uint(PASTE(Constant, SIZE(SCALE))(scale).value);
   if (FORMAT == AFFINE) piece.w = PASTE(load_bits, SIZE(SCALE))(scale + SIZE(SCALE));
 #endif
   return piece;

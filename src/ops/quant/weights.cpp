@@ -14,11 +14,13 @@
 namespace keel::ops {
 namespace {
 
-// A weight is decoded once for each row of tiles, so tall tiles do best.
+// A weight is decoded once for each row of tiles, so tall tiles do best. So do deep ones, which use
+// whole sectors of codes. The first four efficiencies are from an H100.
 constexpr auto kMatrixTiles = std::to_array<TileCandidate>({
-    {{256, 128, 32, 64, 64, 1}, 1.0, 1},
-    {{192, 128, 64, 48, 64, 1}, 0.85, 1},
-    {{128, 128, 32, 64, 64, 1}, 0.8, 2},
+    {{256, 96, 64, 64, 48, 1}, 1.03, 1},
+    {{192, 128, 64, 48, 64, 1}, 1.0, 1},
+    {{256, 128, 32, 64, 64, 1}, 0.8, 1},
+    {{128, 128, 32, 64, 64, 1}, 0.84, 2},
     {{128, 64, 32, 64, 32, 1}, 0.6, 3},
     {{64, 64, 64, 32, 32, 1}, 0.45, 4},
     {{32, 32, 64, 16, 16, 1}, 0.2, 5},
@@ -90,24 +92,19 @@ int64_t most_rows_at_once(const gpu::Capabilities& capabilities) {
 
 void multiply_by_runs(runtime::Stream& stream, const View& input, const Weights& weights,
                       const ProductOutput& output) {
-  constexpr int64_t kThreadsPerUnit = 1024;
-  constexpr int64_t kUsualTeam = 32;  // the widest that adds up without shared memory on most GPUs
-  const int64_t threads = overridable("quantized.few_threads", 128);
-  const int64_t quads = overridable("quantized.few_quads", 1);
+  constexpr int64_t kThreads = 128;
   const int64_t m = input.sizes[1];
   const int64_t rows = std::min(next_power_of_two(m), most_rows_at_once(stream.capabilities()));
+  const int64_t quads = rows == 1 ? 2 : 1;
   const int64_t teams = ceil_div(weights.rows, 4 * quads);
-  const int64_t to_fill = ceil_div(stream.capabilities().compute_units * kThreadsPerUnit, teams);
-  const int64_t wanted = std::min(std::max(to_fill, kUsualTeam), weights.columns / run_of(weights));
-  const int64_t team = overridable("quantized.few_team",
-                                   std::clamp(next_power_of_two(wanted), rows * quads, threads));
+  const int64_t team =
+      std::clamp(next_power_of_two(weights.columns / run_of(weights)), rows * quads, kThreads);
 
-  codegen::Variant variant("ops/quant/quantized_few_rows.comp", threads);
+  codegen::Variant variant("ops/quant/quantized_few_rows.comp", kThreads);
   variant.dtype("IN", input.dtype)
       .dtype("OUT", output.target.dtype)
       .define("ROWS", rows)
       .define("QUADS", quads)
-      .define("AHEAD", overridable("quantized.few_ahead", 0))
       .define("NESTED", weights.nested.has_value());
   define_weights(variant, weights);
   runtime::Launch launch = stream.launch(variant);
@@ -121,7 +118,7 @@ void multiply_by_runs(runtime::Stream& stream, const View& input, const Weights&
   const int64_t bands = ceil_div(m, rows);
   launch.u32(m).u32(bands).u32(team);
   launch.cost(static_cast<double>((8 + (2 * rows)) * bands * weights.rows * weights.columns))
-      .dispatch(bands * ceil_div(teams, threads / team));
+      .dispatch(bands * ceil_div(teams, kThreads / team));
 }
 
 }  // namespace

@@ -28,8 +28,11 @@ void load_levels(Weights w) {
   barrier();
 }
 
-// Of element i, where `codes` is the word that holds it.
-float level_of(uint codes, uint i) { return levels[codes >> (i % 8 ^ 1) * 4 & 15u]; }
+// Of element i, where `codes` is the word that holds it. One mask serves four codes.
+float level_of(uint codes, uint i) {
+  const uint four = (i % 2 == 0 ? codes >> 4 : codes) & 0x0f0f0f0fu;
+  return levels[bitfieldExtract(four, int(i % 8 / 2 * 8), 8)];
+}
 
 uint scale_index(Weights w, uint row, uint column) {
   return (row * w.columns + column) >> w.block_shift;

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch_keel._hooks.patches import Function
 
 keel = torch.ops.keel
+_multiply = keel._multiply_4bit.default  # naming the overload saves time in every layer
 
 _kernels: dict[str, Function] = {}
 _registrations = torch.library.Library("bitsandbytes", "IMPL")
@@ -90,7 +91,7 @@ def dequantize_4bit(
 def gemv_4bit(
     A: Tensor, B: Tensor, shapeB: Sequence[int], absmax: Tensor, code: Tensor, blocksize: int
 ) -> Any:
-    return keel._multiply_4bit(A, B, shapeB, absmax, code, blocksize, True)
+    return _multiply(A, B, shapeB, absmax, code, blocksize, True)
 
 
 @_kernel()
@@ -108,9 +109,9 @@ def gemm_4bit(
 ) -> Any:
     table = _table(quant_type, A.device)
     if absmax_8bit is None:
-        return keel._multiply_4bit(A, B, shapeB, absmax, table, blocksize, True, bias)
+        return _multiply(A, B, shapeB, absmax, table, blocksize, True, bias)
     nested = (absmax, absmax_code, absmax_offset)
-    return keel._multiply_4bit(A, B, shapeB, absmax_8bit, table, blocksize, True, bias, *nested)
+    return _multiply(A, B, shapeB, absmax_8bit, table, blocksize, True, bias, *nested)
 
 
 def _autocast_gemm_4bit(A: Tensor, *args: Any) -> Any:
