@@ -17,6 +17,10 @@ constexpr double kHeavySeconds = 50e-6;
 // Sightings further apart than this many plans do not add up. Under changing shapes, rare groups
 // would otherwise go on earning kernels for ever.
 constexpr int64_t kHorizon = 256;
+// Light work must come in nearly every plan, as it does in decoding, whose windows never recur
+// because the cache grows.
+constexpr int64_t kLightSightingsToEarn = 32;
+constexpr int64_t kLightHorizon = 2;
 
 bool at_once() { return overridable("fusion.at_once", 0) != 0; }
 
@@ -142,7 +146,7 @@ bool Planner::add_carried(Job& job, const Group& group) {
   const codegen::Kernel& carrier = *get<Dispatch>(job.entries[*group.carrier].work).kernel;
   cargo_.write_key(carrier, key_);
   Generated& generated = find_generated();
-  // A carrier has many variants, so a light pairing counts only where the whole window recurs.
+  // A carrier has many variants, so a light pairing must be far more common.
   if (!generated.kernel && earns_a_kernel(job, generated, is_heavy(*planned))) {
     generated.kernel = std::make_shared<codegen::Kernel>(cargo_.generate(carrier));
   }
@@ -155,11 +159,11 @@ bool Planner::is_heavy(const PlannedEntry& planned) const {
 }
 
 // A group earns its kernel when it has been seen often enough lately, or its whole window recurs.
-bool Planner::earns_a_kernel(const Job& job, Generated& generated, bool counts) const {
-  if (plans_made_ - std::exchange(generated.last_seen, plans_made_) > kHorizon) {
-    generated.sightings = 0;
-  }
-  return job.recurs || at_once() || (counts && ++generated.sightings >= kSightingsToEarn);
+bool Planner::earns_a_kernel(const Job& job, Generated& generated, bool heavy) const {
+  const int64_t gap = plans_made_ - std::exchange(generated.last_seen, plans_made_);
+  if (gap > (heavy ? kHorizon : kLightHorizon)) generated.sightings = 0;
+  return job.recurs || at_once() ||
+         ++generated.sightings >= (heavy ? kSightingsToEarn : kLightSightingsToEarn);
 }
 
 bool Planner::add_if_ready(Job& job, PlannedEntry planned) {

@@ -49,7 +49,7 @@ class Planner {
   static CarriedStages live_stages(const Job& job, const Group& group, uint32_t carrier);
   static void add(Job& job, PlannedEntry planned);
   bool is_heavy(const PlannedEntry& planned) const;
-  bool earns_a_kernel(const Job& job, Generated& generated, bool counts) const;
+  bool earns_a_kernel(const Job& job, Generated& generated, bool heavy) const;
   void add_chain(Job& job, const Chain& chain);
   bool add_fused(Job& job, const Stage& stage);
   bool add_carried(Job& job, const Group& group);

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 import torch.nn.functional as F
-from fusing import compare, fuse_at_first_sight, on_device  # noqa: F401
+from fusing import compare, dispatches_of, fuse_at_first_sight, on_device  # noqa: F401
 from overrides import tuned
 
 HALF_AND_FULL = [pytest.param(torch.bfloat16, marks=pytest.mark.modes), torch.float32]
@@ -187,3 +187,15 @@ def test_a_convolution_runs_its_activation(channels, size, options):
         alone = compare(lambda wait: F.conv2d(x, weight, **options))
         fused = compare(lambda wait: wait(wait(F.conv2d(x, weight, **options)) * scale).relu())
     assert fused == alone
+
+
+def test_light_work_is_carried_though_its_window_never_recurs():
+    x = on_device((1, 64))
+
+    def token(length):
+        return torch.zeros(length, device="keel").add_(1), (x * x).tanh().sum(-1)
+
+    with tuned(fusion_at_once=0):
+        # The kernel compiles in the background.
+        counts = (dispatches_of(lambda n=n: token(n))[0] for n in range(100, 20_000))
+        assert any(count == 2 for count in counts)
