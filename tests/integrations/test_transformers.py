@@ -66,12 +66,10 @@ def test_a_model_is_loaded_without_a_second_copy_on_the_host(run_job, tmp_path, 
     with torch.device("meta"):
         model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=6, **sizes))
     model.to_empty(device="cpu").save_pretrained(tmp_path)
-    # A software driver keeps the device's memory on the host too.
-    on_device = torch.keel.get_device_properties().is_software
     got = run_job("keel run", "loading.py", tmp_path)
-    assert got["copies"] - on_device < 1.2 and got["peak"] < 1.05
+    assert got["copies"] < 1.2 and got["peak"] < 1.05
     monkeypatch.setenv("KEEL_RECOVERY", "0")
-    assert run_job("keel run", "loading.py", tmp_path)["copies"] - on_device < 0.3
+    assert run_job("keel run", "loading.py", tmp_path)["copies"] < 0.3
 
 
 @pytest.mark.parametrize("route", ["keel run", "import"])

@@ -7,6 +7,7 @@
 #include "gpu/barriers.h"
 #include "gpu/clock.h"
 #include "gpu/heaps.h"
+#include "gpu/queue_plan.h"
 #include "gpu/selection.h"
 #include "support/arithmetic.h"
 
@@ -139,6 +140,35 @@ TEST(Selection, KnowsOneGpuUnderTwoDrivers) {
 
   const Listing mac{VK_DRIVER_ID_MOLTENVK, 0x106b, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, {1}};
   EXPECT_TRUE(is_same_gpu(mac, {VK_DRIVER_ID_MESA_RADV, 0x106b, mac.type, {2}}));
+}
+
+// How many queues a device with those families is asked for, of each.
+std::vector<uint32_t> queues_taken(const std::vector<VkQueueFamilyProperties>& families) {
+  QueuePlan plan = QueuePlan::for_kernels(families).value_or(QueuePlan{});
+  plan.add_copying(families);
+  plan.add_binding(families);
+  std::vector<uint32_t> counts(families.size());
+  for (const auto& request : plan.requests())
+    counts.at(request.queueFamilyIndex) = request.queueCount;
+  return counts;
+}
+
+TEST(QueuePlan, CopiesGoToAnEngineOrElseToSpareQueues) {
+  constexpr VkQueueFlags kBinds = VK_QUEUE_SPARSE_BINDING_BIT;
+  constexpr VkQueueFlags kCopies = VK_QUEUE_TRANSFER_BIT;
+  constexpr VkQueueFlags kComputes = kCopies | VK_QUEUE_COMPUTE_BIT;
+  constexpr VkQueueFlags kDraws = kComputes | VK_QUEUE_GRAPHICS_BIT;
+  constexpr VkQueueFlags kDecodes = kCopies | VK_QUEUE_VIDEO_DECODE_BIT_KHR;
+  using Counts = std::vector<uint32_t>;
+  EXPECT_EQ(queues_taken({{kDraws | kBinds, 16, 64},
+                          {kDecodes, 1, 64},
+                          {kCopies | kBinds, 2, 64},
+                          {kComputes | kBinds, 8, 64}}),
+            (Counts{0, 0, 2, 1}));
+  EXPECT_EQ(queues_taken({{kDraws, 1, 64}, {kComputes, 4, 64}, {kBinds, 1, 64}}),
+            (Counts{0, 3, 1}));
+  EXPECT_EQ(queues_taken({{kDraws, 1, 64}, {kCopies, 1, 64}}), (Counts{1, 1}));
+  EXPECT_EQ(queues_taken({{kDraws, 1, 64}}), Counts{1});
 }
 
 }  // namespace

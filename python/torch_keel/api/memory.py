@@ -69,7 +69,7 @@ def host_memory_stats_as_nested_dict() -> dict[str, Any]:
 
 def host_memory_stats() -> dict[str, int]:
     """Pinned memory's figures, with CUDA's keys. What is allocated but not active awaits reuse."""
-    flat = {}
+    flat: dict[str, int] = {}
     for name, value in host_memory_stats_as_nested_dict().items():
         parts = value.items() if isinstance(value, dict) else [(None, value)]
         flat |= {f"{name}.{part}" if part else name: figure for part, figure in parts}

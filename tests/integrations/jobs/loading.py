@@ -10,7 +10,7 @@ from transformers import LlamaForCausalLM
 
 
 def own_bytes():
-    """Pages of files are left out, since the system takes those back."""
+    """It leaves out pages of files, which the system takes back, and a driver's mappings."""
     return 1024 * int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0])
 
 
