@@ -183,7 +183,8 @@ bool is_pinned(const void* data) { return PinnedAllocator::instance().find(data)
 
 std::shared_ptr<void> hold_pinned(const at::TensorBase& tensor) {
   void* data = tensor.mutable_data_ptr();
-  if (const auto allocation = PinnedAllocator::instance().find(data)) return {allocation, data};
+  if (auto allocation = PinnedAllocator::instance().find(data))
+    return {std::move(allocation), data};
   if (!at::globalContext().isPinnedPtr(data, at::kCUDA)) return nullptr;
   // The storage itself would let the memory go if it were resized.
   return {
