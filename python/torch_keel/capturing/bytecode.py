@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     ATTRIBUTE = enum.auto()  # of an object that is not known
     LOCAL = enum.auto()
     CELL = enum.auto()
+    IDENTITY = enum.auto()  # of two values that are no constants
     ANYTHING = enum.auto()
 
 
@@ -136,7 +137,7 @@ class _Reader:
             self._add(Kind.CELL, one.argval)
         elif one.opname == "IS_OP":
             if self.at < 2 or self.run[self.at - 2].opname != "LOAD_CONST":
-                self._add(Kind.CELL, "is")  # no variable has that name
+                self._add(Kind.IDENTITY)
         elif one.opname == "MATCH_CLASS":
             # Its keywords are the constant before it, and the class names its positions.
             self._look_up(Sought.ATTRIBUTES, None if one.arg else self._simple_load_at(self.at - 2))

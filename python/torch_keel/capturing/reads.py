@@ -58,6 +58,8 @@ class Reads:
     # The names of the functions that use an optimizer's groups, and a scope.
     group_users: set[str] = field(default_factory=set)
     scope_users: set[str] = field(default_factory=set)
+    # The names of the functions that use `is`, other than the framework's.
+    identity_testers: set[str] = field(default_factory=set)
 
     def _parts(self) -> list[Any]:
         return [getattr(self, part.name) for part in fields(self)]
@@ -95,6 +97,9 @@ class Reads:
         if kind in (Kind.GLOBAL, Kind.IMPORT):
             self._add_chain(namespace, names, read.is_called, by_framework, not in_step)
         if in_step:
+            return
+        if kind is Kind.IDENTITY:
+            self.identity_testers.update(() if by_framework else [code.co_name])
             return
         if kind in (Kind.LOCAL, Kind.CELL):
             variables = self.local_names if kind is Kind.LOCAL else self.outside_names

@@ -94,7 +94,7 @@ class Walk:
         self._attributes = reads.attributes | _READ_FROM_C
         self._methods = set(reads.methods)
         self._reflects = object in reads.whole
-        self._tests_identity = "is" in reads.outside_names
+        self._tests_identity = bool(reads.identity_testers)
         self._classes: set[tuple[type, bool]] = set()
         self._readings: set[object] = set()
         self._tables: dict[int, int] = {}
