@@ -4,6 +4,7 @@
 #include <ATen/core/Generator.h>
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "aten/device/generator.h"
@@ -36,6 +37,21 @@ inline std::vector<runtime::Philox> states_of(const std::vector<at::Generator>& 
     states.push_back({one.current_seed(), one.get_offset()});
   }
   return states;
+}
+
+// Advances each generator as the recorded work did, and returns where it was. Unused ones are
+// absent.
+inline std::vector<runtime::Philox> reserve_keys(
+    const std::vector<std::optional<at::Generator>>& generators,
+    const std::vector<uint64_t>& advances) {
+  std::vector<runtime::Philox> keys(generators.size());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const std::optional<at::Generator>& generator = generators[i];
+    if (!generator) continue;
+    const PhiloxState state = reserve_philox(generator, generator->device(), advances[i]);
+    keys[i] = {state.seed, state.offset};
+  }
+  return keys;
 }
 
 }  // namespace keel::aten

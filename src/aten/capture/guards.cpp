@@ -16,9 +16,6 @@ namespace {
 
 namespace py = pybind11;
 
-// Launchers choose kernels by alignment, and none asks for more than this.
-constexpr uintptr_t kAlignment = 64;
-
 // To a kernel, -0.0 is not 0.0, 1 is not 1.0, and NaN is NaN.
 bool is_equal(PyObject* object, PyObject* expected) {
   if (object == expected) return true;
@@ -68,6 +65,11 @@ std::optional<at::ScalarType> gradient_dtype(const at::Tensor& tensor) {
   return tensor.requires_grad() && tensor.is_leaf() ? tensor.grad_dtype() : std::nullopt;
 }
 
+bool lies_in_storage(const at::Tensor& tensor, int64_t bytes) {
+  return std::cmp_less_equal((tensor.storage_offset() * tensor.itemsize()) + bytes,
+                             tensor.storage().nbytes());
+}
+
 // A set of at most `most` addresses that allocates once, since one is filled at every call.
 class Addresses {
  public:
@@ -97,6 +99,11 @@ const std::byte* first_byte(const at::Tensor& tensor) {
 int64_t spanned_bytes(const at::Tensor& tensor) {
   return static_cast<int64_t>(
       at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize()));
+}
+
+bool has_own_memory(const at::Tensor& tensor, int64_t bytes) {
+  const c10::Storage& storage = tensor.storage();
+  return lies_in_storage(tensor, bytes) && storage.data_ptr().get_context() == storage.data();
 }
 
 Guards::Guards(const py::list& nodes, size_t first_gradient, bool pins_offsets, py::object missing)
@@ -161,7 +168,7 @@ void Guards::group_by_storage(const std::vector<at::Tensor>& samples) {
     Span& span = inputs_[*watched.input];
     span = {.bytes = std::max(span.bytes, watched.input_offset + watched.bytes),
             .on_host = watched.device.is_cpu(),
-            .misalignment = std::bit_cast<uintptr_t>(start) % kAlignment};
+            .misalignment = std::bit_cast<uintptr_t>(start) % kRecordedAlignment};
   }
 }
 
@@ -237,12 +244,8 @@ bool Guards::matches(const Watched& watched, const at::Tensor& tensor) const {
   }
   const std::byte* first = first_byte(tensor);
   if (first == nullptr || !watched.input) return first == nullptr && !watched.input;
-  if (std::cmp_greater((tensor.storage_offset() * tensor.itemsize()) + watched.bytes,
-                       storage.nbytes())) {
-    return false;
-  }
-  // A lazy clone has a context of its own, and must be copied before it is written.
-  if (!tensor.is_cpu()) return storage.data_ptr().get_context() == storage.data();
+  if (!tensor.is_cpu()) return has_own_memory(tensor, watched.bytes);
+  if (!lies_in_storage(tensor, watched.bytes)) return false;
   return !watched.contents || std::memcmp(first, watched.contents->data(), watched.bytes) == 0;
 }
 
@@ -291,7 +294,8 @@ std::optional<size_t> Guards::locate_inputs(const Objects& objects,
     }
     const Span& span = inputs_[input];
     if (start != starts[input] || tensor.storage().data() != storages[input] ||
-        (!span.on_host && std::bit_cast<uintptr_t>(start) % kAlignment != span.misalignment)) {
+        (!span.on_host &&
+         std::bit_cast<uintptr_t>(start) % kRecordedAlignment != span.misalignment)) {
       return watched.node;
     }
   }

@@ -12,6 +12,9 @@
 
 namespace keel::aten {
 
+// Launchers choose kernels by alignment, and none asks for more than this.
+inline constexpr uintptr_t kRecordedAlignment = 64;
+
 // A list of nodes, each of which reaches an object from an earlier node and expects something of
 // it. Only constants are held, so guards keep no tensor alive, and any tensor with the same layout
 // and aliasing passes. The GIL must be held.
@@ -116,5 +119,8 @@ class Guards {
 const std::byte* first_byte(const at::Tensor& tensor);
 // From the first element to the last.
 int64_t spanned_bytes(const at::Tensor& tensor);
+// Whether a Keel tensor's storage holds the `bytes` that it spans, and is no lazy clone, which must
+// be copied before it is written.
+bool has_own_memory(const at::Tensor& tensor, int64_t bytes);
 
 }  // namespace keel::aten

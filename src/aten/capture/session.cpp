@@ -42,11 +42,6 @@ at::Tensor gradient_of(const at::Tensor& tensor) {
   return may_have_one ? tensor.mutable_grad() : at::Tensor();
 }
 
-bool is_plain(const at::Tensor& tensor) {
-  return tensor.is_privateuseone() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
-         !tensor.is_conj() && !tensor.is_neg() && !tensor.key_set().has_any(c10::python_ks);
-}
-
 }  // namespace
 
 CaptureSession::CaptureSession(Match& match, std::vector<at::Generator> generators,
@@ -151,38 +146,23 @@ void CaptureSession::end_segment() {
   }
 }
 
-Transcript::Blueprint CaptureSession::blueprint_of(const at::Tensor& tensor) {
+Blueprint CaptureSession::blueprint_of(const at::Tensor& tensor) {
   if (const auto found = index_of_.find(tensor.unsafeGetTensorImpl()); found != index_of_.end()) {
-    return {.watched = found->second};
+    return {.given = found->second};
   }
-  if (!is_plain(tensor)) {
-    recorder().refuse("a result or a gradient is not a plain Keel tensor");
-    return {};
-  }
-  Transcript::Blueprint blueprint{.sizes = tensor.sizes().vec(),
-                                  .strides = tensor.strides().vec(),
-                                  .dtype = tensor.scalar_type(),
-                                  .device = tensor.device().index()};
-  const std::byte* first = first_byte(tensor);
-  if (first == nullptr) return blueprint;
-  const auto place = recorder().keep(memory::Pointer::from_raw(first), spanned_bytes(tensor));
-  if (!place) {
-    recorder().refuse("a result or a gradient is a tensor that its guards cannot find");
-    return {};
-  }
-  blueprint.slot = place->slot;
-  blueprint.offset = place->offset;
+  Blueprint blueprint = Blueprint::of(tensor, recorder());
+  if (!blueprint.slot) return blueprint;
   const std::vector<Guards::Watched>& watched = guards_->tensors();
   const auto base = std::ranges::find(watched, blueprint.slot, &Guards::Watched::input);
-  if (base != watched.end()) blueprint.watched = base - watched.begin();
+  if (base != watched.end()) blueprint.given = base - watched.begin();
   return blueprint;
 }
 
 // A tensor keeps its blueprint while it keeps its layout, so that a replay builds it once.
 std::optional<size_t> CaptureSession::describe(const at::Tensor& tensor) {
   if (!tensor.defined()) return std::nullopt;
-  Transcript::Blueprint blueprint = blueprint_of(tensor);
-  std::vector<Transcript::Blueprint>& blueprints = transcript_->blueprints;
+  Blueprint blueprint = blueprint_of(tensor);
+  std::vector<Blueprint>& blueprints = transcript_->blueprints;
   const auto known = described_.find(tensor.unsafeGetTensorImpl());
   if (known != described_.end() && blueprints[known->second.second] == blueprint) {
     return known->second.second;
@@ -256,7 +236,7 @@ std::optional<int64_t> CaptureSession::stray_bytes() const {
 void CaptureSession::note_unused_gradients() {
   std::vector<bool> needed(tracked_.size());
   const auto need = [&](size_t blueprint) {
-    if (const auto watched = transcript_->blueprints[blueprint].watched) needed[*watched] = true;
+    if (const auto given = transcript_->blueprints[blueprint].given) needed[*given] = true;
   };
   std::ranges::for_each(transcript_->results, need);
   for (const Transcript::Segment& segment : transcript_->segments) {

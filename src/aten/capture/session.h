@@ -64,7 +64,7 @@ class CaptureSession {
 
   static std::unique_ptr<at::ObserverContext> on_operator(const at::RecordFunction& call);
   at::Tensor tensor_at(size_t index) const { return at::Tensor(tracked_[index].tensor.lock()); }
-  Transcript::Blueprint blueprint_of(const at::Tensor& tensor);
+  Blueprint blueprint_of(const at::Tensor& tensor);
   std::optional<size_t> describe(const at::Tensor& tensor);
   void note_unused_gradients();
 

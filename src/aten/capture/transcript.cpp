@@ -4,9 +4,8 @@
 
 #include <utility>
 
+#include "aten/capture/generators.h"
 #include "aten/common/errors.h"
-#include "aten/device/allocator.h"
-#include "aten/device/generator.h"
 
 namespace keel::aten {
 
@@ -28,6 +27,7 @@ Playback::Playback(std::shared_ptr<const Transcript> transcript, Match& match)
     : transcript_(std::move(transcript)),
       match_(std::move(match)),
       replay_(transcript_->recording),
+      builder_(transcript_->recording, replay_),
       built_(transcript_->blueprints.size()) {
   // Gradients that are only thrown away must not add to the step's peak.
   for (const size_t node : transcript_->unused_gradients) match_.objects[node] = {};
@@ -69,13 +69,7 @@ void Playback::run_segment(const std::vector<double>& numbers) {
     c10::TensorImpl* tensor = match_.tensor(index).unsafeGetTensorImpl();
     for (uint32_t i = 0; i < bumps; ++i) tensor->bump_version();
   }
-  std::vector<runtime::Philox> keys(transcript_->generators.size());
-  for (size_t i = 0; i < keys.size(); ++i) {
-    const std::optional<at::Generator>& generator = transcript_->generators[i];
-    if (!generator) continue;
-    const PhiloxState state = reserve_philox(generator, generator->device(), segment.advances[i]);
-    keys[i] = {state.seed, state.offset};
-  }
+  const std::vector<runtime::Philox> keys = reserve_keys(transcript_->generators, segment.advances);
   {
     const pybind11::gil_scoped_release no_gil;
     translated([&] { replay_.append_segment({match_.starts, keys, numbers}); });
@@ -92,43 +86,14 @@ std::vector<at::Tensor> Playback::results() {
   return tensors;
 }
 
-c10::Storage Playback::storage_of(const Transcript::Blueprint& blueprint) {
-  if (blueprint.watched) return match_.tensor(*blueprint.watched).storage();
-  const auto wrap = [&](void* data, int64_t bytes) {
-    return c10::Storage(c10::Storage::use_byte_size_t(), bytes,
-                        own_block(data, bytes, blueprint.device), device_allocator(), true);
-  };
-  if (!blueprint.slot) return wrap(nullptr, 0);
-  const uint32_t slot = *blueprint.slot;
-  c10::Storage& storage = storages_[slot];
-  if (!storage) {
-    storage = wrap(translated([&] { return replay_.take(slot).raw(); }),
-                   transcript_->recording.bytes_of(slot));
-  }
-  return storage;
-}
-
 const at::Tensor& Playback::build(size_t index) {
-  const Transcript::Blueprint& blueprint = transcript_->blueprints[index];
-  if (blueprint.watched && !blueprint.slot) return match_.tensor(*blueprint.watched);
+  const Blueprint& blueprint = transcript_->blueprints[index];
+  if (blueprint.given && !blueprint.slot) return match_.tensor(*blueprint.given);
   at::Tensor& built = built_[index];
   if (built.defined()) return built;
-
-  c10::Storage storage = storage_of(blueprint);
-  int64_t offset = blueprint.offset;
-  if (blueprint.watched) {
-    offset += match_.starts[blueprint.slot.value()] - static_cast<const std::byte*>(storage.data());
-  }
-  built = at::detail::make_tensor<c10::TensorImpl>(
-      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
-      caffe2::TypeMeta::fromScalarType(blueprint.dtype));
-  c10::TensorImpl* impl = built.unsafeGetTensorImpl();
-  impl->set_sizes_and_strides(blueprint.sizes, blueprint.strides, offset / built.element_size());
-  if (blueprint.watched && !built.is_inference()) {
-    const at::Tensor& base = match_.tensor(*blueprint.watched);
-    if (!base.is_inference())
-      impl->set_version_counter(base.unsafeGetTensorImpl()->version_counter());
-  }
+  built = blueprint.given ? Builder::view(blueprint, match_.tensor(*blueprint.given),
+                                          match_.starts[blueprint.slot.value()])
+                          : builder_.created(blueprint);
   return built;
 }
 

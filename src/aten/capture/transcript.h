@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "aten/capture/blueprint.h"
 #include "aten/capture/guards.h"
 #include "runtime/capture/recording.h"
 
@@ -24,19 +25,6 @@ struct Match {
 };
 
 struct Transcript {
-  // A tensor that a call hands out, as a result or as a gradient.
-  struct Blueprint {
-    // It is this one of the guards' tensors or, if it has a slot too, a view of its storage.
-    std::optional<size_t> watched;
-    std::optional<uint32_t> slot;
-    int64_t offset = 0;  // in bytes, from the slot's start
-    std::vector<int64_t> sizes;
-    std::vector<int64_t> strides;
-    at::ScalarType dtype = at::kFloat;
-    c10::DeviceIndex device = 0;
-
-    bool operator==(const Blueprint&) const = default;
-  };
   struct NewGradient {
     size_t tensor = 0;
     std::optional<size_t> blueprint;
@@ -56,7 +44,7 @@ struct Transcript {
 
   runtime::Recording recording;
   std::vector<std::optional<at::Generator>> generators;  // absent if unused
-  std::vector<Blueprint> blueprints;
+  std::vector<Blueprint> blueprints;  // of results and gradients, given the guards' tensors
   std::vector<Segment> segments;
   std::vector<size_t> results;
   std::vector<size_t> unused_gradients;  // nodes
@@ -77,14 +65,13 @@ class Playback {
  private:
   void rematch();
   const at::Tensor& build(size_t blueprint);
-  c10::Storage storage_of(const Transcript::Blueprint& blueprint);
 
   std::shared_ptr<const Transcript> transcript_;
   Match match_;
   runtime::Recording::Replay replay_;
+  Builder builder_;
   size_t segment_ = 0;
   std::vector<at::Tensor> built_;
-  std::unordered_map<uint32_t, c10::Storage> storages_;
 };
 
 }  // namespace keel::aten

@@ -155,6 +155,16 @@ Entry Recording::Replay::instantiate(size_t index, const Sources& sources) {
   return entry;
 }
 
+void Recording::Replay::append_until(size_t end, const Sources& sources) {
+  for (; step_ < end; ++step_) {
+    recording_->stream_->record(instantiate(step_, sources));
+    for (const uint32_t slot : recording_->steps_[step_].frees) {
+      created_[slot].owned = false;
+      recording_->stream_->release(created_[slot].block);
+    }
+  }
+}
+
 // Windows end where replays do, so that they repeat and their plans can be reused.
 void Recording::Replay::append_segment(const Sources& sources) {
   const Recording& recording = *recording_;

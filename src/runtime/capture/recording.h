@@ -41,6 +41,9 @@ class Recording {
     ~Replay();
 
     void append_segment(const Sources& sources);
+    // In place of that, appends the steps before `end` that it has not yet, just as operators
+    // would.
+    void append_until(size_t end, const Sources& sources);
     // The block of a slot that the recorder was told to keep. The caller must release it.
     memory::Pointer take(uint32_t slot);
 
@@ -55,6 +58,7 @@ class Recording {
 
     const Recording* recording_;
     size_t segment_ = 0;
+    size_t step_ = 0;
     std::vector<Created> created_;  // by slot
     std::vector<uint64_t> families_;
   };
@@ -66,6 +70,10 @@ class Recording {
 
   size_t size() const { return steps_.size(); }
   bool touches(uint32_t slot) const { return slots_[slot].last_step.has_value(); }
+  size_t steps_through_last_use(uint32_t slot) const {
+    const std::optional<size_t> last = slots_[slot].last_step;
+    return last ? *last + 1 : 0;
+  }
   int64_t bytes_of(uint32_t slot) const { return slots_[slot].bytes; }
   int64_t host_bytes() const { return host_bytes_; }
 
