@@ -7,6 +7,8 @@ import torch
 
 built_for: str
 max_devices: int
+max_attention_head: int
+max_fused_classes: int
 
 class DeviceLostError(RuntimeError): ...
 
@@ -14,12 +16,24 @@ class Slot:
     def __init__(self, index: int, /) -> None: ...
 
 class Interpreter:
-    def __init__(self, inputs: int, slots: int, results: Any, tracks_versions: bool) -> None: ...
+    def __init__(
+        self,
+        inputs: int,
+        constants: Any,
+        slots: int,
+        results: Any,
+        tracks_versions: bool,
+        replays: bool,
+    ) -> None: ...
     def add_operator(
         self, name: str, overload: str, arguments: Any, options: Any, results: Any, spent: Any, /
     ) -> None: ...
     def add_function(self, function: Any, arguments: Any, results: Any, spent: Any, /) -> None: ...
     def __call__(self, *inputs: Any) -> tuple[Any, ...]: ...
+    def consume(self, inputs: list[Any], /) -> tuple[Any, ...]: ...
+
+def graph_replays() -> int: ...
+def graph_recordings() -> tuple[int, int]: ...
 
 class InterpreterPair:
     def __init__(
@@ -31,6 +45,8 @@ class InterpreterPair:
         /,
     ) -> None: ...
     def __call__(self, *inputs: Any) -> tuple[Any, ...]: ...
+
+def is_plain(tensor: torch.Tensor, /) -> bool: ...
 
 class FlexKernels:
     def trace(

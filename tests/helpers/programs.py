@@ -21,7 +21,7 @@ SPECIAL_VALUES = (
 )
 
 
-def _new_scope(device):
+def new_scope(device):
     def integers(seed, *shape):
         return torch.randint(4, shape, generator=torch.Generator().manual_seed(seed))
 
@@ -41,7 +41,7 @@ def _tensors(scope):
 
 def run(program, device, after_step=None):
     """Return, on the CPU, what the program read back and then the tensors that it left."""
-    scope = _new_scope(device)
+    scope = new_scope(device)
     for number, statement in enumerate(program):
         exec(statement, scope)
         if after_step is not None:
@@ -76,7 +76,7 @@ class _Writer:
         self.rng = random.Random(seed)
         self.bounded = bounded
         self.dtypes = dtypes
-        self.scope = _new_scope("cpu")
+        self.scope = new_scope("cpu")
         self.program = []
 
     def accept(self, statement):

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils._pytree import tree_flatten
+from torch_keel.capturing import captured
 
 
 def bits(value):
@@ -34,9 +35,9 @@ def compare(scenario, *, replays=1, eager_because=None):
         return functions[-1]
 
     want = _run(scenario, lambda function: function)
-    before = torch.keel.stats()["replays"]
+    before = captured.totals["replays"]
     got = _run(scenario, capture)
-    replayed = torch.keel.stats()["replays"] - before
+    replayed = captured.totals["replays"] - before
     explanation = "\n".join(function.explain() for function in functions)
     assert got[1] == want[1]
     assert [i for i, leaf in enumerate(want[0]) if got[0][i] != leaf] == [], explanation

@@ -7,4 +7,5 @@ from torch_keel.capturing import captured
 
 def stats(device: DeviceLike = None) -> dict[str, float]:
     """Totals since the process began. `cpu_fallbacks` and `replays` cover all devices."""
-    return _C.counters(index_of(device)) | captured.totals
+    replays = captured.totals["replays"] + _C.graph_replays()
+    return _C.counters(index_of(device)) | {"replays": replays}

@@ -156,6 +156,7 @@ def memory_summary(device: DeviceLike = None, abbreviated: bool = False) -> str:
         rows += [("", "", ""), ("caches and queues", "now", "bound")]
         rows += [row(*holding) for holding in _C.holdings(index)]
         rows.append(row("captured steps", captured.host_bytes(), captured.MAX_HOST_BYTES, True))
+        rows.append(row("compiled graphs", *_C.graph_recordings(), True))
         tuning = _C.tuning(index)
         rows.append(row("tuned parameters", len(tuning.values), tuning.bound, False))
     width = max(len(name) for name, _, _ in rows)

@@ -9,16 +9,17 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from torch_keel import _C
 from torch_keel.compiler import patterns
-from torch_keel.compiler.graphs import name_of, same_sizes, value_of
+from torch_keel.compiler.graphs import calls_of, name_of, same_sizes, size_now, value_of
 
 log = logging.getLogger("torch_keel.compiler")
 
 # Fewer scores for each head than this take about as much memory as its queries and keys do.
 _FEWEST_SCORES = 64 * 64
-LARGEST_HEAD = 256  # as in ops/attention/attention.h
 FUSED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 _DROPOUT = inspect.signature(F.dropout)
 
@@ -88,10 +89,10 @@ def _replace(module: GraphModule, last: Node) -> bool:
         return False
     if not all(map(weighing.follow, steps[1:])) or not weighing.has_softmax:
         return False
-    widest = max(patterns.size_now(value_of(one).size(3)) for one in operands[::2])
-    count = math.prod(map(patterns.size_now, scores.shape[2:]))
+    widest = max(size_now(value_of(one).size(3)) for one in operands[::2])
+    count = math.prod(map(size_now, scores.shape[2:]))
     reuses_scores = any(one in steps for one in (operands[2], weighing.bias))
-    if widest > LARGEST_HEAD or count < _FEWEST_SCORES or reuses_scores:
+    if widest > _C.max_attention_head or count < _FEWEST_SCORES or reuses_scores:
         return False
 
     graph = module.graph
@@ -110,7 +111,81 @@ def _replace(module: GraphModule, last: Node) -> bool:
     return True
 
 
+def _in_four_dimensions(
+    query: Tensor, key: Tensor, value: Tensor, attn_mask: Any = None, *rest: Any, **options: Any
+) -> Tensor:
+    """Eagerly the kernel takes any leading dimensions, but a trace would spell those cases out."""
+    rank = max(one.dim() for one in (query, key, value))
+    operands = [one[(None,) * (3 - one.dim())] for one in (query, key, value)]
+    own = 3 if options.get("enable_gqa") else 2  # the dimensions that do not broadcast
+    shared = torch.broadcast_shapes(*(one.shape[:-own] for one in operands))
+    operands = [one.expand(*shared, *one.shape[-own:]) for one in operands]
+    batch = operands[0].shape[:-3]
+
+    def flat(tensor: Tensor) -> Tensor:
+        return tensor.expand(*batch, *tensor.shape[-3:]).reshape(
+            math.prod(batch), *tensor.shape[-3:]
+        )
+
+    if attn_mask is not None and attn_mask.dim() > 3:
+        attn_mask = flat(attn_mask)
+    result = F.scaled_dot_product_attention(*map(flat, operands), attn_mask, *rest, **options)
+    return result.reshape((*batch, *result.shape[1:])[-rank:])
+
+
+def _has_other_dimensions(call: Node) -> bool:
+    named = (call.kwargs[name] for name in ("query", "key", "value") if name in call.kwargs)
+    operands = [*call.args[:3], *named]
+    if not all(map(patterns.is_plain, operands)):
+        return False
+    shapes = [value_of(one).shape for one in operands]
+    lead = 1 if call.kwargs.get("enable_gqa") else 2
+    return not all(len(one) == 4 and same_sizes(one[:lead], shapes[0][:lead]) for one in shapes)
+
+
+def _unrepeated(operand: Any, call: Node) -> Node | None:
+    """What is expanded to give each query head a copy of its own, as [batch, heads, 1, ...]."""
+    if not patterns.is_plain(operand) or name_of(operand) != "reshape":
+        return None
+    expansion = operand.args[0]
+    if name_of(expansion) != "expand" or value_of(expansion).dim() != 5:
+        return None
+    source: Node = expansion.args[0]
+    batch, heads, copies, *rest = value_of(expansion).shape
+    is_repeat = same_sizes(value_of(source).shape, (batch, heads, 1, *rest)) and same_sizes(
+        value_of(operand).shape, (batch, heads * copies, *rest)
+    )
+    return source if is_repeat and patterns.only_reads_between([operand, call]) else None
+
+
+def _share_heads(call: Node) -> bool:
+    """Transformers copies the keys and values, or a whole cache of them, whenever it has a mask."""
+    sources: list[Any] = [_unrepeated(operand, call) for operand in call.args[1:3]]
+    if len(sources) < 2 or None in sources:
+        return False
+    if not same_sizes(*(value_of(source).shape[:2] for source in sources)):
+        return False
+    if not same_sizes(*(value_of(operand).shape[:2] for operand in call.args[:2])):
+        return False
+    with call.graph.inserting_before(call):
+        for position, source in enumerate(sources, 1):
+            shared = call.graph.call_method("squeeze", (source, 2))
+            shared.meta["example_value"] = value_of(source).squeeze(2)
+            call.update_arg(position, shared)
+    call.update_kwarg("enable_gqa", True)
+    return True
+
+
 def fuse_attention(module: GraphModule) -> None:
+    for call in calls_of(module, F.scaled_dot_product_attention):
+        if _has_other_dimensions(call):
+            with module.graph.inserting_before(call):
+                flattened = module.graph.call_function(_in_four_dimensions, call.args, call.kwargs)
+            patterns.replace([call], flattened)
+            module.recompile()
+        elif _share_heads(call):
+            log.info("attention reads shared keys and values where they lie")
+            module.recompile()
     if sum(_replace(module, node) for node in [*filter(_is_product, module.graph.nodes)]):
         log.info("attention that is written out runs as the fused kernel")
         module.recompile()

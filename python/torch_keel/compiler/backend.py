@@ -1,40 +1,27 @@
-"""The backend: runs each of Dynamo's graphs in the cheapest way that does eager's work.
+"""The backend: rewrites each of Dynamo's graphs, and has it traced for the interpreter.
 
 The tape fuses whatever is recorded, so there is nothing to gain from generating kernels here. What
-is left to gain is memory, which attention.py, heads.py and partition.py save, and the host's time:
-a graph that AOTAutograd has traced runs from C++ with no Python and no autograd between its
-operators. Where that trace would do more than eager does, or something else, the graph runs as it
-was written.
+is left to gain needs the whole graph: less memory and fewer passes over it, and a host that calls
+no operator twice.
 """
 
 import functools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.exc import RestartAnalysis
-from torch._functorch._aot_autograd import runtime_wrappers
+from torch._subclasses import FakeTensor
 from torch.fx import GraphModule
-from torch.fx.experimental.symbolic_shapes import is_concrete_int
-from torch.utils._pytree import tree_leaves
+from torch.multiprocessing.reductions import StorageWeakRef
 
-from torch_keel._C import InterpreterPair
-from torch_keel.capturing import capture
-from torch_keel.compiler import direct, tracing
-from torch_keel.compiler.assembly import assemble
 from torch_keel.compiler.attention import fuse_attention
-from torch_keel.compiler.backwards import Backwards
-from torch_keel.compiler.graphs import Unsuitable, is_under_a_transform, results_of, value_of
+from torch_keel.compiler.graphs import device_types, value_of
 from torch_keel.compiler.heads import chunk_heads
+from torch_keel.compiler.tracing import trace
 
 log = logging.getLogger("torch_keel.compiler")
-
-
-def _device_types(module: GraphModule, inputs: Sequence[Any]) -> Iterator[str]:
-    """A graph can make tensors on a device without being given any."""
-    values = tree_leaves([*inputs, *map(value_of, module.graph.nodes)])
-    return (value.device.type for value in values if isinstance(value, torch.Tensor))
 
 
 @functools.cache
@@ -55,7 +42,7 @@ def is_for_keel(module: GraphModule, inputs: Sequence[Any], keel_frames: set[Any
     the model need a C++ compiler. But a frame that had Keel tensors and now has none has been
     called on the CPU.
     """
-    types = set(_device_types(module, inputs))
+    types = device_types(module.graph, inputs)
     frame = getattr(torch._guards.CompileContext.current_compile_id(), "frame_id", None)
     if "keel" in types:
         keel_frames.add(frame)
@@ -64,58 +51,34 @@ def is_for_keel(module: GraphModule, inputs: Sequence[Any], keel_frames: set[Any
     return types <= {"cpu"} and (is_piece or not _has_cpp_compiler())
 
 
-def _interpreted(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-    trace = tracing.trace(module, inputs)
-    run: Callable[..., Any]
-    run = forward = assemble(trace.forward, visible=trace.visible)
-    if trace.backward is not None:
-        backwards = Backwards(trace.backward, len(trace.differentiable))
-        run = InterpreterPair(forward, backwards.given, trace.visible, trace.differentiable)
-    return lambda *arguments: run(*arguments)  # Dynamo expects a function
+def _writes_through_overlaps(module: GraphModule) -> bool:
+    """To arguments that share memory, or to windows from unfold(). AOTAutograd gets both wrong."""
+    written = set()
+    for node in module.graph.nodes:
+        value = value_of(node)
+        is_plain = isinstance(value, FakeTensor) and value.layout is torch.strided
+        is_suspect = node.op == "placeholder" or node.target == "unfold"
+        if is_suspect and is_plain and not value.is_inference() and value._version > 0:
+            storage = StorageWeakRef(value.untyped_storage())
+            if node.op != "placeholder" or storage in written:
+                return True
+            written.add(storage)
+    return False
 
 
-def _captured(module: GraphModule) -> Callable[..., Any]:
-    captured = capture(direct.as_written(module))
-
-    def run(*arguments: Any) -> Any:
-        results = captured(*arguments)
-        if log.isEnabledFor(logging.DEBUG):
-            log.debug("%s", captured.explain())
-        return results
-
-    return run
+def _obstacle(module: GraphModule) -> str | None:
+    in_forward_mode = torch.autograd.forward_ad._current_level >= 0
+    if in_forward_mode or torch._C._are_functorch_transforms_active():
+        return "it is called under a transform"
+    return "it writes through views that overlap" if _writes_through_overlaps(module) else None
 
 
-def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
-    """Tell the graph after a break which sizes vary, which saves compiling it twice."""
-    varying = {}
-    for position, value in enumerate(map(value_of, results_of(module))):
-        if isinstance(value, torch.Tensor) and not value.is_nested:
-            dims = {dim for dim, size in enumerate(value.shape) if not is_concrete_int(size)}
-            if dims:
-                varying[position] = dims
-    if not varying:
-        return run
-    helpers = vars(runtime_wrappers)
-    mark = (
-        helpers.get("maybe_mark_dynamic_helper")
-        or helpers["mark_dynamo_propagated_dynamic_indices"]
-    )
-
-    def marking(*arguments: Any) -> Any:
-        results = run(*arguments)
-        for position, dims in varying.items():
-            mark(results[position], dims)
-        return results
-
-    return marking
-
-
-def _is_inference(module: GraphModule) -> bool:
-    values = tree_leaves(
-        [value_of(node) for node in module.graph.nodes if node.op != "placeholder"]
-    )
-    return not any(isinstance(value, torch.Tensor) and value.grad_fn for value in values)
+def _rewrite(module: GraphModule) -> None:
+    """Also the bodies of checkpoints and the like."""
+    for each in module.modules():
+        if isinstance(each, GraphModule):
+            fuse_attention(each)
+            chunk_heads(each)
 
 
 def compile_graph(
@@ -126,22 +89,18 @@ def compile_graph(
     # Otherwise a hook that is added to a module after compiling never runs.
     torch._dynamo.config.skip_nnmodule_hook_guards = False
     name = torch._guards.CompileContext.current_compile_id()
-    if not is_under_a_transform():
-        fuse_attention(module)
-        chunk_heads(module)
-    if reduces_overhead and _is_inference(module):
-        log.info("graph %s is captured", name)
-        return _marking_dynamic_sizes(_captured(module), module)
+    if reason := _obstacle(module):
+        log.info("graph %s runs eagerly, since %s", name, reason)
+        return module.forward
+    _rewrite(module)
     try:
-        run = _interpreted(module, inputs)
-        log.info("graph %s runs from its trace", name)
+        run = trace(module, inputs, trusts_custom=reduces_overhead)
     except RestartAnalysis:
         raise
-    except Unsuitable as reason:
-        log.info("graph %s runs as written, since %s", name, reason)
-        run = direct.as_written(module)
     except Exception:
         # If the fault is the function's own, running it raises eager's error.
-        log.info("graph %s runs as written, since it cannot be traced", name, exc_info=True)
-        run = direct.as_written(module)
-    return _marking_dynamic_sizes(run, module)
+        log.warning("graph %s runs eagerly, since it cannot be traced", name)
+        log.info("tracing it failed", exc_info=True)
+        return module.forward
+    log.info("graph %s runs from its trace", name)
+    return run

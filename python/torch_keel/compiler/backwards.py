@@ -5,6 +5,7 @@ would give a gradient to weights that get none in eager mode, which an optimizer
 """
 
 import copy
+import functools
 
 import torch
 from torch.fx import GraphModule, Node
@@ -62,11 +63,10 @@ def _leave_out(module: GraphModule, gradients: list[Node], given: list[bool]) ->
 
 
 class Backwards:
-    """Raises Unsuitable, as `assemble` does, but only when it is made."""
-
-    def __init__(self, module: GraphModule, gradients: int) -> None:
+    def __init__(self, module: GraphModule, gradients: int, trusts_custom: bool) -> None:
         self._module = module
-        self._whole = assemble(module, backward=True)
+        self._assemble = functools.partial(assemble, backward=True, trusts_custom=trusts_custom)
+        self._whole = self._assemble(module)
         self._first_gradient = len(inputs_of(module)) - gradients
 
     def given(self, gradients: list[bool]) -> tuple[Interpreter, list[bool]]:
@@ -76,4 +76,4 @@ class Backwards:
         module = GraphModule(self._module, copy.deepcopy(self._module.graph))
         inputs = inputs_of(module)
         _leave_out(module, inputs[self._first_gradient :], gradients)
-        return assemble(module, backward=True), [bool(node.users) for node in inputs]
+        return self._assemble(module), [bool(node.users) for node in inputs]

@@ -12,15 +12,15 @@ import torch.nn.functional as F
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from torch_keel import _C
 from torch_keel.compiler import patterns
 from torch_keel.compiler.chunked_loss import chunk_rows, linear_cross_entropy
-from torch_keel.compiler.graphs import calls_of, name_of, value_of
+from torch_keel.compiler.graphs import calls_of, name_of, size_now, value_of
 
 log = logging.getLogger("torch_keel.compiler")
 
 # An fp16 gradient needs the loss's scale, which is not known until the backward pass.
 _DTYPES = (torch.float32, torch.bfloat16)
-_MOST_CLASSES = 2**24  # as in aten/loss/cross_entropy.cpp
 _SIGNATURE = inspect.signature(F.cross_entropy)
 
 
@@ -78,30 +78,21 @@ def _plain_loss(loss: Node) -> dict[str, Any] | None:
     return given if is_plain else None
 
 
-def _plain_operands(linear: Node) -> list[Any] | None:
-    """The features, a matrix of weights, and a bias for each class or None."""
-    operands = [*linear.args, linear.kwargs.get("bias")][:3]
-    if len(operands) < 3 or not all(map(patterns.is_plain, filter(None, operands))):
-        return None
-    _, weight, bias = map(value_of, operands)
-    classes = patterns.size_now(weight.size(0))
-    fits = bias is None or [*map(patterns.size_now, bias.shape)] == [classes]
-    return operands if fits and weight.dim() == 2 and 0 < classes <= _MOST_CLASSES else None
-
-
 def _replace(module: GraphModule, loss: Node) -> bool:
     given = _plain_loss(loss)
     steps = given and patterns.steps_to(given["input"], lambda node: node.target is F.linear)
     if not given or not steps or value_of(steps[0]).dtype not in _DTYPES:
         return False
     head, linear, scores = _Head(), steps[0], value_of(steps[-1])
-    idle, operands = patterns.left_idle([*steps, loss]), _plain_operands(linear)
+    idle, operands = patterns.left_idle([*steps, loss]), patterns.linear_operands(linear)
     if not (idle and operands and all(map(head.follow, steps[1:]))):
         return False
     is_trained = value_of(loss).requires_grad
     trains = [is_trained and one is not None and value_of(one).requires_grad for one in operands]
-    classes, width = map(patterns.size_now, value_of(operands[1]).shape)
-    if patterns.size_now(scores.size(0)) < 2 * chunk_rows(classes, width, trains[1]):
+    classes, width = map(size_now, value_of(operands[1]).shape)
+    if not 0 < classes <= _C.max_fused_classes:
+        return False
+    if size_now(scores.size(0)) < 2 * chunk_rows(classes, width, trains[1]):
         return False
 
     graph, (rows, *parameters) = module.graph, operands

@@ -1,27 +1,28 @@
 """What the rewrites of Dynamo's graphs share. Each finds a run of steps, and does their work in the
 last one's place."""
 
+import inspect
+import operator
+import re
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.fx import Node
 
-from torch_keel.compiler.graphs import name_of, value_of
+from torch_keel.compiler.graphs import name_of, size_now, value_of
 
 CASTS = ("float", "half", "bfloat16", "to", "type_as", "contiguous")
 RESHAPES = ("view", "reshape", "flatten")
 _ARITHMETIC = ("size", "getitem", "getattr", "add", "sub", "mul", "truediv", "div")
-# What may come between the steps, mostly to prepare labels and masks. None of it writes.
-_READERS = {
-    *(*CASTS, *RESHAPES, *_ARITHMETIC, "long", "bool", "clone", "linear"),
-    *("transpose", "permute", "unsqueeze", "expand", "pad", "cat", "roll"),
-    *("eq", "ne", "gt", "ge", "lt", "le", "invert", "logical_not", "and_", "or_"),
-    *("arange", "where", "masked_fill", "ones", "ones_like", "tril", "triu"),
-    *("_enter_autocast", "_exit_autocast"),
-}
+# Those of PyTorch's Python functions that write nothing, unless their last argument says so.
+_PURE = {F.pad, F.softmax, F.layer_norm, F.rms_norm, F.normalize, F.sigmoid, F.tanh}
+_PURE_UNLESS_TOLD = {F.relu, F.silu, F.dropout}
+_WRITER = re.compile(r"i(add|sub|mul|truediv|floordiv|mod|pow|and|or|xor|[lr]shift|matmul)|.*[^_]_")
 
 
 def is_plain(node: object) -> bool:
@@ -30,9 +31,14 @@ def is_plain(node: object) -> bool:
     return is_keels and value.layout is torch.strided and not value.is_nested
 
 
-def size_now(size: Any) -> int:
-    """That of this call, if it varies, with no guard on it."""
-    return size if isinstance(size, int) else size.node.hint or 0
+def linear_operands(linear: Node) -> list[Any] | None:
+    """The features, a matrix of weights, and a bias for each of its rows or None."""
+    operands = [*linear.args, linear.kwargs.get("bias")][:3]
+    if len(operands) < 3 or not all(map(is_plain, filter(None, operands))):
+        return None
+    _, weight, bias = map(value_of, operands)
+    fits = bias is None or [*map(size_now, bias.shape)] == [size_now(weight.size(0))]
+    return operands if fits and weight.dim() == 2 else None
 
 
 def steps_to(last: object, is_first: Callable[[Node], bool]) -> list[Node]:
@@ -57,11 +63,26 @@ def factor_of(step: Node) -> float | None:
     return (float(number) if name == "mul" else 1 / number) if number else None
 
 
-def _only_reads_between(steps: list[Node]) -> bool:
+def only_reads(node: Node) -> bool:
+    """Whether it is known to write to no tensor and to change no mode."""
+    if node.op == "placeholder" or node.target in (operator.and_, operator.or_, *_PURE):
+        return True
+    if node.target in _PURE_UNLESS_TOLD:
+        return (
+            not inspect.signature(node.target)
+            .bind(*node.args, **node.kwargs)
+            .arguments.get("inplace")
+        )  # type: ignore[arg-type]
+    is_plain_call = node.op == "call_method" or isinstance(node.target, BuiltinFunctionType)
+    writes = "out" in node.kwargs or _WRITER.fullmatch(name_of(node))
+    return is_plain_call and not writes and value_of(node) is not None
+
+
+def only_reads_between(steps: list[Node]) -> bool:
     node = steps[0]
     while (node := node.next) is not steps[-1]:
-        is_reader = node in steps or node.op == "placeholder" or name_of(node) in _READERS
-        if not is_reader or "out" in node.kwargs:
+        is_autocast = name_of(node) in ("_enter_autocast", "_exit_autocast")
+        if node not in steps and not (is_autocast or only_reads(node)):
             return False
     return True
 
@@ -80,7 +101,7 @@ def left_idle(steps: list[Node]) -> list[Node] | None:
             return None
         idle.add(node)
         pending += node.users
-    is_apart = not any("out" in step.kwargs for step in steps) and _only_reads_between(steps)
+    is_apart = not any("out" in step.kwargs for step in steps) and only_reads_between(steps)
     return sorted(idle, reverse=True) if is_apart else None
 
 

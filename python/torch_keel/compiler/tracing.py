@@ -1,192 +1,143 @@
-"""Traces a graph with AOTAutograd, and checks that the trace does eager's work and no more."""
+"""Traces one of Dynamo's graphs with AOTAutograd, and hands its graphs to the interpreter."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
+from torch._functorch._aot_autograd import runtime_wrappers
 from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
-from torch._functorch.aot_autograd import aot_module_simplified
 from torch._guards import TracingContext
-from torch._ops import HigherOrderOperator
-from torch._prims_common import is_contiguous_or_false, suggest_memory_format
 from torch._subclasses import FakeTensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
-from torch_keel.compiler import composites
-from torch_keel.compiler.graphs import (
-    Unsuitable,
-    inputs_of,
-    is_under_a_transform,
-    name_of,
-    results_of,
-)
+from torch_keel._C import Interpreter, InterpreterPair
+from torch_keel.compiler import composites, layouts
+from torch_keel.compiler.assembly import assemble
+from torch_keel.compiler.backwards import Backwards
+from torch_keel.compiler.copies import drop_copies
+from torch_keel.compiler.graphs import SYMBOLS, inputs_of, results_of, value_of
 from torch_keel.compiler.partition import partition
 
-aten = torch.ops.aten
-
-_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter, FakeTensor)
-
-_RANDOM = re.compile("rand|dropout|bernoulli|normal_|normal$|uniform|multinomial|gumbel|poisson")
-
-# What these mean in a forward trace.
-_DETOURS = {
-    **dict.fromkeys(
-        (
-            aten.slice_scatter,
-            aten.select_scatter,
-            aten.diagonal_scatter,
-            aten.index_put,
-            aten.index_copy,
-            aten.index_add,
-            aten.scatter,
-            aten.scatter_add,
-        ),
-        "its trace would copy a whole tensor to write a part",
-    ),
-    aten._safe_softmax: "its trace would spell attention out",
-    aten._unsafe_index: "its trace would resample by indexing",
-}
+_PLAIN = (torch.Tensor, torch.nn.Parameter, FakeTensor, *SYMBOLS, int, float, bool, type(None))
 
 
-@dataclass
-class Trace:
-    """The forward graph returns the `visible` results, then tensors and then numbers that it saves.
-    The backward graph takes those numbers, those tensors and the results' gradients."""
+def _rewrite(module: GraphModule, visible: int | None) -> None:
+    layouts.mark_exposed(module, visible)
+    drop_copies(module)
+    layouts.keep_channels_last(module)
+
+
+def _boxed(interpreter: Interpreter) -> Callable[..., Any]:
+    def run(arguments: list[Any]) -> list[Any]:
+        return list(interpreter.consume(arguments))
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+class _Compilers:
+    """AOTAutograd calls these, and they keep what they are given."""
 
     forward: GraphModule
-    backward: GraphModule | None
-    visible: int
-    differentiable: list[int]
+    interpreter: Interpreter
+
+    def __init__(self, trusts_custom: bool) -> None:
+        self.trusts_custom = trusts_custom
+        self.backward: GraphModule | None = None
+        self.facts: ViewAndMutationMeta | None = None
+
+    def split(self, joint: GraphModule, *rest: Any, **options: Any) -> tuple[Any, Any]:
+        _rewrite(joint, options["num_fwd_outputs"])
+        forward, self.backward = partition(joint, *rest, **options)
+        return forward, self.backward
+
+    def of_inference(self, module: GraphModule, inputs: Any) -> Callable[..., Any]:
+        _rewrite(module, None)
+        return self.of_forward(module, inputs)
+
+    def of_forward(self, module: GraphModule, inputs: Any) -> Callable[..., Any]:
+        composites.update_statistics_in_place(module)
+        self.forward = module
+        self.interpreter = assemble(module, trusts_custom=self.trusts_custom)
+        self.facts = getattr(TracingContext.try_get(), "fw_metadata", None)
+        if self.facts is not None:
+            self.facts.bw_donated_idxs = []  # no saved tensor is ever overwritten
+        return _boxed(self.interpreter)
+
+    def of_backward(self, module: GraphModule, inputs: Any) -> Callable[..., Any]:
+        return _boxed(assemble(module, backward=True, trusts_custom=self.trusts_custom))
+
+    def unwrapped(self, arity: int) -> Callable[..., Any] | None:
+        """The graphs without AOTAutograd's wrappers, which cost more than a small model does.
+        None if those have work to do, such as making views or updating inputs."""
+        facts, fresh = self.facts, (OutputType.non_alias, OutputType.unsafe_view_alias)
+        if (
+            facts is None
+            or torch._dynamo.config.compiled_autograd
+            or len(inputs_of(self.forward)) != arity
+            or any(result.output_type not in fresh for result in facts.output_info)
+            or facts.num_intermediate_bases
+            or facts.num_mutated_inp_runtime_indices
+            or facts.tokens
+            or facts.grad_enabled_mutation is not None
+            or facts.num_tensors_saved_with_no_vc_check
+        ):
+            return None
+        differentiable = [i for i, result in enumerate(facts.output_info) if result.requires_grad]
+        if self.backward is None:
+            return None if differentiable else self.interpreter
+        visible, taken = len(facts.output_info), inputs_of(self.backward)
+        saved = len(results_of(self.forward)) - visible
+        if len(taken) != saved + len(differentiable) or not _are_plain(taken):
+            return None
+        backwards = Backwards(self.backward, len(differentiable), self.trusts_custom)
+        return InterpreterPair(self.interpreter, backwards.given, visible, differentiable)
 
 
-def _check_source(module: GraphModule, inputs: Sequence[Any]) -> None:
-    """What shows before tracing, which takes longer than everything else."""
-    if torch._dynamo.config.compiled_autograd:
-        raise Unsuitable("compiled autograd is on")
-    if is_under_a_transform():
-        raise Unsuitable("it is called under a transform")
-    if any(isinstance(x, torch.Tensor) and type(x) not in _PLAIN_TENSORS for x in inputs):
-        raise Unsuitable("it takes a tensor subclass")
-    if [*module.parameters(), *module.buffers()] or TracingContext.try_get() is None:
-        raise Unsuitable("its tensors are not all arguments")
-    if torch.is_autocast_enabled("keel") and not torch.is_grad_enabled():
-        raise Unsuitable("autocast keeps its casts of the weights from call to call")
-    used = {module.graph.output_node()}
-    for node in reversed(module.graph.nodes):
-        name = name_of(node)
-        if node in used:
-            used.update(node.all_input_nodes)
-        elif _RANDOM.search(name):
-            raise Unsuitable("its trace would skip random numbers that it draws and does not use")
-        if isinstance(node.target, HigherOrderOperator) and name != "autograd_function_apply":
-            raise Unsuitable(f"it uses {name}")
-        if name.startswith(("_foreach_", "_fused_")) and name.endswith("_"):
-            raise Unsuitable("it updates lists of tensors in place")
+def _are_plain(nodes: Sequence[Any]) -> bool:
+    return all(type(value_of(node)) in _PLAIN for node in nodes)
 
 
-def _check_signature(facts: ViewAndMutationMeta, forward: GraphModule, arity: int) -> None:
-    """Each of these needs a step of AOTAutograd's own at every call."""
-    fresh = (OutputType.non_alias, OutputType.unsafe_view_alias)
-    if facts.num_intermediate_bases or any(o.output_type not in fresh for o in facts.output_info):
-        raise Unsuitable("it returns views")
-    changes_weight = any(each.mutates_data and each.requires_grad for each in facts.input_info)
-    if changes_weight or facts.num_mutated_inp_runtime_indices or len(inputs_of(forward)) != arity:
-        raise Unsuitable("it updates its arguments in place")
-    if facts.tokens or facts.grad_enabled_mutation is not None:
-        raise Unsuitable("it has side effects")
-    if facts.num_tensors_saved_with_no_vc_check:
-        raise Unsuitable("a custom function keeps tensors on its context")
-
-
-def _is_channels_last(node: Any) -> bool:
-    value = node.meta["val"]
-    return not is_contiguous_or_false(value) and (
-        suggest_memory_format(value) != torch.contiguous_format
+def _marking_dynamic_sizes(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
+    """Tell the graph after a break which sizes vary, which saves compiling it twice."""
+    varying = {}
+    for position, value in enumerate(map(value_of, results_of(module))):
+        if isinstance(value, torch.Tensor):
+            dims = {dim for dim, size in enumerate(value.shape) if not is_concrete_int(size)}
+            if dims:
+                varying[position] = dims
+    helpers = vars(runtime_wrappers)
+    mark = (
+        helpers.get("maybe_mark_dynamic_helper")
+        or helpers["mark_dynamo_propagated_dynamic_indices"]
     )
 
+    def marking(*arguments: Any) -> Any:
+        results = run(*arguments)
+        for position, dims in varying.items():
+            mark(results[position], dims)
+        return results
 
-def _check_operator(node: Node, *, forward: bool) -> None:
-    family = getattr(node.target, "overloadpacket", None)
-    if family is None:
-        return
-    if forward and family in _DETOURS:
-        raise Unsuitable(_DETOURS[family])
-    # A kernel is free to lay its result out otherwise than PyTorch's shape function says.
-    if family.__name__.startswith("as_strided"):
-        raise Unsuitable("it depends on strides")
-    if family is aten.convolution and any(map(_is_channels_last, node.args[:2])):
-        raise Unsuitable("its trace would lose the channels-last layout")
-    if node.target._schema.is_mutable:  # type: ignore[union-attr]
-        written = node.all_input_nodes[0].meta["val"]
-        # One more copy of a counter, such as batch norm's, costs nothing once fused.
-        if not forward or written.dim() > 0:
-            raise Unsuitable("it updates its arguments in place")
+    return marking
 
 
-def _check_casts(facts: ViewAndMutationMeta, forward: GraphModule) -> None:
-    for node, about in zip(inputs_of(forward), facts.input_info, strict=True):
-        casts = sum(user.target is aten._to_copy.default for user in node.users)
-        if casts > 1 and about.requires_grad:
-            raise Unsuitable("its trace would cast a weight again, which autocast does not")
-
-
-def _check_gradients(trace: Trace) -> None:
-    if trace.backward is None:
-        if trace.differentiable:
-            raise Unsuitable("it makes a tensor that requires a gradient")
-        return
-    saved = len(results_of(trace.forward)) - trace.visible
-    if len(inputs_of(trace.backward)) != saved + len(trace.differentiable):
-        raise Unsuitable("its backward pass does not take one gradient for each result")
-
-
-def _run_aot(module: GraphModule, inputs: Sequence[Any]) -> tuple[Any, Any, ViewAndMutationMeta]:
-    """Take AOTAutograd's graphs, and leave its wrappers, which cost more than a small model."""
-    taken: dict[str, Any] = {}
-
-    def split(*arguments: Any, **options: Any) -> tuple[Any, Any]:
-        forward, taken["backward"] = partition(*arguments, **options)
-        return forward, taken["backward"]
-
-    def take(gm: GraphModule, example_inputs: Any) -> Callable[..., Any]:
-        taken.setdefault("forward", gm)
-        taken.setdefault("facts", TracingContext.get().fw_metadata)
-
-        def unused(arguments: list[Any]) -> None:
-            raise AssertionError("AOTAutograd's wrappers never run")
-
-        unused._boxed_call = True  # type: ignore[attr-defined]
-        return unused
-
+def trace(module: GraphModule, inputs: Sequence[Any], trusts_custom: bool) -> Callable[..., Any]:
+    """With `trusts_custom`, a graph is replayed even if it has custom operators."""
+    compilers = _Compilers(trusts_custom)
+    is_plain = _are_plain([*inputs, *results_of(module)])
+    backend = aot_autograd(
+        fw_compiler=compilers.of_forward,
+        bw_compiler=compilers.of_backward,
+        inference_compiler=compilers.of_inference,
+        partition_fn=compilers.split,
+        decompositions=dict(composites.STAND_INS),
+        keep_inference_input_mutations=True,
+    )
     # Eager's backward pass runs outside autocast.
-    with config.patch(backward_pass_autocast="off"), composites.fused_cross_entropy():
-        aot_module_simplified(
-            module,
-            inputs,
-            fw_compiler=take,
-            bw_compiler=take,
-            inference_compiler=take,
-            partition_fn=split,
-            decompositions=dict(composites.STAND_INS),
-            keep_inference_input_mutations=True,
-        )
-    return taken["forward"], taken.get("backward"), taken["facts"]
-
-
-def trace(module: GraphModule, inputs: Sequence[Any]) -> Trace:
-    """Raises Unsuitable."""
-    _check_source(module, inputs)
-    forward, backward, facts = _run_aot(module, inputs)
-    _check_signature(facts, forward, len(inputs))
-    differentiable = [i for i, result in enumerate(facts.output_info) if result.requires_grad]
-    traced = Trace(forward, backward, len(facts.output_info), differentiable)
-    _check_gradients(traced)
-    _check_casts(facts, forward)
-    composites.update_statistics_in_place(forward)
-    for graph in filter(None, (forward, backward)):
-        for node in graph.graph.nodes:
-            _check_operator(node, forward=graph is forward)
-    return traced
+    with config.patch(backward_pass_autocast="off"), composites.keels_kernels():
+        wrapped: Callable[..., Any] = backend(module, inputs)
+    run = compilers.unwrapped(len(inputs)) if is_plain else None
+    return wrapped if run is None else _marking_dynamic_sizes(run, module)

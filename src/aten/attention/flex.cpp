@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "aten/common/plain.h"
 #include "aten/common/tensors.h"
 #include "aten/python/calls.h"
 #include "ops/attention/attention.h"
@@ -145,6 +146,7 @@ class FlexKernels final : public runtime::Listener {
 }  // namespace
 
 void bind_flex(py::module_& module) {
+  module.def("is_plain", is_plain);
   py::class_<FlexKernels>(module, "FlexKernels")
       .def(py::init<>())
       .def("trace", &FlexKernels::trace)

@@ -24,6 +24,8 @@
 #include <optional>
 #include <vector>
 
+#include "aten/compile/replays.h"
+
 namespace keel::aten {
 namespace {
 
@@ -39,6 +41,22 @@ struct Slot {
   size_t index;
 };
 
+// Autograd may drop the last reference on a thread that does not hold the GIL.
+std::shared_ptr<py::object> shared(py::object object) {
+  return {new py::object(std::move(object)), [](py::object* held) {
+            if (Py_IsInitialized() == 0) return;
+            const py::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+// A value that only Python's steps can use.
+struct Opaque : torch::CustomClassHolder {
+  explicit Opaque(py::handle value) : object(shared(py::reinterpret_borrow<py::object>(value))) {}
+
+  std::shared_ptr<py::object> object;
+};
+
 IValue from_python(py::handle value) {
   PyObject* object = value.ptr();
   if (value.is_none()) return {};
@@ -48,14 +66,20 @@ IValue from_python(py::handle value) {
   if (py::detail::make_caster<at::Tensor> tensor; tensor.load(value, false)) {
     return py::detail::cast_op<at::Tensor>(std::move(tensor));
   }
+  return IValue::make_capsule(c10::make_intrusive<Opaque>(value));
+}
+
+// An operator's argument may also be one of these.
+IValue constant_from_python(py::handle value) {
+  PyObject* object = value.ptr();
   if (PyComplex_Check(object)) return c10::complex<double>(value.cast<std::complex<double>>());
   if (PyUnicode_Check(object)) return value.cast<std::string>();
   if (THPDevice_Check(object)) return reinterpret_cast<THPDevice*>(object)->device;
   if (THPDtype_Check(object)) return reinterpret_cast<THPDtype*>(object)->scalar_type;
   if (THPLayout_Check(object)) return reinterpret_cast<THPLayout*>(object)->layout;
-  TORCH_CHECK_TYPE(THPMemoryFormat_Check(object), "keel: a compiled graph cannot take a ",
-                   Py_TYPE(object)->tp_name);
-  return reinterpret_cast<THPMemoryFormat*>(object)->memory_format;
+  if (THPMemoryFormat_Check(object))
+    return reinterpret_cast<THPMemoryFormat*>(object)->memory_format;
+  return from_python(value);
 }
 
 py::object to_python(const IValue& value) {
@@ -63,8 +87,24 @@ py::object to_python(const IValue& value) {
   if (value.isBool()) return py::bool_(value.toBool());
   if (value.isInt()) return py::int_(value.toInt());
   if (value.isDouble()) return py::float_(value.toDouble());
+  if (value.isComplexDouble()) return py::cast(std::complex<double>(value.toComplexDouble()));
+  if (value.isCapsule())
+    return *c10::static_intrusive_pointer_cast<Opaque>(value.toCapsule())->object;
   TORCH_CHECK_TYPE(value.isNone(), "keel: a compiled graph cannot return a ", value.tagKind());
   return py::none();
+}
+
+py::tuple tuple_of(const Values& values) {
+  py::tuple tuple(values.size());
+  for (size_t i = 0; i < values.size(); ++i) tuple[i] = to_python(values[i]);
+  return tuple;
+}
+
+Values values_of(const py::sequence& objects) {
+  Values values;
+  values.reserve(objects.size());
+  for (const py::handle object : objects) values.push_back(from_python(object));
+  return values;
 }
 
 // One argument of a call: a constant, a slot, or a list with slots in it.
@@ -90,7 +130,7 @@ class Operand {
     } else if (py::isinstance<Slot>(source)) {
       slot_ = source.cast<Slot>().index;
     } else {
-      constant_ = converted(from_python(source));
+      constant_ = converted(constant_from_python(source));
     }
   }
 
@@ -128,20 +168,14 @@ class Operand {
 
 std::vector<Operand> untyped_operands(const py::sequence& sources) {
   std::vector<Operand> operands;
-  for (const py::handle source : sources) operands.emplace_back(source, c10::AnyType::get());
+  for (const py::handle source : sources) {
+    operands.push_back(py::isinstance<Slot>(source) ? Operand(source, c10::AnyType::get())
+                                                    : Operand(from_python(source)));
+  }
   return operands;
 }
 
-// Autograd may drop the last reference on a thread that does not hold the GIL.
-std::shared_ptr<py::object> shared(py::object object) {
-  return {new py::object(std::move(object)), [](py::object* held) {
-            if (Py_IsInitialized() == 0) return;
-            const py::gil_scoped_acquire gil;
-            delete held;
-          }};
-}
-
-// Calls an operator, or else a Python function of numbers, which is how sizes are computed.
+// Calls an operator, or else a Python function, as for sizes and torch.cond.
 struct Step {
   std::optional<c10::OperatorHandle> op;
   std::shared_ptr<py::object> function;
@@ -174,18 +208,20 @@ struct Step {
 
   void call_function(Values& stack) const {
     const py::gil_scoped_acquire gil;
-    const py::tuple numbers(stack.size());
-    for (size_t i = 0; i < stack.size(); ++i) numbers[i] = to_python(stack[i]);
-    stack.assign(1, from_python((*function)(*numbers)));
+    stack.assign(1, from_python((*function)(*tuple_of(stack))));
   }
 };
 
 class Interpreter {
  public:
-  // The inputs take the first slots. With `tracks_versions`, views share their base's version
-  // counter, so that autograd still notices when a saved tensor is overwritten.
-  Interpreter(size_t inputs, size_t slots, const py::sequence& results, bool tracks_versions)
+  // The inputs and then the constants take the first slots. With `tracks_versions`, views share
+  // their base's version counter, so that autograd still notices when a saved tensor is
+  // overwritten.
+  Interpreter(size_t inputs, const py::sequence& constants, size_t slots,
+              const py::sequence& results, bool tracks_versions, bool replays)
       : inputs_(inputs),
+        constants_(values_of(constants)),
+        replays_(replays ? std::make_unique<Replays>() : nullptr),
         slots_(slots),
         results_(untyped_operands(results)),
         skipped_(c10::autocast_dispatch_keyset |
@@ -220,9 +256,17 @@ class Interpreter {
   }
 
   // Each input is dropped after its last use.
-  Values run(Values slots) const {
-    TORCH_CHECK(slots.size() == inputs_, "keel: a compiled graph takes ", inputs_,
-                " inputs, but was given ", slots.size());
+  Values run(Values inputs) const {
+    TORCH_CHECK(inputs.size() == inputs_, "keel: a compiled graph takes ", inputs_,
+                " inputs, but was given ", inputs.size());
+    inputs.insert(inputs.end(), constants_.begin(), constants_.end());
+    if (!replays_) return interpret(std::move(inputs));
+    return replays_->run(std::move(inputs),
+                         [this](Values all) { return interpret(std::move(all)); });
+  }
+
+ private:
+  Values interpret(Values slots) const {
     slots.resize(slots_);
     const c10::AutoGradMode no_grad(false);
     const c10::impl::ExcludeDispatchKeyGuard skip(skipped_);
@@ -239,8 +283,9 @@ class Interpreter {
     return stack;
   }
 
- private:
   size_t inputs_;
+  Values constants_;
+  std::unique_ptr<Replays> replays_;
   size_t slots_;
   std::vector<Operand> results_;
   c10::DispatchKeySet skipped_;
@@ -395,14 +440,14 @@ Values run_with_autograd(const Pair& pair, Values values) {
 }
 
 template <class Function>
-py::tuple call_without_gil(const py::args& arguments, Function function) {
-  Values inputs;
-  for (const py::handle argument : arguments) inputs.push_back(from_python(argument));
-  const Values values =
-      torch::wrap_pybind_function_no_gil([&] { return function(std::move(inputs)); })();
-  py::tuple results(values.size());
-  for (size_t i = 0; i < values.size(); ++i) results[i] = to_python(values[i]);
-  return results;
+py::tuple call_without_gil(Values inputs, Function function) {
+  return tuple_of(
+      torch::wrap_pybind_function_no_gil([&] { return function(std::move(inputs)); })());
+}
+
+py::tuple call(const Interpreter& interpreter, Values inputs) {
+  return call_without_gil(std::move(inputs),
+                          [&](Values all) { return interpreter.run(std::move(all)); });
 }
 
 }  // namespace
@@ -410,14 +455,21 @@ py::tuple call_without_gil(const py::args& arguments, Function function) {
 void bind_interpreter(py::module_& module) {
   py::class_<Slot>(module, "Slot", py::module_local()).def(py::init<size_t>());
   py::class_<Interpreter, std::shared_ptr<Interpreter>>(module, "Interpreter", py::module_local())
-      .def(py::init<size_t, size_t, const py::sequence&, bool>(), "inputs"_a, "slots"_a,
-           "results"_a, "tracks_versions"_a)
+      .def(py::init<size_t, const py::sequence&, size_t, const py::sequence&, bool, bool>(),
+           "inputs"_a, "constants"_a, "slots"_a, "results"_a, "tracks_versions"_a, "replays"_a)
       .def("add_operator", &Interpreter::add_operator)
       .def("add_function", &Interpreter::add_function)
-      .def("__call__", [](const Interpreter& self, const py::args& arguments) {
-        return call_without_gil(arguments,
-                                [&](Values inputs) { return self.run(std::move(inputs)); });
+      .def("__call__", [](const Interpreter& self,
+                          const py::args& arguments) { return call(self, values_of(arguments)); })
+      // It empties the list, so that each input can be freed after its last use.
+      .def("consume", [](const Interpreter& self, const py::list& arguments) {
+        Values inputs = values_of(arguments);
+        arguments.attr("clear")();
+        return call(self, std::move(inputs));
       });
+  module.def("graph_replays", Replays::count);
+  module.def("graph_recordings",
+             [] { return std::pair(Replays::host_bytes(), Replays::kMaxHostBytes); });
   py::class_<Pair>(module, "InterpreterPair", py::module_local())
       .def(py::init([](std::shared_ptr<Interpreter> forward, py::function make_backward,
                        size_t visible, std::vector<size_t> differentiable) {
@@ -427,8 +479,9 @@ void bind_interpreter(py::module_& module) {
                     .differentiable = std::move(differentiable)};
       }))
       .def("__call__", [](const Pair& self, const py::args& arguments) {
-        return call_without_gil(
-            arguments, [&](Values inputs) { return run_with_autograd(self, std::move(inputs)); });
+        return call_without_gil(values_of(arguments), [&](Values inputs) {
+          return run_with_autograd(self, std::move(inputs));
+        });
       });
 }
 

@@ -17,9 +17,6 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-// Every class's number must be exact in fp32.
-constexpr int64_t kMostClasses = int64_t{1} << 24;
-
 struct Saved {
   Tensor logits;
   Tensor shifts;
@@ -126,7 +123,7 @@ bool can_fuse(const Tensor& logits, const Tensor& target, const Tensor& weight) 
   if (!logits.requires_grad() || !at::GradMode::is_enabled()) return false;
   const at::ScalarType type = logits.scalar_type();
   const bool logits_fit = (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
-                          logits.dim() == 2 && logits.size(1) <= kMostClasses &&
+                          logits.dim() == 2 && logits.size(1) <= ops::kMaxFusedClasses &&
                           runtime::in_reach(View::contiguous({}, DType::F32, {logits.numel()}));
   const auto spans = [&](const Tensor& vector, int64_t dim, at::ScalarType expected) {
     return vector.dim() == 1 && vector.size(0) == logits.size(dim) &&

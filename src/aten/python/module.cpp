@@ -29,6 +29,8 @@
 #include "aten/python/tuning.h"
 #include "codegen/spills.h"
 #include "gpu/capabilities.h"
+#include "ops/attention/attention.h"
+#include "ops/loss/nll.h"
 #include "ops/tile/plan.h"
 #include "runtime/devices.h"
 #include "runtime/submit/stats.h"
@@ -177,6 +179,8 @@ py::list stop_profile() {
 void bind_process(py::module_& module) {
   module.attr("built_for") = kBuiltFor;
   module.attr("max_devices") = kMaxDevices;
+  module.attr("max_attention_head") = ops::kMaxAttentionHeadSize;
+  module.attr("max_fused_classes") = ops::kMaxFusedClasses;
   module.def("device_count", [] { return call_core(runtime::device_count); });
   module.def("in_bad_fork", runtime::in_bad_fork);
   module.def("recovery_is_on", [] { return call_core([] { return settings().recovery; }); });

@@ -8,6 +8,9 @@
 
 namespace keel::ops {
 
+// For cross_entropy, in whose backward pass every class's number must be exact in fp32.
+inline constexpr int64_t kMaxFusedClasses = int64_t{1} << 24;
+
 // In PyTorch's order.
 enum class LossReduction : uint8_t { None, Mean, Sum };
 

@@ -56,7 +56,7 @@ def capped(x, weight, bias, labels):
     return F.cross_entropy(logits[1:].reshape(-1, CLASSES), labels[1:].flatten(), ignore_index=7)
 
 
-def as_written(x, weight, bias, labels):
+def with_strides(x, weight, bias, labels):
     return plain(x[:], weight, bias, labels) + x.as_strided((), ()) * 0
 
 
@@ -67,14 +67,14 @@ def as_written(x, weight, bias, labels):
         (plain, True, {"dtype": torch.bfloat16}),
         (shifted, False, {"autocast": torch.bfloat16}),
         (capped, False, {}),
-        (as_written, False, {"autocast": torch.bfloat16}),
+        (with_strides, False, {"autocast": torch.bfloat16}),
     ],
 )
 def test_the_loss_and_its_gradients(function, frozen, precision, caplog, routes):
     compiled = torch.compile(function, fullgraph=True)
     assert_as_close_as_eager(outcome, compiled, function, operands(frozen=frozen), **precision)
     assert "run in chunks" in caplog.text
-    assert (routes() == ["traced"]) == (function is not as_written)
+    assert routes() == ["traced"]
 
 
 def test_sizes_that_vary(caplog, routes):

@@ -1,50 +1,13 @@
-"""torch.compile gives eager's bits, by the route that costs least."""
-
-import copy
+"""torch.compile traces whatever eager mode runs, and gives the same results."""
 
 import pytest
 import torch
 import torch.nn.functional as F
+from compiled import assert_same, call, check, count_calls, kept_by, leaf, outcome, randn
 from processes import run_python
 from torch import nn
-from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 from torch_keel.bench.workloads import WORKLOADS
-
-
-def randn(*shape, **options):
-    return torch.randn(*shape, device="keel", **options)
-
-
-def assert_same(got, want):
-    for actual, expected in zip(tree_leaves(got), tree_leaves(want), strict=True):
-        torch.testing.assert_close(actual, expected, rtol=0, atol=0)
-
-
-def outcome(function, *arguments):
-    """The results, the gradients and the arguments afterwards, from copies and a fixed seed."""
-    arguments = copy.deepcopy(arguments)
-    state = [
-        list(each.state_dict(keep_vars=True).values()) if isinstance(each, nn.Module) else each
-        for each in arguments
-    ]
-    torch.manual_seed(1)
-    results = function(*arguments)
-    loss = tree_leaves(results)[0]
-    if loss.requires_grad:
-        loss.backward(torch.randn_like(loss.detach().contiguous()))
-    tensors = [each for each in tree_leaves(state) if isinstance(each, torch.Tensor)]
-    return results, tensors, [t.grad for t in tensors], torch.keel.get_rng_state()
-
-
-def check(function, *arguments, **options):
-    assert_same(
-        outcome(torch.compile(function, **options), *arguments), outcome(function, *arguments)
-    )
-
-
-def call(module, *inputs):
-    return module(*inputs)
 
 
 def train(name, compiled, steps=2):
@@ -142,15 +105,15 @@ def test_a_function_past_the_limit_of_recompilations_runs_eagerly(device, runs_c
 
 
 def test_graph_breaks_pass_dynamic_sizes_on(routes):
-    def branching(x):
+    def broken(x):
         y = x.sin()
         return (y * 2 if y.sum() > -1e9 else y).tanh()
 
-    compiled = torch.compile(branching)
+    compiled = torch.compile(broken)
     for rows in (3, 4, 5):
         x = randn(rows, 2)
         torch._dynamo.mark_dynamic(x, 0)
-        assert_same(compiled(x), branching(x))
+        assert_same(compiled(x), broken(x))
     assert len(routes()) == 2
 
 
@@ -171,12 +134,15 @@ def test_checkpointing_saves_memory_and_repeats_dropout():
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_with_batch_norm(reentrant):
+def test_checkpointing_with_batch_norm(reentrant, routes):
     def model(block, x):
         return checkpoint(block, checkpoint(block, x, use_reentrant=reentrant), use_reentrant=False)
 
     block = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8), nn.Dropout()).to("keel")
-    check(model, block, leaf(4, 8), fullgraph=True)
+    x, compiled = leaf(4, 8), torch.compile(model, fullgraph=True)
+    # Eagerly, recomputing would update the running statistics a second time.
+    assert_same(outcome(compiled, block, x), outcome(lambda block, x: block(block(x)), block, x))
+    assert routes() == ["traced"]
 
 
 def test_checkpointing_notices_an_argument_that_was_overwritten():
@@ -223,57 +189,69 @@ class Halved(torch.autograd.Function):
         return gradient / 2
 
 
-def leaf(*shape):
-    return randn(*shape, requires_grad=True)
+def branching(x):
+    return torch.cond(x.sum() > 0, lambda x: x.sin() * 2, lambda x: x.cos(), (x,))
 
 
 CASES = {
-    "a buffer": (averaged, lambda: [randn(4), leaf(4)], "in place"),
-    "a weight": (clamped, lambda: [leaf(()), leaf(4)], "in place"),
-    "part of a tensor": (filled, lambda: [leaf(4)], "write a part"),
-    "an unused result": (two_heads, lambda: [leaf(4), leaf(4)], "traced"),
-    "a view": (lambda x: x.t()[1:], lambda: [leaf(3, 4)], "views"),
-    "resampling": (
-        lambda x: F.interpolate(x, scale_factor=2),
-        lambda: [leaf(1, 2, 3, 3)],
-        "resample",
-    ),
+    "a buffer": (averaged, lambda: [randn(4), leaf(4)]),
+    "a weight": (clamped, lambda: [leaf(()), leaf(4)]),
+    "part of a tensor": (filled, lambda: [leaf(4)]),
+    "an unused result": (two_heads, lambda: [leaf(4), leaf(4)]),
+    "a view": (lambda x: x.t()[1:], lambda: [leaf(3, 4)]),
+    "strides": (lambda x: x.t().exp().as_strided((2, 2), (1, 3), 1), lambda: [leaf(3, 4)]),
+    "resampling": (lambda x: F.interpolate(x, scale_factor=2), lambda: [leaf(1, 2, 3, 3)]),
     "attention in three dimensions": (
-        lambda x: F.scaled_dot_product_attention(x, x, x),
-        lambda: [leaf(2, 4, 8)],
-        # From 2.14 on, PyTorch hands three dimensions to the fused operator too.
-        "traced" if torch.__version__ >= "2.14" else "spell attention out",
+        lambda *operands: F.scaled_dot_product_attention(*operands),
+        lambda: [leaf(2, 4, 8) for _ in range(3)],
     ),
-    "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)], "traced"),
-    "a weight cast twice": (
-        torch.autocast("keel", torch.bfloat16)(lambda x, weight: x @ weight @ weight),
-        lambda: [randn(4, 8), leaf(8, 8)],
-        "cast a weight again",
-    ),
-    "unused random numbers": (lambda x: (F.dropout(x), F.dropout(x))[1], lambda: [leaf(9)], "skip"),
-    "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)], "traced"),
-    "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)], "traced"),
-    "a question": (lambda x: x * torch.keel.is_available(), lambda: [leaf(4)], "traced"),
-    "no tensor given": (lambda n: torch.rand(n, device="keel") + 1, lambda: [5], "traced"),
+    "autocast": (scaled_in_autocast, lambda: [leaf(4, 8), leaf(2, 8)]),
+    "a branch": (branching, lambda: [leaf(4)]),
+    "a custom function": (lambda x: Halved.apply(x), lambda: [leaf(4)]),
+    "constant results": (lambda x: (*x.max(0), 3), lambda: [leaf(3, 4)]),
+    "a question": (lambda x: x * torch.keel.is_available(), lambda: [leaf(4)]),
+    "no tensor given": (lambda n: torch.rand(n, device="keel") + 1, lambda: [5]),
     "lists": (
         lambda x, i: torch.cat(x[:, i].split(2)),
         lambda: [leaf(4, 3), randn(2).gt(0).long()],
-        "traced",
     ),
-    "rms norm": (
-        call,
-        lambda: [nn.Sequential(nn.RMSNorm(8), nn.SiLU()).to("keel"), leaf(4, 8)],
-        "traced",
-    ),
+    "rms norm": (call, lambda: [nn.Sequential(nn.RMSNorm(8), nn.SiLU()).to("keel"), leaf(4, 8)]),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_each_route_gives_eagers_bits(name, routes):
-    function, make_arguments, route = CASES[name]
+def test_a_trace_gives_eagers_bits(name, routes):
+    function, make_arguments = CASES[name]
     check(function, *make_arguments(), fullgraph=True)
-    (taken,) = routes()
-    assert route in taken
+    assert routes() == ["traced"]
+
+
+def test_writes_to_arguments_that_overlap_run_eagerly(routes):
+    def shifted(first, second):
+        first.mul_(2)
+        return second.add_(1) * 3
+
+    def run(function):
+        whole = torch.arange(6.0, device="keel")
+        return function(whole[:4], whole[2:]), whole
+
+    assert_same(run(torch.compile(shifted)), run(shifted))
+    assert routes() == ["it writes through views that overlap"]
+
+
+def test_a_graph_that_cannot_be_split_runs_eagerly_and_leaves_no_file(
+    monkeypatch, tmp_path, routes
+):
+    import networkx
+
+    def unbounded(*arguments):
+        raise networkx.NetworkXUnbounded
+
+    monkeypatch.setattr(networkx, "minimum_cut", unbounded)
+    monkeypatch.chdir(tmp_path)
+    check(lambda x: x.sin().cos(), leaf(4))
+    assert routes() == ["it cannot be traced"]
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("used", [(0,), (2,), (0, 2)])
@@ -371,42 +349,7 @@ def test_a_module_compiles_with_any_setting(options, routes):
     model, x = nn.Linear(4, 2).to("keel"), randn(3, 4)
     with torch.inference_mode():
         assert_same(torch.compile(model, **options)(x), model(x))
-    assert routes() == ["traced" if options == {"backend": "keel"} else "captured"]
-
-
-def test_reduced_overhead_replays_inference_on_the_tensors_of_each_call():
-    def run(wrap):
-        torch.manual_seed(0)
-        layer, cache, at = nn.Linear(4, 4).to("keel"), randn(8, 4), randn(1).long() * 0
-
-        @wrap
-        def decode(x):
-            cache.index_copy_(0, at, F.dropout(layer(x)))
-            at.add_(1)
-            return cache.sum(0, keepdim=True)
-
-        states = [randn(1, 4)]
-        with torch.no_grad():
-            for step in range(8):
-                states.append(decode(states[-1]))
-                if step == 5:
-                    layer.weight.data = randn(4, 4)
-        return states, cache
-
-    before = torch.keel.stats()["replays"]
-    assert_same(run(torch.compile(mode="reduce-overhead")), run(lambda decode: decode))
-    assert torch.keel.stats()["replays"] == before + 5
-
-
-def test_reduced_overhead_leaves_training_to_the_trace(routes):
-    check(lambda x: x.sin().sum(), leaf(4), mode="reduce-overhead")
     assert routes() == ["traced"]
-
-
-def kept_by(function, *arguments):
-    before = torch.keel.memory_allocated()
-    result = function(*arguments)
-    return torch.keel.memory_allocated() - before - result.nbytes
 
 
 def test_pointwise_results_are_recomputed_and_not_saved(routes):
@@ -434,6 +377,15 @@ def test_products_share_the_cast_of_their_input_but_results_do_not(routes):
     first, second = torch.compile(lambda x: [(y := x.sin()).half()[1:], y.half()[1:]])(leaf(4))
     assert first.data_ptr() != second.data_ptr()
     assert routes() == ["traced"] * 2
+
+
+def test_a_weight_is_cast_once():
+    @torch.autocast("keel", torch.bfloat16)
+    def twice(x, weight):
+        return x @ weight @ weight
+
+    arguments = randn(4, 8).bfloat16(), randn(8, 8)
+    assert count_calls("aten::_to_copy", check(twice, *arguments), *arguments) == 1
 
 
 @pytest.mark.parametrize("budget", [0, 0.5])
@@ -485,10 +437,10 @@ def test_cpu_graphs_go_to_inductor(monkeypatch, routes):
         return x * 2
 
     assert with_a_piece_on_the_cpu(torch.ones(2, device="keel")).tolist() == [4, 4]
-    assert (seen, routes()) == ([], ["captured"] * 2)
+    assert (seen, routes()) == ([], ["traced"] * 2)
     assert with_a_piece_on_the_cpu(torch.ones(2)).tolist() == [4, 4]
     assert seen[0]["config_patches"]["max_autotune"]
-    assert routes() == ["captured"] * 2
+    assert routes() == ["traced"] * 2
 
 
 def test_needs_no_compiler_and_is_not_imported_with_the_package():

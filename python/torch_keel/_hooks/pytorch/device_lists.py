@@ -31,6 +31,12 @@ def _allow_flex_attention(module: ModuleType) -> None:
             self, *operands, *rest, **options
         )
 
+    from torch._higher_order_ops.flex_attention import flex_attention_backward
+
+    @permanent.around(type(flex_attention_backward), "__call__")
+    def differentiate(original: Function, self: object, *arguments: Any, **options: Any) -> object:
+        return flex.gradients(*arguments, **options) or original(self, *arguments, **options)
+
 
 def _sum_chunks_as_the_cpu_does(module: ModuleType) -> None:
     """On a device that it does not know, linear_cross_entropy adds up gradients in half types."""
