@@ -19,6 +19,7 @@ from torch_keel.compiler.assembly import assemble
 from torch_keel.compiler.backwards import Backwards
 from torch_keel.compiler.copies import drop_copies
 from torch_keel.compiler.graphs import SYMBOLS, inputs_of, results_of, value_of
+from torch_keel.compiler.masks import find_causal_masks
 from torch_keel.compiler.partition import partition
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, FakeTensor, *SYMBOLS, int, float, bool, type(None))
@@ -27,6 +28,7 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter, FakeTensor, *SYMBOLS, int, float, bo
 def _rewrite(module: GraphModule, visible: int | None) -> None:
     layouts.mark_exposed(module, visible)
     drop_copies(module)
+    find_causal_masks(module)
     layouts.keep_channels_last(module)
 
 
