@@ -19,6 +19,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch_keel.compiler.attention import fuse_attention
 from torch_keel.compiler.graphs import device_types, value_of
 from torch_keel.compiler.heads import chunk_heads
+from torch_keel.compiler.multihead import straighten_multihead
 from torch_keel.compiler.tracing import trace
 
 log = logging.getLogger("torch_keel.compiler")
@@ -78,6 +79,7 @@ def _rewrite(module: GraphModule) -> None:
     for each in module.modules():
         if isinstance(each, GraphModule):
             fuse_attention(each)
+            straighten_multihead(each)
             chunk_heads(each)
 
 
