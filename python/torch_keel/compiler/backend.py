@@ -20,6 +20,7 @@ from torch_keel.compiler.attention import fuse_attention
 from torch_keel.compiler.graphs import device_types, value_of
 from torch_keel.compiler.heads import chunk_heads
 from torch_keel.compiler.multihead import straighten_multihead
+from torch_keel.compiler.products import merge_products
 from torch_keel.compiler.tracing import trace
 
 log = logging.getLogger("torch_keel.compiler")
@@ -81,6 +82,7 @@ def _rewrite(module: GraphModule) -> None:
             fuse_attention(each)
             straighten_multihead(each)
             chunk_heads(each)
+            merge_products(each)
 
 
 def compile_graph(
