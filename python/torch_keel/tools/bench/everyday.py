@@ -8,6 +8,7 @@ from ...bench.workloads import Size, synchronize
 from ...bench.zoo import JOBS
 from .entries import Task
 from .training import FIRST_STEPS
+from .trials import COMPILED
 
 _LIBRARIES = {
     "resnet50_fp16": ["torchvision"],
@@ -29,9 +30,12 @@ def missing_libraries(name: str) -> list[str]:
 class ZooJob:
     """It has a process to itself, in which no setting has been touched."""
 
-    def __init__(self, name: str, device: torch.device, size: Size) -> None:
+    def __init__(self, name: str, mode: str, device: torch.device, size: Size) -> None:
         self._device = device
-        self.task = Task(JOBS[name](device.type, small=size == "tiny"))
+        step = JOBS[name](device.type, small=size == "tiny")
+        if mode in COMPILED:
+            step.compile(**COMPILED[mode])
+        self.task = Task(step)
 
     def rehearse(self) -> None:
         """Compile what the steps need."""

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,9 @@ class Remote:
     def __init__(self, device: str, settings: dict[str, str]) -> None:
         inherited = {key: value for key, value in os.environ.items() if key != "USE_KEEL"}
         self._killed = False
+        # Inductor's time to compile is that of a first run.
+        self._cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        inherited.setdefault("TORCHINDUCTOR_CACHE_DIR", self._cache.name)
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START_WORKER, device],
             env={**inherited, **settings},
@@ -54,5 +58,5 @@ class Remote:
         self._killed = True
 
     def close(self) -> None:
-        with suppress(BrokenPipeError), self._process:
+        with self._cache, suppress(BrokenPipeError), self._process:
             pass  # the worker exits at the end of its input

@@ -27,6 +27,10 @@ def _gpu_time(result: Record) -> str:
     return f"{result['gpu_ms']:.3g} ms" if "gpu_ms" in result else ""
 
 
+def _compile_time(result: Record) -> str:
+    return f"{result['compile_seconds']:.0f} s" if "compile_seconds" in result else ""
+
+
 def _rate(result: Record) -> str:
     if "tflops" in result:
         return f"{result['tflops']:.3g} TFLOP/s"
@@ -47,6 +51,8 @@ def describe(device: str, name: str, result: Record) -> str:
     counts = [f"{count:.3g} {key}" for key, count in result.get("per_step", {}).items() if count]
     if "gpu_ms" in result:
         counts.insert(0, f"{_gpu_time(result)} on the GPU")
+    if "compile_seconds" in result:
+        counts.append(f"compiled in {_compile_time(result)}")
     if "weights" in result:
         counts.append(f"weights {result['weights']}")
     memory = _memory(result) and f"{_memory(result)} GiB"
@@ -84,6 +90,8 @@ def _table(report: Record, section: Record) -> "Table":
         "GPU speed": speeds("gpu_speed"),
         "keel's rate": [_rate(entry["keel"]) for entry in entries],
         **for_each_side("{} GiB", _memory),
+        "against eager": speeds("eager_speed"),
+        **for_each_side("{} compiles", _compile_time),
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     for heading in columns:

@@ -12,12 +12,16 @@ from .everyday import missing_libraries
 from .preparation import prepare
 from .remote import Remote
 from .shapes import DTYPES, PRODUCTS
-from .trials import MODES, MODES_OF_WORKLOADS, SIDES, Side, Trial
+from .trials import COMPILED, MODES, MODES_OF_WORKLOADS, SIDES, Side, Trial
 
 Record = dict[str, Any]
 Listener = Callable[[str, str, Record], None]  # device, entry, result
 
 _USUAL_GROUPS = ["workloads", "micro"]
+_GROUPS_OF_MODES = {
+    **{mode: ["workloads"] for mode in MODES_OF_WORKLOADS},
+    **{mode: ["workloads", "zoo"] for mode in COMPILED},
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,10 @@ def select_modes(wanted: list[str], names: list[str]) -> dict[str, list[str]]:
         if mode not in MODES:
             raise ValueError(f"no mode is called {mode!r}. Choose from: {', '.join(MODES)}")
         chosen = select(listed.split(",")) if listed else names
-        fitting = [n for n in chosen if n in GROUPS["workloads"] or mode not in MODES_OF_WORKLOADS]
+        groups = _GROUPS_OF_MODES.get(mode, list(GROUPS))
+        fitting = [name for name in chosen if any(name in GROUPS[group] for group in groups)]
         if not fitting or (listed and fitting != chosen):
-            raise ValueError(f"the mode {mode!r} is for workloads only")
+            raise ValueError(f"the mode {mode!r} is for {' and '.join(groups)} only")
         modes[mode] = list(dict.fromkeys(modes.get(mode, []) + fitting))
     return modes
 
@@ -102,6 +107,9 @@ def _compare(mode: str, names: list[str], results: dict[Trial, Record]) -> Recor
             entry["speed"] = theirs["ms"] / ours["ms"]
         if ours.get("gpu_ms") and theirs.get("gpu_ms"):
             entry["gpu_speed"] = theirs["gpu_ms"] / ours["gpu_ms"]
+        eager = results.get(Trial("keel", "eager", name), {})
+        if mode in COMPILED and "ms" in ours and "ms" in eager:
+            entry["eager_speed"] = eager["ms"] / ours["ms"]
         if mode == "unfused" and "weights" in ours:
             entry["same_bits"] = ours["weights"] == results[Trial("keel", "eager", name)].get(
                 "weights"

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...bench.workloads import WORKLOADS, Size, Workload, synchronize
 from .entries import Task, allow_tf32
-from .trials import HALVED_FOR_APPLE
+from .trials import COMPILED, HALVED_FOR_APPLE
 
 BATCHES = 4
 FIRST_STEPS = 3
@@ -55,8 +55,8 @@ class Training:
     def __init__(self, name: str, mode: str, device: torch.device, size: Size) -> None:
         self._name, self._mode = name, mode
         self._job = WORKLOADS[name](device, size)
-        if mode == "compile":
-            self._job.loss = torch.compile(self._job.loss)
+        if mode in COMPILED:
+            self._job.loss = torch.compile(self._job.loss, **COMPILED[mode])
         self._parked: list[tuple[Tensor, Tensor]] = []
 
     def task(self, *, captured: bool = True) -> Task:

@@ -22,6 +22,7 @@ from ...bench.zoo import JOBS
 from .entries import OPERATORS, Task, allow_tf32
 from .everyday import ZooJob
 from .training import Training
+from .trials import COMPILED
 
 PREFIX = "keel-bench: "
 PER_STEP = (
@@ -157,6 +158,13 @@ def _measure(task: Task, device: torch.device, seconds: float) -> dict[str, Any]
     return result
 
 
+def _compile_seconds() -> float:
+    """What torch.compile has taken in this process, with backward passes that it left for later."""
+    from torch._dynamo.utils import calculate_time_spent
+
+    return calculate_time_spent()["total_wall_time"]
+
+
 @contextmanager
 def _fusing_at_once(device: torch.device) -> Iterator[None]:
     """Otherwise the first steps run unfused, while their kernels compile."""
@@ -193,7 +201,7 @@ class Worker:
             if name in WORKLOADS:
                 self._prepared[name, mode] = Training(name, mode, self._device, size)
             elif name in JOBS:
-                self._zoo_job = ZooJob(name, self._device, size)
+                self._zoo_job = ZooJob(name, mode, self._device, size)
         finally:
             torch.set_num_threads(threads)
         return {}
@@ -229,23 +237,33 @@ class Worker:
                 self.tidy(name)
             task = training.task()
         elif name in JOBS:
-            task = (self._zoo_job or ZooJob(name, device, size)).task
+            task = (self._zoo_job or ZooJob(name, mode, device, size)).task
             self._zoo_job = None
         else:
             allow_tf32(False)
             task = OPERATORS[name](device, size)
         has_peaks = hasattr(module, "max_memory_reserved")
+        if mode in COMPILED:
+            self._compile(task, name)
         if has_peaks:
             module.reset_peak_memory_stats()
         result |= _measure(task, device, seconds)
         if has_peaks:
             result["peak_allocated"] = module.max_memory_allocated()
             result["peak_reserved"] = module.max_memory_reserved()
+        if mode in COMPILED:
+            result["compile_seconds"] = _compile_seconds()
         if name in JOBS and device.type == "cuda":
             result |= _cuda_times(task)
         if profile and device.type == "keel":
             result["profile"] = _profile(task)
         return result | {"turn_seconds": time.perf_counter() - start}
+
+    def _compile(self, task: Task, name: str) -> None:
+        """The peak is that of warm steps, and not of a compiler's trials."""
+        for _ in range(task.period):
+            task.step()
+        self.tidy(name)
 
     def tidy(self, name: str) -> None:
         """Leave the device idle, and its memory free for other processes."""
