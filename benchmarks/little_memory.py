@@ -8,6 +8,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import bitsandbytes as bnb
@@ -15,6 +16,7 @@ import peft
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from torch_keel import api
 
 Step = Callable[[], Any]
@@ -79,19 +81,20 @@ def random_tokens(config: Any, count: int) -> Tensor:
 
 def lora(options: argparse.Namespace) -> Step:
     base = build(LLAMA_3_8B, options)
-    base.gradient_checkpointing_enable({"use_reentrant": False})
+    base.enable_input_require_grads()
     adapters = peft.LoraConfig(r=16, target_modules="all-linear", task_type="CAUSAL_LM")
     model = peft.get_peft_model(base, adapters).train()
     optimizer = bnb.optim.PagedAdamW8bit([p for p in model.parameters() if p.requires_grad], 1e-4)
     tokens = random_tokens(LLAMA_3_8B, options.tokens or 3072)
 
+    compiled = partial(torch.compile, fullgraph=True, disable=options.eager)
+
+    @compiled
     def head(hidden: Tensor, labels: Tensor) -> Any:
         return base.loss_function(base.lm_head(hidden), labels, LLAMA_3_8B.vocab_size)
 
-    if not options.eager:  # as in examples/qlora.py
-        head = torch.compile(head)
-        for layer in base.model.layers:
-            layer.compile()
+    for layer in base.model.layers:  # as in examples/qlora.py
+        layer.forward = partial(checkpoint, compiled(layer.forward), use_reentrant=False)
 
     def step() -> Tensor:
         with torch.autocast("keel", torch.bfloat16):

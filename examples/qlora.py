@@ -5,6 +5,7 @@ the backward pass. Llama 3 8B with --context 3072 fits in 7.5 GiB.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import bitsandbytes as bnb
@@ -12,6 +13,7 @@ import common
 import torch
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 
@@ -21,8 +23,10 @@ def compiled_loss(model: Any, tokens: Tensor) -> Callable[[Tensor], Tensor]:
     with torch.no_grad():
         if not torch.equal(model(tokens).logits, head(decoder(tokens).last_hidden_state)):
             raise SystemExit("--model: this example is for models that do not rescale their logits")
+    model.enable_input_require_grads()  # or the first layer would need a graph of its own
     for layer in decoder.layers:
-        layer.compile()
+        # Transformers' own checkpoint is inside `forward`, where a side effect stops Dynamo.
+        layer.forward = partial(checkpoint, torch.compile(layer.forward), use_reentrant=False)
 
     @torch.compile
     def loss(hidden: Tensor, labels: Tensor) -> Any:
@@ -57,7 +61,6 @@ def main() -> None:
         args.model, quantization_config=nf4, dtype=torch.bfloat16, device_map=args.device
     )
     loss_of = compiled_loss(base, tokens[None, :8].to(args.device))
-    base.gradient_checkpointing_enable({"use_reentrant": False})
     model = get_peft_model(base, LoraConfig(r=16, target_modules="all-linear")).train()
     optimizer = bnb.optim.AdamW8bit([p for p in model.parameters() if p.requires_grad], lr=2e-4)
 

@@ -3,9 +3,11 @@
 import copy
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import bitsandbytes as bnb
+import peft
 import pytest
 import torch
 import torch_keel  # noqa: F401
@@ -13,7 +15,8 @@ from bitsandbytes import functional
 from bitsandbytes.autograd._functions import MatMul8bitLt
 from oracle import assert_matches
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from torch.utils.checkpoint import checkpoint
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -48,7 +51,9 @@ def test_4bit_codes_are_the_librarys(kind, shape, block_size, storage):
         into = functional.dequantize_4bit(codes, state)
         return codes.view(torch.uint8), state.absmax, into
 
-    assert_matches(there_and_back(weights.keel()), there_and_back(weights), tolerance=(0, 0))
+    with torch.compiler.set_stance("force_eager"):  # the library would compile its CPU path
+        want = there_and_back(weights)
+    assert_matches(there_and_back(weights.keel()), want, tolerance=(0, 0))
 
 
 def test_8bit_codes_are_as_near_as_the_librarys():
@@ -113,6 +118,51 @@ def test_an_int8_layer(threshold, cpu_rounds_activations):
     want = with_gradients(layer.to("cpu"), x)
     assert_matches(on_keel.weight.data, layer.weight.data)
     assert_matches(with_gradients(on_keel, x.keel()), want)
+
+
+def small_smol(device, **quantization):
+    return AutoModelForCausalLM.from_pretrained(
+        SMOL,
+        num_hidden_layers=2,
+        quantization_config=BitsAndBytesConfig(**quantization),
+        dtype=torch.float32,
+        device_map=device,
+    )
+
+
+def test_an_int8_model_has_the_loss_of_the_cpus_int8_kernels():
+    tokens = torch.randint(1000, (1, 12))
+    got, want = (
+        model(tokens.to(model.device), labels=tokens.to(model.device)).loss
+        for model in (
+            small_smol("keel", load_in_8bit=True).train(),
+            small_smol("cpu", load_in_8bit=True).eval(),
+        )
+    )
+    assert_matches(got, want, tolerance=(1e-4, 0))
+
+
+def test_compiled_qlora_with_checkpointing_has_the_cpus_gradients():
+    batches = torch.randint(1000, (5, 1, 12))
+
+    def gradients(device):
+        nf4 = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_use_double_quant": True}
+        base = small_smol("cpu", load_in_4bit=True, **nf4)
+        base.enable_input_require_grads()
+        torch.manual_seed(0)
+        adapters = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False)
+        model = peft.get_peft_model(base, adapters).to(device).train()
+        if device == "keel":
+            for layer in base.model.layers:
+                compiled = torch.compile(layer.forward, fullgraph=True)
+                layer.forward = partial(checkpoint, compiled, use_reentrant=False)
+        trained = [p for p in model.parameters() if p.requires_grad]
+        for tokens in batches.to(device):  # the later calls are replayed
+            loss = base.model(tokens, use_cache=False).last_hidden_state.sin().mean()
+            yield torch.cat([each.flatten() for each in torch.autograd.grad(loss, trained)]).cpu()
+
+    for got, want in zip(gradients("keel"), gradients("cpu"), strict=True):
+        assert (got - want).norm() < 1e-4 * want.norm()
 
 
 def test_int8_weights_that_train():
@@ -192,11 +242,19 @@ assert hasattr(bitsandbytes.cextension.lib._lib, "cquantize_blockwise_cpu_fp32")
 
 
 def test_the_entry_point_loads_keel_into_no_other_program():
-    program = """import sys, bitsandbytes, torch_keel_switch
-torch_keel_switch.serve_bitsandbytes()
+    program = """import sys, bitsandbytes
+from importlib.metadata import entry_points
+assert "keel" in entry_points(group="bitsandbytes.backends").names
 assert "torch_keel" not in sys.modules
-import torch_keel
-torch_keel_switch.serve_bitsandbytes()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_entry_point_is_enough():
+    program = """from torch_keel._hooks import imports
+del imports._waiting["bitsandbytes"]
+import bitsandbytes
+assert "keel" in bitsandbytes.supported_torch_devices
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -217,6 +275,8 @@ def test_the_example_trains_and_saves_its_adapters(launch, tmp_path, monkeypatch
     monkeypatch.setenv("PYTHONPATH", str(examples))
     sizes = ("--steps", 2, "--context", 16, "--sample", 2)
     inputs = ("--model", tmp_path, "--data", tmp_path / "text.txt")
+    monkeypatch.setenv("TORCH_LOGS", "graph_code")
     folder = launch("import", examples / "qlora.py", *sizes, *inputs)
+    assert "gemm_4bit" in (folder / "stderr.txt").read_text()  # the layers were compiled
     adapters = load_file(folder / "adapter/adapter_model.safetensors")
     assert len(adapters) == 2 * 7 * 2 and all(weight.any() for weight in adapters.values())
