@@ -1,4 +1,4 @@
-// Defines try_passR(), which does a pass if its radix is R. Radix 1 only moves the terms.
+// Defines try_passR(), which does a pass if its radix is R.
 //
 // Each thread keeps its butterflies in registers while all wait, so one buffer is enough.
 
@@ -8,18 +8,10 @@ bool PASTE(try_pass, R)(Pass pass, uint radix) {
   const uint SHARES = (CAPACITY / R + WORKGROUP_SIZE - 1) / WORKGROUP_SIZE;
   const uint stride = args.size / R;
   const uint count = pass.rows * stride;
-  // Neighbouring threads touch neighbours in device memory.
-  const bool across =
-      pass.is_first ? args.from.rows_adjacent != 0 : pass.is_last && args.to.rows_adjacent != 0;
-  const uint inner = across ? pass.rows : stride;
-  const vec2 inverses = 1.0 / vec2(inner, pass.span);
   Number v[SHARES][R];
   uvec2 at[SHARES];  // the row, and the butterfly in it
   UNROLLED for (uint share = 0; share < SHARES; ++share) {
-    // Idle threads repeat the last read, since without a branch all reads are in flight at once.
-    const uint i = min(share * WORKGROUP_SIZE + THREAD, count - 1);
-    const uint outer = small_quotient(i, inverses.x);
-    at[share] = across ? uvec2(i - outer * inner, outer) : uvec2(outer, i - outer * inner);
+    at[share] = place_of(pass, share * WORKGROUP_SIZE + THREAD, stride);
   }
 
   if (pass.is_first) {
@@ -48,15 +40,13 @@ bool PASTE(try_pass, R)(Pass pass, uint radix) {
 
   UNROLLED for (uint share = 0; share < SHARES; ++share) {
     if (share * WORKGROUP_SIZE + THREAD < count) {
-      const uint k = at[share].y - small_quotient(at[share].y, inverses.y) * pass.span;
-#if R > 1
+      const uint k = at[share].y - small_quotient(at[share].y, 1.0 / float(pass.span)) * pass.span;
       if (pass.span > 1) {
         [[unroll]] for (uint r = 1; r < R; ++r) {
           v[share][r] = turned(v[share][r], load_c64(args.table, args.size + r * pass.span + k));
         }
       }
       transform(v[share]);
-#endif
       const uint target = (at[share].y - k) * R + k;
       if (pass.is_last) {
         const Row row = locate_row(pass.first_row + at[share].x);
