@@ -171,6 +171,15 @@ def attention_masked(dtype):
 
 
 @case
+def attention_packed(dtype):
+    offsets = torch.empty(9, dtype=torch.int32)
+    for head, cap in ((64, 0.0), (128, 0.0), (256, 50.0)):
+        operands = (tensor(dtype, 4096, 8, head) for _ in "qkv")
+        options = offsets, offsets, 1024, 0.0, None, 512, 0, cap, None
+        backward(torch.ops.keel._packed_attention(*operands, *options)[0])
+
+
+@case
 @torch.no_grad()
 def attention_decoding(dtype):
     keys = tensor(dtype, 1, 8, 8192, 128)

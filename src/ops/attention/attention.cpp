@@ -80,7 +80,9 @@ class Problem {
         head_(padded_head_size(std::max(attention.query.sizes[3], attention.value.sizes[3]))),
         query_(Packed::input(stream, attention.query, head_)),
         key_(Packed::input(stream, attention.key, head_)),
-        value_(Packed::input(stream, attention.value, head_)) {}
+        value_(Packed::input(stream, attention.value, head_)) {
+    if (attention.ragged) segments_.emplace(stream, *attention.ragged, queries(), keys());
+  }
 
   Packed input(const View& view) const { return Packed::input(*stream_, view, head_); }
   Packed output(const View& view) const { return Packed::output(*stream_, view, head_); }
@@ -90,17 +92,19 @@ class Problem {
   int64_t queries() const { return attention_->query.sizes[2]; }
   int64_t keys() const { return attention_->key.sizes[2]; }
 
-  // Beside matrix cores, one more operation on each score shows in the time.
+  // Beside matrix cores, one more operation on each score shows in the time. It needs each query
+  // to see a key in its first tile.
   bool scales_late() const {
-    return !attention_->mask && !attention_->flex && attention_->scale > 0 &&
+    return !attention_->mask && !attention_->flex && !segments_ && attention_->scale > 0 &&
            attention_product(dtype(), head_, stream_->capabilities()) != AttentionProduct::Plain;
   }
 
   // `bind_rest` appends the arguments that follow the shader's Problem.
   template <class BindRest>
   void run(AttentionPass pass, DType result, const BindRest& bind_rest) const {
+    const bool has_functions = attention_->flex || (segments_ && attention_->ragged->cap != 0);
     const AttentionPlan plan =
-        plan_attention(pass, dtype(), head_, stream_->capabilities(), attention_->flex.has_value());
+        plan_attention(pass, dtype(), head_, stream_->capabilities(), has_functions);
     codegen::Variant variant = plan.variant();
     variant.dtype("OUT", result)
         .define("LATE_SCALE", scales_late())
@@ -112,12 +116,16 @@ class Problem {
       route.emplace(*stream_, *attention_->flex, pass == AttentionPass::KeyGradient, queries(),
                     keys());
     }
-    Launch launch = route ? route->launch(*stream_, variant) : stream_->launch(variant);
+    Launch launch = [&] {
+      if (segments_) return segments_->launch(*stream_, variant, attention_->scale);
+      return route ? route->launch(*stream_, variant) : stream_->launch(variant);
+    }();
     bind(launch);
     bind_rest(launch);
     const int64_t length = pass == AttentionPass::KeyGradient ? keys() : queries();
-    launch.cost(flops(plan))
-        .dispatch(all_heads() * ceil_div(length, plan.rows) * (head_ / plan.slice));
+    const int64_t tiles =
+        segments_ ? segments_->tiles(length, plan.rows) : ceil_div(length, plan.rows);
+    launch.cost(flops(plan)).dispatch(all_heads() * tiles * (head_ / plan.slice));
   }
 
  private:
@@ -145,7 +153,8 @@ class Problem {
   }
 
   double flops(const AttentionPlan& plan) const {
-    const double visible = attention_->causal ? std::min(keys(), queries()) : keys();
+    double visible = attention_->causal ? std::min(keys(), queries()) : keys();
+    if (segments_) visible = segments_->keys_per_query();
     const double scores = visible * (queries() - (attention_->causal ? visible / 2 : 0));
     const double correlations = plan.pass == AttentionPass::Forward ? 1 : 2;
     const double accumulations = plan.pass == AttentionPass::KeyGradient ? 2 : 1;
@@ -158,6 +167,7 @@ class Problem {
   Packed query_;
   Packed key_;
   Packed value_;
+  std::optional<Segments> segments_;
 };
 
 runtime::Scratch summarise(Stream& stream, const Problem& problem, const AttentionResult& result,
@@ -193,7 +203,7 @@ runtime::Scratch summarise(Stream& stream, const Problem& problem, const Attenti
 }  // namespace
 
 void attention_forward(Stream& stream, const Attention& attention, const AttentionResult& result) {
-  if (!attention.flex && suits_decoding(attention)) {
+  if (!attention.flex && !attention.ragged && suits_decoding(attention)) {
     attend_by_keys(stream, attention, result);
     return;
   }

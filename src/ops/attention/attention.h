@@ -6,6 +6,7 @@
 
 #include "memory/view.h"
 #include "ops/attention/flex.h"
+#include "ops/attention/ragged.h"
 #include "runtime/stream.h"
 
 namespace keel::ops {
@@ -22,7 +23,8 @@ struct Attention {
   double scale = 1;
   double dropout = 0;
   std::optional<View> dropout_keys;  // dense random I32 [batch, heads, queries], with dropout
-  std::optional<Flex> flex;  // in place of a mask. The log-sum-exp of a hidden row is then -inf
+  std::optional<Flex> flex;      // in place of a mask. The log-sum-exp of a hidden row is then -inf
+  std::optional<Ragged> ragged;  // in place of a mask, `causal` and `flex`. That is then +inf
 };
 
 // What the forward pass writes and the backward pass reads.

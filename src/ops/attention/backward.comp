@@ -3,10 +3,13 @@
 
 #include "ops/attention/extensions.glsl"
 
+#ifdef RAGGED
+#include "codegen/glsl/math.glsl"
+#endif
 #include "ops/attention/problem.glsl"
 
 struct Args {
-  FLEX_PART
+  EXTRA_PART
   Problem common_part;
   Strided upstream;
   Strided gradient;  // of the queries or the keys
@@ -18,6 +21,10 @@ struct Args {
 #include "ops/attention/scores.glsl"
 
 Summary load_summary(uint first_query, uint index) {
+#ifdef RAGGED  // what follows a sequence is not padding, but another that may hold NaN
+  index = min(first_query + index, QUERY_COUNT - 1) + QUERY_START;
+  first_query = 0;
+#endif
   const uint64_t first = uint64_t(flat_head) * args.summaries_per_head + first_query;
   return Summaries(args.summaries + first * 16).at[index];
 }
@@ -76,6 +83,12 @@ float through_function(const uint row, const uint column, const float slope, con
   const float through = FLEX_CALL(flex_slope, score, through_softmax(row, column, slope, weight));
   return weight == 0.0 ? 0.0 : through;
 }
+#elif defined(CAPPED)
+float through_function(const uint row, const uint column, const float slope, const float score) {
+  const float squashed = squash(score);
+  const float weight = weight_of(row, column, hide(row, column, squashed * ragged.cap));
+  return through_softmax(row, column, slope, weight) * fma(-squashed, squashed, 1.0);
+}
 #endif
 
 float store_mask_gradient(const uint row, const uint column, const float slope) {
@@ -89,7 +102,7 @@ float store_mask_gradient(const uint row, const uint column, const float slope) 
 }
 
 void run(uint group) {
-  locate(group);
+  if (!locate(group)) return;
   const uint start = walk_start();
   const uint end = walk_end();
 #if BY_KEY
@@ -112,8 +125,11 @@ void run(uint group) {
     step_to(first_column, AFTER(first_column) < end);
     if (band_is_hidden()) continue;
     Scores weights = correlate(for_scores, 0);
-#if defined(FLEX_TABLES) && !defined(FLEX_KEEPS_slope)
+#if (defined(FLEX_TABLES) && !defined(FLEX_KEEPS_slope)) || defined(CAPPED)
     Scores slopes = correlate(for_slopes, 1);
+#if DROPOUT
+    EACH(slopes, drop);
+#endif
     EACH_WITH(slopes, through_function, weights);
     if (BY_KEY != 0) {
       to_logits(weights);

@@ -6,7 +6,7 @@
 #include "ops/attention/problem.glsl"
 
 struct Args {
-  FLEX_PART
+  EXTRA_PART
   Problem common_part;
   Strided result;
   Address logsumexp;
@@ -33,7 +33,7 @@ float weight_of(const uint row, const uint column, const float logit, const floa
 // Saves what the backward pass needs, and gives the factor that normalises the row.
 float finish_row(const uint row, const uint column, const float total, const float peak) {
   const bool masked = total == 0.0;
-  if (column == 0 && slice_start == 0 && first_row + row < problem.queries) {
+  if (column == 0 && slice_start == 0 && first_row + row < QUERY_COUNT) {
     const float shift = masked ? HIDDEN_ROW : peak * LOGIT_UNIT;
     const float logarithm = masked ? 0.0 : m_log(total);
     const float logsumexp = shift + logarithm;
@@ -47,7 +47,7 @@ float finish_row(const uint row, const uint column, const float total, const flo
 }
 
 void run(uint group) {
-  locate(group);
+  if (!locate(group)) return;
   const uint end = walk_end();
   const uint start = walk_start();
   open_streams(per_key(problem.key), per_key(problem.value), start);

@@ -29,7 +29,7 @@ struct AttentionPlan {
   int64_t columns = 0;
   int64_t slice = 0;
   bool few_registers = false;
-  bool has_functions = false;  // flex_attention's, which need registers too
+  bool has_functions = false;  // flex_attention's or a cap, which need registers too
   int64_t unroll = 1;          // but for Fragments
 
   // Plain.

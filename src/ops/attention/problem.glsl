@@ -40,9 +40,20 @@ struct Flex {
   uint other_block;
   uint numbers[FLEX_NUMBERS];
 };
-#define FLEX_PART Flex flex_part;
+#define EXTRA_PART Flex flex_part;
+#elif defined(RAGGED)
+struct Ragged {
+  Address segments;
+  uint count;
+  uint left;
+  uint right;
+  float cap;
+  float scale_over_cap;
+  uint unused;
+};
+#define EXTRA_PART Ragged ragged_part;
 #else
-#define FLEX_PART
+#define EXTRA_PART
 #endif
 
 // Rows of HEAD adjacent elements, each aligned to 16 bytes.

@@ -47,61 +47,68 @@ uint head;
 uint first_row;
 uint first_column;
 
+// Where the sequence lies among the rows of its tensors.
+#ifdef RAGGED
+uvec4 spans;
+#define QUERY_START spans.x
+#define QUERY_COUNT spans.y
+#define KEY_START spans.z
+#define KEY_COUNT spans.w
+#else
+#define QUERY_START 0u
+#define QUERY_COUNT problem.queries
+#define KEY_START 0u
+#define KEY_COUNT problem.keys
+#endif
+
 #if BY_KEY
-#define OWN_LENGTH problem.keys
-#define OTHER_LENGTH problem.queries
+#define OWN_START KEY_START
+#define OWN_LENGTH KEY_COUNT
+#define OTHER_LENGTH QUERY_COUNT
 #define QUERY_AT(row, column) (first_column + (column))
 #define KEY_AT(row, column) (first_row + (row))
 #else
-#define OWN_LENGTH problem.queries
-#define OTHER_LENGTH problem.keys
+#define OWN_START QUERY_START
+#define OWN_LENGTH QUERY_COUNT
+#define OTHER_LENGTH KEY_COUNT
 #define QUERY_AT(row, column) (first_row + (row))
 #define KEY_AT(row, column) (first_column + (column))
 #endif
 
-// Heads go in cohorts, whose operands stay in the cache together. Within one, the tiles with the
-// most causal work come first, so that the grid ends with short ones.
-void locate(uint group) {
+// These say which tile a workgroup owns, which part of the other sequence the masks leave it, and
+// the log-sum-exp of a query that sees nothing.
+#ifdef RAGGED
+#include "ops/attention/ragged.glsl"
+#else
+#include "ops/attention/batched.glsl"
+#endif
+
+bool locate(uint group) {
   forget_thread(0);
   slice_start = group % (HEAD / SLICE) * SLICE;
-  group /= HEAD / SLICE;
-  const uint tiles = ceil_div(OWN_LENGTH, ROWS);
-  const uint first_head = group / (tiles * problem.cohort) * problem.cohort;
-  const uint members = min(problem.cohort, problem.all_heads - first_head);
-  const uint within = group - first_head * tiles;
-  const uint rank = within / members;
-  flat_head = first_head + within % members;
-  batch = flat_head / problem.heads;
-  head = flat_head % problem.heads;
-  first_row = (BY_KEY != 0 ? rank : tiles - 1 - rank) * ROWS;
+  return locate_tile(group / (HEAD / SLICE));
 }
 
-Matrix head_of(Strided tensor, uint index, uint rows, uint element_size) {
-  return Matrix(tensor.data + offset_of(tensor, batch, index) * element_size, tensor.row, rows);
+Matrix head_of(Strided tensor, uint index, uint start, uint rows, uint element_size) {
+  uint64_t offset = offset_of(tensor, batch, index);
+#ifdef RAGGED
+  offset += uint64_t(start) * tensor.row;
+  rows = max(rows, 1);  // a walk may fetch its first tile before it finds that it has none
+#endif
+  return Matrix(tensor.data + offset * element_size, tensor.row, rows);
 }
-Matrix per_query(Strided tensor) { return head_of(tensor, head, problem.queries, SIZE(IN)); }
+Matrix per_query(Strided tensor) {
+  return head_of(tensor, head, QUERY_START, QUERY_COUNT, SIZE(IN));
+}
 Matrix per_key(Strided tensor) {
-  return head_of(tensor, head / problem.heads_per_key, problem.keys, SIZE(IN));
+  return head_of(tensor, head / problem.heads_per_key, KEY_START, KEY_COUNT, SIZE(IN));
 }
 Matrix own_tile(Matrix matrix) { return rows_from(matrix, first_row, SIZE(IN)); }
 Matrix result_tile(Strided tensor) {
-  return rows_from(head_of(tensor, head, OWN_LENGTH, SIZE(OUT)), first_row, SIZE(OUT));
+  return rows_from(head_of(tensor, head, OWN_START, OWN_LENGTH, SIZE(OUT)), first_row, SIZE(OUT));
 }
-uint64_t flat_query(uint query) { return uint64_t(flat_head) * problem.queries + query; }
-
-// The part of the other sequence that the masks leave, and the log-sum-exp if that is nothing.
-#ifdef FLEX_TABLES
-#include "ops/attention/flex.glsl"
-#define HIDDEN_ROW (-INF)
-uint walk_start() { return find_tile(0); }
-#else
-#define HIDDEN_ROW 0.0
-void look_ahead() {}
-uint walk_start() { return BY_KEY != 0 && problem.causal != 0 ? first_row / COLUMNS * COLUMNS : 0; }
-#endif
-uint walk_end() {
-  if (BY_KEY != 0) return problem.queries;
-  return problem.causal != 0 ? min(problem.keys, first_row + ROWS) : problem.keys;
+uint64_t flat_query(uint query) {
+  return uint64_t(flat_head) * problem.queries + (QUERY_START + query);
 }
 
 // A band past the end has no work, and only a tile that is taller than wide has bands that the
@@ -112,16 +119,6 @@ bool band_is_hidden() {
   if (BAND_ROWS < ROWS && first_row + band_start() >= OWN_LENGTH) return true;
   return ROWS > COLUMNS && problem.causal != 0 &&
          KEY_AT(band_start(), 0) > QUERY_AT(band_start() + BAND_ROWS - 1, COLUMNS - 1);
-}
-
-bool band_is_visible() {
-  const uint last_key = KEY_AT(band_start() + BAND_ROWS - 1, COLUMNS - 1);
-  return last_key < problem.keys && (problem.causal == 0 || last_key <= QUERY_AT(band_start(), 0));
-}
-
-float hide(const uint row, const uint column, const float logit) {
-  const uint last_key = min(problem.keys - 1, problem.causal != 0 ? QUERY_AT(row, column) : ~0u);
-  return KEY_AT(row, column) > last_key ? -INF : logit;
 }
 
 float scale_and_mask(const uint row, const uint column, const float score) {
@@ -137,6 +134,8 @@ float scale_and_mask(const uint row, const uint column, const float score) {
   const float bias = PASTE(decode_, MASK)(uint(Constant2(at).value));
 #endif
   return fma(score, problem.scale, bias);
+#elif defined(CAPPED)
+  return squash(score) * ragged.cap;
 #else
   return score * problem.scale;
 #endif
@@ -158,7 +157,7 @@ void to_logits(inout Scores scores) {
 // Philox has drawn a key for each query. A hash of that and the position decides on a weight, at
 // the same small cost whichever thread holds it.
 float drop(const uint row, const uint column, const float weight) {
-  const uint query = min(QUERY_AT(row, column), problem.queries - 1);
+  const uint query = min(QUERY_AT(row, column), QUERY_COUNT - 1);
   uint bits =
       Constant4(ADVANCE(i32, ADVANCE(i32, problem.dropout_keys, flat_query(0)), query)).value;
   bits += KEY_AT(row, column) * 0x9e3779b9u;

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 import torch.nn.functional as F
+from attending import PRODUCTS, assert_near, widened, with_gradients
 from oracle import REALS, assert_matches, check, copy_to, gapped
 from processes import run_python
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -13,10 +14,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 from torch_keel import _C
 
-# Errors are relative to the largest element. The halves round weights and results once each.
-ERRORS = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
-# One type for each inner product. A software driver has the same one for both.
-PRODUCTS = [torch.float32, pytest.param(torch.float16, marks=pytest.mark.gpu)]
 FUSED = SDPBackend.OVERRIDEABLE
 
 
@@ -28,25 +25,6 @@ def operands(batch, heads, queries, keys, size, dtype=torch.float32, key_heads=N
         (batch, key_heads, keys, value or size),
     ]
     return [torch.randn(shape).to(dtype).requires_grad_() for shape in shapes]
-
-
-def with_gradients(function, tensors, upstream):
-    result = function(*tensors)
-    leaves = [t for t in tensors if t.requires_grad]
-    gradients = torch.autograd.grad(result, leaves, upstream.to(result.dtype).to(result.device))
-    return [result.detach(), *gradients]
-
-
-def assert_near(got, want, dtype):
-    for actual, expected in zip(got, want, strict=True):
-        assert actual.shape == expected.shape
-        bound = ERRORS[dtype] * max(expected.abs().max().item(), 1.0)
-        torch.testing.assert_close(actual.cpu().double(), expected, rtol=0, atol=bound)
-
-
-def widened(tensor):
-    wide = tensor.detach().double() if tensor.is_floating_point() else tensor
-    return wide.requires_grad_(tensor.requires_grad)
 
 
 def compare(*tensors, **options):

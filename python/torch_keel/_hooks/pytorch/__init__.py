@@ -4,6 +4,7 @@ from torch_keel._hooks.pytorch import (
     compiling,
     device_lists,
     distributed,
+    packed_attention,
     printing,
     profiling,
     saving,
@@ -11,5 +12,6 @@ from torch_keel._hooks.pytorch import (
 
 
 def install() -> None:
-    for part in (printing, compiling, device_lists, distributed, profiling, saving):
+    parts = printing, compiling, device_lists, distributed, packed_attention, profiling, saving
+    for part in parts:
         part.install()
