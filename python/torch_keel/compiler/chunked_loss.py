@@ -3,17 +3,17 @@
 The gradients are computed along with the loss, so no product is repeated and no chunk is kept.
 """
 
+import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-
-keel = torch.ops.keel
 
 # Enough to fill a large GPU.
 CHUNK_ELEMENTS = 2**25
 _TILE_ROWS = 128
-_SUM = 2  # as aten numbers its reductions
+_ALIGNED_CLASSES = 8  # kernels load and store rows of a multiple of this in vectors
 
 
 def chunk_rows(classes: int, width: int, trains_weight: bool) -> int:
@@ -26,31 +26,49 @@ def _even_chunk(rows: int, most: int) -> int:
     return even if even < _TILE_ROWS else -(-even // _TILE_ROWS) * _TILE_ROWS
 
 
+def _scores(logits: Tensor, scales: list[float]) -> Tensor:
+    scores = logits.to(torch.float32, copy=True)
+    if scales[0] != 1:
+        scores *= scales[0]
+    return scores.tanh_().mul_(scales[1]) if len(scales) > 1 else scores
+
+
 def _loss_of(
     logits: Tensor,
+    classes: int,
     target: Tensor,
     ignore_index: int,
     scales: list[float],
-    score_dtype: torch.dtype,
     share: Tensor | None,
-) -> tuple[Tensor, Tensor | None]:
-    """The summed loss and, given each row's share of the whole, the logits' gradient."""
-    dtype, factor = logits.dtype, scales[0]
-    scores = logits.float() * factor if factor != 1 else logits
-    del logits
-    capped = scores.float().tanh() if len(scales) > 1 else None
-    if capped is not None:
-        scores, factor = capped * scales[1], factor * scales[1]
-    options = (_SUM, ignore_index)
-    loss, scores, shifts, total = keel._cross_entropy(
-        scores.to(score_dtype), target, None, *options, torch.float32
-    )
+) -> Tensor:
+    """The summed loss. Given each row's share of the whole, the logits become their gradient.
+
+    Each pass computes the scores anew, so that it fuses and they are never stored.
+    """
+    picked = F.nll_loss(logits[:, :classes], target, ignore_index=ignore_index, reduction="none")
+    counts = target != ignore_index
+    largest = _scores(logits, scales).amax(1)
+    total = _scores(logits, scales).sub_(largest[:, None]).exp_().sum(1)
+    loss = ((largest - _scores(-picked, scales)) + total.log()).where(counts, 0).sum()
     if share is None:
-        return loss, None
-    gradient = keel._cross_entropy_backward(share, scores, shifts, target, None, total, *options)
-    if capped is not None:
-        gradient = torch.ops.aten.tanh_backward(gradient.float(), capped)
-    return loss, (gradient.float() * factor if factor != 1 else gradient).to(dtype)
+        return loss
+    weight = (counts * (share * math.prod(scales)))[:, None]
+    unit, label = weight / total[:, None], target.int()[:, None]
+    every = torch.arange(logits.size(1), dtype=torch.int32, device=logits.device)
+    gradient = _scores(logits, scales).sub_(largest[:, None]).exp_().mul_(unit)
+    gradient.addcmul_(every == label, weight, value=-1)
+    if len(scales) > 1:
+        gradient = torch.ops.aten.tanh_backward(gradient, _scores(logits, [scales[0], 1]))
+    logits.copy_(gradient)
+    return loss
+
+
+def _padded(tensor: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
+    if rows == len(tensor):
+        return tensor.to(dtype)
+    padded = tensor.new_empty((rows, *tensor.shape[1:]), dtype=dtype)
+    padded[: len(tensor)], padded[len(tensor) :] = tensor, 0
+    return padded
 
 
 @torch.library.custom_op("keel::_linear_cross_entropy", mutates_args=())
@@ -63,40 +81,39 @@ def linear_cross_entropy(
     takes_mean: bool,
     scales: list[float],
     product_dtype: torch.dtype,
-    score_dtype: torch.dtype,
     trains: list[bool],
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The loss, and its gradients for those of the first three that `trains` marks, all in fp32.
 
     The scores are `scales[0] * logits` or, with two scales, `scales[1] * tanh(scales[0] * logits)`.
     """
+    classes = columns = len(weight)
+    # Autocast copies the weights anyway. The classes that this adds get a logit of -inf.
+    if weight.dtype != product_dtype and scales == [1]:
+        columns += -classes % _ALIGNED_CLASSES
+    weight = _padded(weight, columns, product_dtype)
+    bias = None if bias is None else _padded(bias, columns, product_dtype)
     loss, to_rows, to_weight, to_bias = (
         one.zero_() for one in _results(rows, weight, bias, trains=trains)
     )
     count = (target != ignore_index).sum().float() if takes_mean else torch.ones_like(loss)
     share = count.clamp(min=1).reciprocal() if any(trains) else None
-    step = _even_chunk(max(len(rows), 1), chunk_rows(len(weight), weight.size(1), trains[1]))
+    step = _even_chunk(max(len(rows), 1), chunk_rows(classes, weight.size(1), trains[1]))
     with torch.autocast("keel", enabled=False):
-        weight = weight.to(product_dtype)
-        bias = None if bias is None else bias.to(product_dtype)
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             chunk = rows[part].to(product_dtype)
-            term, gradient = _loss_of(
-                torch.nn.functional.linear(chunk, weight, bias),
-                *(target[part], ignore_index, scales, score_dtype, share),
-            )
-            loss += term
-            if gradient is None:
-                continue
+            logits = F.linear(chunk, weight, bias)
+            logits[:, classes:] = -math.inf
+            loss += _loss_of(logits, classes, target[part], ignore_index, scales, share)
             if trains[0]:
-                torch.mm(gradient, weight, torch.float32, out=to_rows[part])
+                torch.mm(logits, weight, torch.float32, out=to_rows[part])
             if trains[1]:
-                torch.addmm(to_weight, gradient.T, chunk, torch.float32, out=to_weight)
+                torch.addmm(to_weight, logits.T, chunk, torch.float32, out=to_weight)
             if trains[2]:
-                to_bias += gradient.sum(0, dtype=torch.float32)
-            del gradient
-    return loss / count, to_rows, to_weight, to_bias
+                to_bias += logits.sum(0, dtype=torch.float32)
+            del logits
+    return loss / count, to_rows, to_weight[:classes], to_bias[:classes]
 
 
 def _results(*operands: Any, trains: list[bool]) -> list[Tensor]:

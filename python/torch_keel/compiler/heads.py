@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from torch_keel import _C
 from torch_keel.compiler import patterns
 from torch_keel.compiler.chunked_loss import chunk_rows, linear_cross_entropy
 from torch_keel.compiler.graphs import calls_of, name_of, size_now, value_of
@@ -90,19 +89,16 @@ def _replace(module: GraphModule, loss: Node) -> bool:
     is_trained = value_of(loss).requires_grad
     trains = [is_trained and one is not None and value_of(one).requires_grad for one in operands]
     classes, width = map(size_now, value_of(operands[1]).shape)
-    if not 0 < classes <= _C.max_fused_classes:
-        return False
-    if size_now(scores.size(0)) < 2 * chunk_rows(classes, width, trains[1]):
+    if classes == 0 or size_now(scores.size(0)) < 2 * chunk_rows(classes, width, trains[1]):
         return False
 
     graph, (rows, *parameters) = module.graph, operands
     options = given["ignore_index"], given["reduction"] == "mean", head.scales
-    dtypes = value_of(linear).dtype, scores.dtype
     with graph.inserting_before(loss):
         for index in head.indices:
             rows = graph.call_function(operator.getitem, (rows, index))
         rows = graph.call_method("flatten", (rows, 0, -2))
-        arguments = rows, *parameters, given["target"], *options, *dtypes, trains
+        arguments = rows, *parameters, given["target"], *options, value_of(linear).dtype, trains
         results = graph.call_function(linear_cross_entropy._opoverload, arguments)
         total = graph.call_function(operator.getitem, (results, 0))
         patterns.replace(idle, graph.call_method("to", (total, value_of(loss).dtype)))

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from oracle import assert_as_close_as_eager
 from torch_keel.compiler import chunked_loss
 
-CLASSES, WIDTH = 200, 8
+CLASSES, WIDTH = 203, 8
 
 
 @pytest.fixture(autouse=True)
