@@ -21,6 +21,7 @@ from torch_keel.compiler.graphs import device_types, value_of
 from torch_keel.compiler.heads import chunk_heads
 from torch_keel.compiler.multihead import straighten_multihead
 from torch_keel.compiler.products import merge_products
+from torch_keel.compiler.rotary import fuse_rotary
 from torch_keel.compiler.tracing import trace
 
 log = logging.getLogger("torch_keel.compiler")
@@ -83,6 +84,7 @@ def _rewrite(module: GraphModule) -> None:
             straighten_multihead(each)
             chunk_heads(each)
             merge_products(each)
+            fuse_rotary(each)
 
 
 def compile_graph(

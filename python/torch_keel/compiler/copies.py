@@ -21,7 +21,10 @@ from torch_keel.compiler.layouts import is_exposed
 aten = torch.ops.aten
 
 _SPLITS = (aten.split_with_sizes.default, aten.split.Tensor)
-_REPEATED = (aten._to_copy.default, aten.scalar_tensor.default, aten.where.self)
+_REPEATED = (
+    *(aten._to_copy.default, aten.where.self, aten.neg.default),
+    *(aten.scalar_tensor.default, aten.arange.default),
+)
 _ANY_ORDER = (aten.transpose.int, aten.permute.default, aten.native_group_norm_backward.default)
 
 
@@ -69,7 +72,8 @@ def _repeats(module: GraphModule) -> Iterator[tuple[Node, Node]]:
         if (is_shared or is_view(node)) and not is_returned(node):
             # A backward pass may cast again on purpose.
             region = node.meta.get("partitioner_tag"), node.meta.get("ac_graph_id")
-            same = first.setdefault((node.target, node.args, node.kwargs, region), node)
+            arguments = repr((node.args, node.kwargs))  # in which 1 is not 1.0, nor 0.0 -0.0
+            same = first.setdefault((node.target, arguments, region), node)
             if same is not node:
                 yield node, same
 

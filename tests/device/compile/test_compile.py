@@ -388,6 +388,14 @@ def test_a_weight_is_cast_once():
     assert count_calls("aten::_to_copy", check(twice, *arguments), *arguments) == 1
 
 
+def test_constants_that_only_compare_equal_are_not_shared():
+    def constants(x):
+        signs = (torch.where(x > 0, x, zero).reciprocal() for zero in (0.0, -0.0))
+        return *signs, *(torch.arange(end, device=x.device) * 2 for end in (3, 3.0))
+
+    check(constants, randn(16))
+
+
 @pytest.mark.parametrize("budget", [0, 0.5])
 def test_a_memory_budget_saves_less_and_draws_nothing_twice(budget, routes):
     def model(layers, x):
