@@ -44,13 +44,14 @@ def _unrepeatable(joint: GraphModule) -> Iterator[Node]:
 
 def _wasteful(joint: GraphModule) -> Iterator[Node]:
     """The joined weights of merged products, which are a second copy of much of the model, and
-    autocast's wide copy of group norm's input, which the recomputed result writes on its way."""
+    autocast's wide copy of a norm's input."""
     for join in calls_of(joint, aten.cat.default):
         if all(part.op == "placeholder" for part in join.all_input_nodes):
             yield from aliases_of(join)
-    for backward in calls_of(joint, aten.native_group_norm_backward.default):
-        if is_widening(source := backward.all_input_nodes[1]):
-            yield from aliases_of(source)
+    for kind in (aten.native_group_norm_backward, aten.native_layer_norm_backward):
+        for backward in calls_of(joint, kind.default):
+            if is_widening(source := backward.all_input_nodes[1]):
+                yield from aliases_of(source)
 
 
 def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[GraphModule, GraphModule]:

@@ -20,6 +20,7 @@ from torch_keel.compiler.backwards import Backwards
 from torch_keel.compiler.copies import drop_copies
 from torch_keel.compiler.graphs import SYMBOLS, inputs_of, results_of, value_of
 from torch_keel.compiler.masks import find_causal_masks
+from torch_keel.compiler.norms import fuse_norms
 from torch_keel.compiler.partition import partition
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, FakeTensor, *SYMBOLS, int, float, bool, type(None))
@@ -57,6 +58,7 @@ class _Compilers:
         return forward, self.backward
 
     def of_inference(self, module: GraphModule, inputs: Any) -> Callable[..., Any]:
+        fuse_norms(module)
         _rewrite(module, None)
         return self.of_forward(module, inputs)
 
