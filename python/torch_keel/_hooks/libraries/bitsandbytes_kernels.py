@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
+from torch_keel._hooks.imports import when_imported
 from torch_keel._hooks.patches import Function
 
 keel = torch.ops.keel
@@ -44,7 +46,7 @@ def _kernel(*, has_out: bool = False) -> Callable[[Function], Function]:
 
 @functools.cache
 def _table(quant_type: str, device: torch.device) -> Any:
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), _disable_current_modes():
         return _library.functional.get_4bit_type(quant_type, device="cpu").to(device)
 
 
@@ -106,12 +108,23 @@ def gemm_4bit(
     absmax_8bit: Tensor | None = None,
     absmax_code: Tensor | None = None,
     absmax_offset: Tensor | None = None,
+    *,
+    table: Tensor | None = None,
 ) -> Any:
-    table = _table(quant_type, A.device)
+    table = _table(quant_type, A.device) if table is None else table
     if absmax_8bit is None:
         return _multiply(A, B, shapeB, absmax, table, blocksize, True, bias)
     nested = (absmax, absmax_code, absmax_offset)
     return _multiply(A, B, shapeB, absmax_8bit, table, blocksize, True, bias, *nested)
+
+
+def _traced_gemm_4bit(A: Tensor, *args: Any, **options: Any) -> Any:
+    """A compiled graph is replayed only if it calls Keel's own operator, and holds the table."""
+    if A.device.type != "keel":
+        return NotImplemented
+    with _disable_current_modes():
+        table = _table(args[4], A.device).clone()
+    return gemm_4bit(A, *args, **options, table=torch.ops.aten.lift_fresh_copy(table))
 
 
 def _autocast_gemm_4bit(A: Tensor, *args: Any) -> Any:
@@ -236,3 +249,5 @@ def register(library: ModuleType) -> None:
             _registrations.impl(name, kernel, "PrivateUse1")
     if hasattr(torch.ops.bitsandbytes, "gemm_4bit"):
         _registrations.impl("gemm_4bit", _autocast_gemm_4bit, "AutocastPrivateUse1")
+        traced = {torch.ops.bitsandbytes.gemm_4bit.default: _traced_gemm_4bit}
+        when_imported("torch_keel.compiler.composites", lambda them: them.STAND_INS.update(traced))
