@@ -45,11 +45,11 @@ def outcome(function, *arguments):
 
 
 def check(function, *arguments, tolerance=0, **options):
-    """The first call is interpreted, the second recorded and the third replayed."""
+    """The first call is interpreted, and the last replayed."""
     compiled = torch.compile(function, **options)
-    first, *later = (outcome(compiled, *arguments) for _ in range(3))
+    first, *later = (outcome(compiled, *arguments) for _ in range(4))
     assert_same(first, outcome(function, *arguments), tolerance)
-    assert_same(later, [first] * 2)
+    assert_same(later, [first] * 3)
     return compiled
 
 

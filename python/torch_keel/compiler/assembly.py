@@ -1,5 +1,6 @@
 """Turns a traced graph into the steps of the interpreter in aten/compile/interpreter.cpp."""
 
+import logging
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ from torch_keel.compiler.graphs import (
 )
 from torch_keel.compiler.overwriting import VIEWS_WRITTEN, in_place_form, plan_writes
 from torch_keel.compiler.python_steps import slots_in, taking_slots
+
+log = logging.getLogger("torch_keel.compiler")
 
 aten = torch.ops.aten
 
@@ -199,13 +202,16 @@ def assemble(
         assembler.add(node)
     results = map_arg(results_of(module), assembler.places.__getitem__)
     calls = (node for node in module.graph.nodes if node.op == "call_function")
+    obstacle = next((node for node in calls if not _only_feeds_the_tape(node, trusts_custom)), None)
+    if obstacle:
+        log.info("a trace that calls %s is not replayed", obstacle.target)
     interpreter = Interpreter(
         len(inputs_of(module)),
         assembler.constants,
         assembler.slots,
         results,
         tracks_versions=not backward,
-        replays=all(_only_feeds_the_tape(node, trusts_custom) for node in calls),
+        replays=obstacle is None,
     )
     for step, spent in zip(assembler.steps, _last_uses(assembler.steps, results), strict=True):
         if step.is_native:

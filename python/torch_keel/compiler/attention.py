@@ -129,7 +129,8 @@ def _in_four_dimensions(
 
     if attn_mask is not None and attn_mask.dim() > 3:
         attn_mask = flat(attn_mask)
-    result = F.scaled_dot_product_attention(*map(flat, operands), attn_mask, *rest, **options)
+    query, key, value = map(flat, operands)
+    result = F.scaled_dot_product_attention(query, key, value, attn_mask, *rest, **options)
     return result.reshape((*batch, *result.shape[1:])[-rank:])
 
 

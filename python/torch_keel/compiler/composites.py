@@ -167,7 +167,7 @@ _RESAMPLERS = [
 
 def _resample(kernel: Any, source: Tensor, sizes: Any, *rest: Any) -> Any:
     *corners, scales = rest
-    sizes = upsample_compute_output_size(source.shape, sizes, scales)  # type: ignore[no-untyped-call]
+    sizes = upsample_compute_output_size(source.shape, sizes, scales)
     return kernel(source, sizes, *corners, *(scales or [None] * len(sizes)))
 
 

@@ -255,8 +255,9 @@ def gradients(*arguments: Any, **options: Any) -> tuple[Any, ...] | None:
     score_mod, joint, *rest = arguments[7:]
     if not isinstance(joint, GraphModule):
         return None
-    to_captured = joint.graph.output_node().args[0][5:]  # type: ignore[index]
-    if any(to_captured) or not (call := _prepare(joint, *operands, score_mod, *rest, **options)):
+    to_captured: Any = joint.graph.output_node().args[0][5:]  # type: ignore[index]
+    forward_arguments = *operands, score_mod, *rest
+    if any(to_captured) or not (call := _prepare(joint, *forward_arguments, **options)):
         return None
     upstream = from_output, None if from_logsumexp is None else from_logsumexp / _LN2
     found = _backward(call, (output, logsumexp * _LN2), upstream, [True] * 3)

@@ -55,9 +55,9 @@ def _constant(node: Node) -> Tensor | None:
             return torch.device("cpu")
         return values[leaf] if isinstance(leaf, Node) else leaf
 
-    with _disable_current_modes():  # type: ignore[no-untyped-call]
+    with _disable_current_modes():
         for each in nodes:
-            arguments, options = map_aggregate((each.args, each.kwargs), on_the_cpu)  # type: ignore[misc,union-attr]
+            arguments, options = map_aggregate((each.args, each.kwargs), on_the_cpu)
             values[each] = each.target(*arguments, **options)  # type: ignore[operator]
     return values[node]
 
@@ -65,7 +65,7 @@ def _constant(node: Node) -> Tensor | None:
 def _is_just_causal(bias: Node) -> bool:
     if (values := _constant(bias)) is None:
         return False
-    with _disable_current_modes():  # type: ignore[no-untyped-call]
+    with _disable_current_modes():
         shown = torch.ones(values.shape[-2:], dtype=torch.bool).tril()
         return bool(torch.where(shown, values == 0, values <= torch.finfo(values.dtype).min).all())
 
@@ -81,7 +81,7 @@ def _counted_axis(node: Any) -> int | None:
         return None
     before, after = value_of(source), value_of(node)
     if node.target is aten.unsqueeze.default:
-        return axis - (rest[0] % after.dim() >= after.dim() + axis)  # type: ignore[operator,no-any-return]
+        return axis - (rest[0] % after.dim() >= after.dim() + axis)  # type: ignore[no-any-return]
     if node.target is aten.index.Tensor:
         indices: Any = rest[0]
         is_full = len(indices) == before.dim() and None not in indices

@@ -23,7 +23,7 @@ from torch_keel.compiler.graphs import (
 aten = torch.ops.aten
 
 # Each writes its second argument to a view of its first.
-VIEWS_WRITTEN = {
+VIEWS_WRITTEN: dict[Any, OpOverload] = {
     aten.slice_scatter.default: aten.slice.Tensor,
     aten.select_scatter.default: aten.select.int,
     aten.diagonal_scatter.default: aten.diagonal.default,

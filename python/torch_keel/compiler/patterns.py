@@ -68,11 +68,8 @@ def only_reads(node: Node) -> bool:
     if node.op == "placeholder" or node.target in (operator.and_, operator.or_, *_PURE):
         return True
     if node.target in _PURE_UNLESS_TOLD:
-        return (
-            not inspect.signature(node.target)
-            .bind(*node.args, **node.kwargs)
-            .arguments.get("inplace")
-        )  # type: ignore[arg-type]
+        call = inspect.signature(node.target).bind(*node.args, **node.kwargs)
+        return not call.arguments.get("inplace")
     is_plain_call = node.op == "call_method" or isinstance(node.target, BuiltinFunctionType)
     writes = "out" in node.kwargs or _WRITER.fullmatch(name_of(node))
     return is_plain_call and not writes and value_of(node) is not None

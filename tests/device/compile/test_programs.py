@@ -5,6 +5,7 @@ import re
 import programs
 import pytest
 import torch
+from compiled import replays
 
 FEATURES = ("views", "pointwise", "in_place", "in_place", "casts", "reductions")
 UPLOAD = re.compile(r"integers\(.*?\)\.to\(torch\.\w+\)\.to\(device\)")
@@ -41,6 +42,7 @@ def test_a_program_agrees_with_the_cpu(seed, routes):
     for scope in (cpu, keel):
         exec(source, scope)
     want, compiled = outcome(cpu, cpu["work"]), torch.compile(keel["work"])
-    for _ in range(3):
+    before = replays()
+    for _ in range(4):
         programs.assert_same(outcome(keel, compiled), want, [source], signed_zeros=False)
-    assert routes()
+    assert (replays() > before) == ("traced" in routes())

@@ -84,7 +84,7 @@ def test_a_number_that_changes_is_not_replayed_with_its_old_value():
 
 def test_a_replayed_write_is_seen_by_autograd():
     bump, x = torch.compile(lambda x: x.add_(1)), randn(4)
-    for _ in range(3):
+    for _ in range(4):
         product = (x * leaf(4)).sum()
         bump(x)
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
