@@ -195,7 +195,8 @@ def test_an_optimizer_steps_as_on_the_cpu_from_the_cpus_checkpoint(name):
     def make(parameters):
         return getattr(bnb.optim, name)(parameters, lr=0.01, **OPTIMIZERS[name])
 
-    parameters = [torch.randn(70, 71), torch.randn(9)]
+    channels_last = torch.randn(23, 3, 3, 24).permute(0, 3, 1, 2)
+    parameters = [torch.randn(70, 71), torch.randn(9), channels_last]
     theirs = make(parameters)
     for step in range(3):
         copies = [p.keel() for p in parameters]

@@ -1,6 +1,7 @@
 // Quantization in blocks, and optimizer steps on such blocks, in bitsandbytes' formats.
 #include "ops/quant/blocks.h"
 
+#include <utility>
 #include <vector>
 
 #include "aten/common/registry.h"
@@ -42,12 +43,6 @@ Tensor dequantize(const Tensor& codes, const Tensor& scales, const Tensor& table
   return values;
 }
 
-View updated(const char* name, const Tensor& tensor, at::ScalarType type, int64_t count) {
-  check_array(name, tensor, type, count);
-  TORCH_CHECK(tensor.is_contiguous(), "keel: ", name, " must be contiguous");
-  return view_of(tensor);
-}
-
 // Without scales and tables, the states are fp32.
 void blockwise_step(c10::string_view rule, const Tensor& parameter, const Tensor& gradient,
                     at::TensorList states, at::TensorList scales, at::TensorList tables,
@@ -61,6 +56,14 @@ void blockwise_step(c10::string_view rule, const Tensor& parameter, const Tensor
   TORCH_CHECK(tables.size() == scales.size() && (!coded || scales.size() == states.size()),
               "keel: each 8-bit state needs its scales and its table");
   TORCH_CHECK(betas.size() == 3 && step > 0, "keel: a step needs three betas, and counts from 1");
+  // Blocks follow the order of the indices, so a tensor with other strides is updated in a copy.
+  std::vector<std::pair<Tensor, Tensor>> copies;
+  const auto updated = [&](const char* name, const Tensor& tensor, at::ScalarType its_type,
+                           int64_t its_count) {
+    check_array(name, tensor, its_type, its_count);
+    if (tensor.is_contiguous()) return view_of(tensor);
+    return view_of(copies.emplace_back(tensor, tensor.contiguous()).second);
+  };
   std::vector<ops::BlockwiseState> views;
   for (size_t i = 0; i < states.size(); ++i) {
     views.push_back(
@@ -74,6 +77,7 @@ void blockwise_step(c10::string_view rule, const Tensor& parameter, const Tensor
       stream_of(parameter),
       {rule, {betas[0], betas[1], betas[2]}, alpha, eps, rate, weight_decay, gradient_scale, step},
       updated("the parameter", parameter, type, count), view_of(gradient.contiguous()), views);
+  for (const auto& [tensor, copy] : copies) tensor.copy_(copy);
 }
 
 Tensor dequantize_meta(const Tensor& codes, const Tensor& /*scales*/, const Tensor& /*table*/,

@@ -68,5 +68,5 @@ def adapt(library: ModuleType) -> None:
     def _(original: Function, self: Any, p: Tensor, dtype: torch.dtype = torch.float32) -> Any:
         """Any tensor of Keel's can be paged, by KEEL_SPILL."""
         if p.device.type == "keel":
-            return torch.zeros_like(p, dtype=dtype)
+            return torch.zeros_like(p, dtype=dtype, memory_format=torch.contiguous_format)
         return original(self, p, dtype)
