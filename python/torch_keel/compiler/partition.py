@@ -17,7 +17,7 @@ from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_keel.compiler.composites import UPDATING_NORM
-from torch_keel.compiler.graphs import aliases_of, calls_of, is_widening, readers_of
+from torch_keel.compiler.graphs import aliases_of, base_of, calls_of, is_widening, readers_of
 
 aten = torch.ops.aten
 
@@ -35,6 +35,11 @@ def _unrepeatable(joint: GraphModule) -> Iterator[Node]:
             is_custom = target.namespace not in ("aten", "prims")
             if is_custom or torch.Tag.nondeterministic_seeded in target.tags:
                 yield node
+    # An input is cloned since it will change: by the program, or by AOTAutograd after the graph.
+    for clone in calls_of(joint, aten.clone.default):
+        is_of_input = base_of(clone.all_input_nodes[0]).op == "placeholder"
+        if is_of_input and not clone.kwargs and not must_recompute(clone):
+            yield clone
     for store in calls_of(joint, aten.copy_.default):
         for reader in readers_of(store.all_input_nodes[0]):
             # What batch norm computes in training does not depend on the statistics.

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from compiled import check, leaf, peak_of, randn
+from compiled import assert_same, check, leaf, peak_of, randn
 
 
 def cached(cache, x, at):
@@ -68,6 +68,21 @@ def written_twice(table, x):
 )
 def test_what_is_still_needed_is_not_overwritten(function, routes):
     check(function, randn(3, 4), randn(4))
+    assert routes() == ["traced"]
+
+
+def test_an_argument_that_needs_a_gradient_can_be_overwritten(routes):
+    def gradients(function):
+        hidden = x.exp().clone()
+        result = function(hidden, scale)
+        return hidden, torch.autograd.grad((result * hidden).sum(), (x, scale))
+
+    def scaled(hidden, scale):
+        return hidden.mul_(scale).clamp_(max=1).sin()
+
+    x, scale, compiled = leaf(8), leaf(8), torch.compile(scaled)
+    for _ in range(4):
+        assert_same(gradients(compiled), gradients(scaled), 1e-6)
     assert routes() == ["traced"]
 
 
