@@ -1,6 +1,7 @@
 """Takes the casts, copies and views that serve nothing out of a trace."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
@@ -63,6 +64,16 @@ def _idle_clone_source(node: Node) -> Node | None:
     return source if is_whole and is_moot else None
 
 
+def _idle_join_source(node: Node) -> Node | None:
+    """Even in training, Transformers appends the keys and values to an empty cache."""
+    if node.target is not aten.cat.default:
+        return None
+    listed: Any = node.args[0]
+    parts = [part for part in listed if not same_sizes([value_of(part).numel()], [0])]
+    is_alone = len(parts) == 1 and value_of(parts[0]).dtype is value_of(node).dtype
+    return parts[0] if is_alone else None
+
+
 def _repeats(module: GraphModule) -> Iterator[tuple[Node, Node]]:
     """Autocast casts an operand for each product that takes it, attention turns a mask into numbers
     for each layer, and each would save its own."""
@@ -83,7 +94,7 @@ def drop_copies(module: GraphModule) -> None:
         if source := _idle_view_source(node):
             replace_node(node, source)
             continue
-        source = _round_trip_source(node) or _idle_clone_source(node)
+        source = _round_trip_source(node) or _idle_clone_source(node) or _idle_join_source(node)
         # Results must not come to share memory, and an input may change.
         if source and not (
             is_exposed(node) or is_returned(node) or base_of(source).op != "call_function"

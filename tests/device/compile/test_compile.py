@@ -388,6 +388,16 @@ def test_a_weight_is_cast_once():
     assert count_calls("aten::_to_copy", check(twice, *arguments), *arguments) == 1
 
 
+def test_appending_to_nothing_copies_only_what_is_returned():
+    def appended(x):
+        y = x.sin()
+        first, second = (torch.cat([x.new_empty(0), y.t()]) for _ in range(2))
+        return first.view(-1).cos(), second, y
+
+    compiled, x = check(appended, leaf(3, 4)), leaf(3, 4)
+    assert count_calls("aten::cat", compiled, x) == 1
+
+
 def test_constants_that_only_compare_equal_are_not_shared():
     def constants(x):
         signs = (torch.where(x > 0, x, zero).reciprocal() for zero in (0.0, -0.0))
