@@ -1,10 +1,12 @@
 """Decides whether Keel's results are the CPU's."""
 
 import math
+from contextlib import nullcontext
 
 import torch
 
 from conformance.placement import Placement, leaves_of, read_back, seed_generators
+from conformance.true_values import TrueValues
 
 # (rtol, atol). The absolute part grows with the typical size of the result.
 TOLERANCES = {
@@ -36,8 +38,9 @@ def _close(got, want, dtype):
 class _References:
     """Further runs of a trial on the CPU, each made when it is first needed."""
 
-    def __init__(self, run, want, nudged_runs):
+    def __init__(self, run, want, nudged_runs, dtype):
         self._run = run
+        self._refines = dtype == torch.float64
         self._nudges = range(nudged_runs)
         self._results = {(False, None): leaves_of(want)}
 
@@ -45,7 +48,8 @@ class _References:
         """Result `i` in float64, or None if the CPU refuses this run."""
         if (exact, nudge) not in self._results:
             try:
-                results = leaves_of(self._run(Placement("cpu", exact, nudge)))
+                with TrueValues() if exact and self._refines else nullcontext():
+                    results = leaves_of(self._run(Placement("cpu", exact, nudge)))
             except (RuntimeError, TypeError, ValueError):
                 results = None
             self._results[exact, nudge] = results
@@ -109,7 +113,7 @@ def compare_structure(got, want):
 
 def compare(got, want, run, dtype, nudged_runs=0):
     """`run(placement)` gave both. `dtype` is that of the inputs, which limits the precision."""
-    references = _References(run, want, nudged_runs)
+    references = _References(run, want, nudged_runs, dtype)
     for i, actual, expected in compare_structure(got, want):
         _compare_values(actual, expected, dtype, references, i)
 
