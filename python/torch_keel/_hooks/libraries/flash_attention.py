@@ -51,11 +51,13 @@ def flash_attn_func(
     if softcap or hides_earlier or (hides_later and (right, queries) != (0, keys)):
         starts = torch.arange(batch + 1, dtype=torch.int32, device=q.device)
         packed = q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), starts * queries, starts * keys
-        options = dropout_p, softmax_scale, causal, window_size, softcap
-        output = flash_attn_varlen_func(*packed, queries, keys, *options)
+        options = queries, keys, dropout_p, softmax_scale, causal, window_size, softcap
+        output = flash_attn_varlen_func(*packed, *options)
         return output.unflatten(0, (batch, queries))
     output = F.scaled_dot_product_attention(
-        *(x.transpose(1, 2) for x in (q, k, v)),
+        q.transpose(1, 2),
+        k.transpose(1, 2),
+        v.transpose(1, 2),
         dropout_p=dropout_p,
         is_causal=hides_later,
         scale=softmax_scale,
