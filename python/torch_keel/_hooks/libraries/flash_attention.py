@@ -52,8 +52,8 @@ def flash_attn_func(
         starts = torch.arange(batch + 1, dtype=torch.int32, device=q.device)
         packed = q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), starts * queries, starts * keys
         options = queries, keys, dropout_p, softmax_scale, causal, window_size, softcap
-        output = flash_attn_varlen_func(*packed, *options)
-        return output.unflatten(0, (batch, queries))
+        arguments = packed + options
+        return flash_attn_varlen_func(*arguments).view(batch, queries, q.size(2), v.size(3))
     output = F.scaled_dot_product_attention(
         q.transpose(1, 2),
         k.transpose(1, 2),
