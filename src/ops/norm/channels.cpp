@@ -53,8 +53,8 @@ void sum_gradients(runtime::Stream& stream, const GradientSums& job) {
   const int64_t statistics = job.statistics.rstd.numel();
   codegen::Variant variant("ops/norm/gradient_sums.comp", walk.workgroup_size());
   variant.define("BY_POSITION", job.statistics_by_position);
-  walk.launch(variant, {job.grad_output, job.input}, [&](runtime::Launch& launch) {
-    launch.reads(job.grad_output).reads(job.input);
+  const auto bind = [&](runtime::Launch& launch) {
+    launch.reads(job.input);
     launch.reads(job.statistics.mean).reads(job.statistics.rstd).reads(job.weight);
     launch.writes(job.sums.weight).writes(job.sums.bias).writes(job.factors);
     launch.u32(type_code(job.weight))
@@ -62,7 +62,8 @@ void sum_gradients(runtime::Stream& stream, const GradientSums& job) {
     launch.divisor(job.results_per_statistic).divisor(job.weight ? job.weight->numel() : 1);
     launch.u32(statistics * job.results_per_statistic);
     launch.u32(statistics == 0 ? 0 : job.input.numel() / statistics);
-  });
+  };
+  walk.launch(variant, {job.grad_output, job.input}, bind, ReductionWalk::Hooks{});
 }
 
 Factors Factors::of(const View& factors, const Statistics& statistics, const Dims& sizes,

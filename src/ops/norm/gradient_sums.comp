@@ -46,7 +46,8 @@ void load_means(Site site) {
 
 Pack fetch(Site site) {
   Pack pack;
-  pack.gradient = LOAD_SITE(X, args.grad_output, site);
+  pack.gradient =
+      INPUT_PACK(X, args.grad_output, site.offset, site.stride, site.count, site.counts);
   pack.value = LOAD_SITE(X, args.source, site);
 #if BY_POSITION
   [[unroll]] for (uint item = 0; item < 4; ++item) {

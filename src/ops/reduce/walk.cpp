@@ -187,7 +187,7 @@ void ReductionWalk::launch(const codegen::Variant& variant, std::initializer_lis
   bind(launch);
   if (hooks) {
     launch.fuses_input(*inputs.begin(), vector ? 4 : 1);
-    if (!partials) launch.fuses_output(hooks->output, 1);
+    if (!partials && hooks->output) launch.fuses_output(*hooks->output, 1);
     if (dense_rows_ && hooks->only_output) launch.sweeps_rows();
   }
   const auto elements = static_cast<double>(elements_ * std::ssize(inputs));
@@ -210,7 +210,7 @@ void ReductionWalk::merge_parts(codegen::Variant variant, DType dtype, const Vie
   launch.reads(partials).arg(geometry);
   if (hooks) launch.reads(std::nullopt);
   bind(launch);
-  if (hooks) launch.fuses_output(hooks->output, 1);
+  if (hooks && hooks->output) launch.fuses_output(*hooks->output, 1);
   const auto words = static_cast<double>(partials.numel());
   launch.cost(words, 4 * words).dispatch(ceil_div(results_, workgroup_size_ / geometry.width));
 }

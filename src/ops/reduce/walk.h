@@ -30,10 +30,10 @@ class ReductionWalk {
 
   int64_t workgroup_size() const { return workgroup_size_; }
 
-  // Says that the shader reads its one input, and writes `output`, through the hooks. The input's
-  // address then follows `walk`, and the walk binds it.
+  // Says that the shader reads its first input, and writes `output`, through the hooks. That
+  // input's address then follows `walk`, and the walk binds it.
   struct Hooks {
-    View output;
+    std::optional<View> output;
     bool only_output = true;  // which every thread of a row may then compute
   };
 

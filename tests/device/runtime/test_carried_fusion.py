@@ -5,7 +5,13 @@ import os
 import pytest
 import torch
 import torch.nn.functional as F
-from fusing import compare, dispatches_of, fuse_at_first_sight, on_device  # noqa: F401
+from fusing import (  # noqa: F401
+    compare,
+    dispatches_of,
+    fuse_at_first_sight,
+    fused_kernels_of,
+    on_device,
+)
 from overrides import tuned
 
 HALF_AND_FULL = [pytest.param(torch.bfloat16, marks=pytest.mark.modes), torch.float32]
@@ -76,6 +82,27 @@ def test_work_in_place_happens_once(shape):
         return x.div_(total), weights
 
     compare(work, on_device(shape))
+
+
+@pytest.mark.parametrize(
+    ("norm", "shape"),
+    [
+        (torch.nn.BatchNorm2d(8), (4, 8, 6, 6)),
+        (torch.nn.BatchNorm1d(7), (3000, 7)),
+        (torch.nn.GroupNorm(2, 8), (3, 8, 5)),
+        (torch.nn.LayerNorm(24), (50, 24)),
+    ],
+    ids=["batch", "batch_in_parts", "group", "layer"],
+)
+def test_an_activations_gradient_is_made_by_the_sums_of_a_norm(norm, shape):
+    x, upstream = on_device(shape).requires_grad_(), on_device(shape)
+    y = norm.to("keel")(x)
+
+    def work(wait):
+        return torch.autograd.grad(y, (x, *norm.parameters()), wait(upstream * (y > 0)), True)
+
+    compare(work)
+    assert any("gradient_sums" in name for name in fused_kernels_of(lambda: work(lambda t: t)))
 
 
 def test_a_row_is_normalised_in_place():
