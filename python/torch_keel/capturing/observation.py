@@ -156,7 +156,9 @@ class Observation:
         elif id(code) in _SIGNALS:
             self._session.refuse(f"it signals or waits for another thread{whereabouts()}")
         elif code.co_name == "manual_seed" and is_frameworks(code.co_filename):
+            # It formats the stack for CUDA's sake, and so reads every source file in the cache.
             self._session.refuse(f"it seeds a generator{whereabouts()}")
+            self._tracer.stop()
         elif code.co_name == "compile_wrapper" and is_frameworks(code.co_filename):
             # Dynamo would compile these very hooks, and its code hides what it reads.
             self._session.refuse(f"it calls a function that torch.compile made{whereabouts()}")

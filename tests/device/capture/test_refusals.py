@@ -4,6 +4,7 @@ import copy
 import ctypes
 import io
 import itertools
+import linecache
 import os
 import queue
 import random
@@ -379,3 +380,8 @@ def test_it_looks_like_the_function():
     assert "0 of 0 calls" in copy.deepcopy(wrapped).explain()
     with pytest.raises(TypeError, match="takes a function"):
         torch.keel.capture(3)
+
+
+def test_seeding_is_named_however_much_source_is_cached(monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<long>", (0, None, ["\n"] * 200_000, "<long>"))
+    compare(lambda wrap: calls(wrap(reseeded)), eager_because="seeds a generator")
