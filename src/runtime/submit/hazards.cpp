@@ -48,9 +48,13 @@ void Hazards::join_equal_spans(const AddressRange& range) {
 }
 
 uint32_t Hazards::add(std::span<const AddressRange> ranges) {
+  // A later split leaves the lower part in place, so each of these still starts its range.
+  firsts_.clear();
+  for (const AddressRange& range : ranges) firsts_.push_back(cover(range));
   const auto for_each_span = [&](auto visit) {
-    for (const AddressRange& range : ranges) {
-      for (auto span = cover(range); span != spans_.end() && span->first < range.end; ++span) {
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      const AddressRange& range = ranges[i];
+      for (auto span = firsts_[i]; span != spans_.end() && span->first < range.end; ++span) {
         visit(range, span->second, range.siblings != 0 && range.siblings == span->second.siblings);
       }
     }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <vector>
 
 namespace keel::runtime {
 
@@ -38,6 +39,7 @@ class Hazards {
   void join_equal_spans(const AddressRange& range);
 
   Spans spans_;
+  std::vector<Spans::iterator> firsts_;
 };
 
 }  // namespace keel::runtime
