@@ -122,17 +122,15 @@ void add_runs(uint quad, uint k) {
     totals[m] = 0.0;
     dots[m] = vec4(0);
   }
-  EACH(piece, RUN / WIDTH) {
-    uvec4 inputs[ROWS];
-    if (ROWS > 1) EACH(m, ROWS) inputs[m] = load_input(m, k, piece);
-    EACH(i, WIDTH) {
-      vec4 four;
-      EACH(j, 4) four[j] = level_in(runs[j], piece * WIDTH + i);
-      EACH(m, ROWS) {
-        const float value = ROWS > 1 ? element_of(inputs[m], i) : held[piece * WIDTH + i];
-        dots[m] = fma(vec4(value), four, dots[m]);
-        totals[m] += value;
-      }
+  uvec4 inputs[ROWS];
+  EACH(i, RUN) {
+    vec4 four;
+    EACH(j, 4) four[j] = level_in(runs[j], i);
+    EACH(m, ROWS) {
+      if (ROWS > 1 && i % WIDTH == 0) inputs[m] = load_input(m, k, i / WIDTH);
+      const float value = ROWS > 1 ? element_of(inputs[m], i % WIDTH) : held[i];
+      dots[m] = fma(vec4(value), four, dots[m]);
+      totals[m] += value;
     }
   }
   EACH(m, ROWS) {
