@@ -28,12 +28,14 @@ def round_trips(sizes):
 
 
 @pytest.mark.modes
-def test_copies_keep_their_order_and_their_bytes():
+def test_copies_keep_their_order_and_their_bytes(tmp_path):
+    """Apple's GPUs have no such queue, and the kernels of another must stay out of their cache."""
     source = """
         before = staging()
         print(round_trips([5, 300_001, 2**21, 9 * 2**20 + 7] * 2), staging() > before)
     """
-    assert run_python(source, prelude=PRELUDE, KEEL_EMULATE="") == "True True"
+    settings = {"KEEL_EMULATE": "", "KEEL_CACHE_DIR": str(tmp_path)}
+    assert run_python(source, prelude=PRELUDE, **settings) == "True True"
 
 
 def test_copies_survive_a_loss_at_any_point():
