@@ -71,6 +71,18 @@ def _streaming(
     return Task(_alone(device, lambda: operator(*matrices)), bytes_moved=moved)
 
 
+def _transform(length: int, device: torch.device, size: Size) -> Task:
+    rows = (2**24 if size == "full" else 2**16) // length
+    signals = torch.randn(rows, length, dtype=torch.complex64, device=device)
+    return Task(_alone(device, lambda: torch.fft.fft(signals)), bytes_moved=2 * signals.nbytes)
+
+
+def _small_matrices(operator: Callable[..., Tensor], device: torch.device, size: Size) -> Task:
+    roots = torch.randn(4096 if size == "full" else 16, 16, 16)
+    matrices = (roots @ roots.mT + 16 * torch.eye(16)).to(device)
+    return Task(_alone(device, lambda: operator(matrices)))
+
+
 def _small_add(device: torch.device, size: Size) -> Task:
     total, one = torch.zeros(64, device=device), torch.ones(64, device=device)
 
@@ -102,12 +114,18 @@ MICRO: dict[str, Builder] = {
     "small_add_host": _small_add,
     "small_add_item": _small_read,
 }
-OPERATORS = MICRO | {name: partial(_product, product) for name, product in PRODUCTS.items()}
+NUMERICS: dict[str, Builder] = {
+    **{f"fft_{length}": partial(_transform, length) for length in (400, 1024, 65536)},
+    "cholesky_16": partial(_small_matrices, torch.linalg.cholesky_ex),
+    "inverse_16": partial(_small_matrices, torch.linalg.inv_ex),
+}
+OPERATORS = MICRO | NUMERICS | {name: partial(_product, one) for name, one in PRODUCTS.items()}
 _SCIENTIFIC = ("fourier_fp32", "gaussian_process_fp32")
 GROUPS = {
     "workloads": list(WORKLOADS),
     "zoo": list(JOBS),
     "everyday": [name for name in JOBS if name not in _SCIENTIFIC],
     "micro": list(MICRO),
+    "numerics": list(NUMERICS),
     "gemms": list(PRODUCTS),
 }

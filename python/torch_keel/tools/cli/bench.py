@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help="entries, or groups: workloads and micro (the default), zoo, everyday, gemms",
+        help="entries or groups: workloads and micro (the default), zoo, everyday, numerics, gemms",
     )
     add("--list", action="store_true", help="print the entries' names")
     add("--size", choices=("tiny", "full"), help="default: full, or tiny on a software driver")
