@@ -1,6 +1,5 @@
 #include "runtime/worker.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "runtime/interrupts.h"
@@ -23,30 +22,6 @@ constexpr double kWatchSeconds = 200e-6;
 // A waiting thread runs a window of less itself. It cannot be interrupted meanwhile.
 constexpr double kShortSeconds = 0.01;
 
-bool is_short(const Window& window) {
-  double seconds = 0;
-  for (const Entry& entry : window.entries) seconds += entry.seconds;
-  return seconds < kShortSeconds;
-}
-
-// What a whole window has, where its kernels are heavy or its uploads go in the background.
-constexpr int64_t kEntriesInWindow = 128;
-constexpr int64_t kBytesInWindow = 64 * kMiB;
-
-// Offloading records several events for each tensor. Were their windows whole, the host could not
-// get ahead of the device, and nothing that it does would overlap the device's work.
-size_t parts_of(const Window& window) {
-  constexpr auto kWhole = static_cast<int64_t>(Worker::kPartsInWindow);
-  const auto is_in_background = [](const Entry& entry) {
-    const auto* upload = std::get_if<Upload>(&entry.work);
-    return upload != nullptr && upload->in_background;
-  };
-  if (window.marks.empty() && std::ranges::none_of(window.entries, is_in_background)) return kWhole;
-  const int64_t parts = std::max(ceil_div(kWhole * std::ssize(window.entries), kEntriesInWindow),
-                                 ceil_div(kWhole * window.host_bytes(), kBytesInWindow));
-  return std::min(parts, kWhole);
-}
-
 }  // namespace
 
 Worker::Worker(uint32_t index, const Settings& settings)
@@ -54,7 +29,7 @@ Worker::Worker(uint32_t index, const Settings& settings)
 
 void Worker::enqueue(Window window, bool caller_waits) {
   const int64_t bytes = window.host_bytes();
-  const size_t parts = parts_of(window);
+  const size_t parts = queue_parts_of(window);
   {
     const std::scoped_lock lock(mutex_);
     if (executor_.is_closing()) return;
@@ -105,11 +80,11 @@ void Worker::serve() {
 
 bool Worker::run_next(bool only_short) {
   std::unique_lock lock(mutex_);
-  if (queue_.empty() || (only_short && !is_short(queue_.front()))) return false;
+  if (queue_.empty() || (only_short && queue_.front().seconds() >= kShortSeconds)) return false;
   Window window = std::move(queue_.front());
   queue_.pop_front();
   queued_bytes_ -= window.host_bytes();
-  const size_t parts = parts_of(window);
+  const size_t parts = queue_parts_of(window);
   if (parts_ - parts < kMaxQueued * kPartsInWindow) overdue_ = false;
   lock.unlock();
   executor_.run(std::move(window));

@@ -12,14 +12,14 @@
 #include "gpu/capabilities.h"
 #include "runtime/recovery/executor.h"
 #include "runtime/submit/stats.h"
+#include "runtime/tape/queue_parts.h"
 
 namespace keel::runtime {
 
 class Worker {
  public:
-  // In whole windows. One that an event or a copy in the background cut short counts as a part.
+  // In whole windows: see queue_parts_of().
   static constexpr size_t kMaxQueued = 4;
-  static constexpr size_t kPartsInWindow = 32;
 
   Worker(uint32_t index, const Settings& settings);
   Worker(const Worker&) = delete;

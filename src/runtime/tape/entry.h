@@ -147,6 +147,12 @@ struct Window {
   std::vector<std::shared_ptr<Mark>> marks;
   uint64_t last_entry = 0;  // see Failures::follow()
 
+  double seconds() const {
+    double total = 0;
+    for (const Entry& entry : entries) total += entry.seconds;
+    return total;
+  }
+
   // What it takes of the host's memory, roughly.
   int64_t host_bytes() const {
     constexpr int64_t kEntryBytes = 512;
