@@ -27,7 +27,8 @@ TEST(QueueParts, ShortWindowsLetTheHostRunFarAhead) {
   EXPECT_EQ(queue_parts_of(window), 2U);
 }
 
-TEST(QueueParts, UploadsBoundTheHostsMemory) {
+TEST(QueueParts, EntriesAndUploadsBoundTheHostsMemory) {
+  EXPECT_EQ(queue_parts_of({.entries = std::vector(2048, map_entry(1, 2))}), kPartsInWindow);
   EXPECT_EQ(queue_parts_of(upload_of(8 * kMiB, false)), kPartsInWindow);
   EXPECT_LT(queue_parts_of(upload_of(32 * kMiB, true)), kPartsInWindow);
   EXPECT_EQ(queue_parts_of(upload_of(64 * kMiB, true)), kPartsInWindow);
