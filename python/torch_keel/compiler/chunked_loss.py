@@ -3,7 +3,6 @@
 The gradients are computed along with the loss, so no product is repeated and no chunk is kept.
 """
 
-import math
 from typing import Any
 
 import torch
@@ -24,43 +23,6 @@ def chunk_rows(classes: int, width: int, trains_weight: bool) -> int:
 def _even_chunk(rows: int, most: int) -> int:
     even = -(-rows // -(-rows // most))
     return even if even < _TILE_ROWS else -(-even // _TILE_ROWS) * _TILE_ROWS
-
-
-def _scores(logits: Tensor, scales: list[float]) -> Tensor:
-    scores = logits.to(torch.float32, copy=True)
-    if scales[0] != 1:
-        scores *= scales[0]
-    return scores.tanh_().mul_(scales[1]) if len(scales) > 1 else scores
-
-
-def _loss_of(
-    logits: Tensor,
-    classes: int,
-    target: Tensor,
-    ignore_index: int,
-    scales: list[float],
-    share: Tensor | None,
-) -> Tensor:
-    """The summed loss. Given each row's share of the whole, the logits become their gradient.
-
-    Each pass computes the scores anew, so that it fuses and they are never stored.
-    """
-    picked = F.nll_loss(logits[:, :classes], target, ignore_index=ignore_index, reduction="none")
-    counts = target != ignore_index
-    largest = _scores(logits, scales).amax(1)
-    total = _scores(logits, scales).sub_(largest[:, None]).exp_().sum(1)
-    loss = ((largest - _scores(-picked, scales)) + total.log()).where(counts, 0).sum()
-    if share is None:
-        return loss
-    weight = (counts * (share * math.prod(scales)))[:, None]
-    unit, label = weight / total[:, None], target.int()[:, None]
-    every = torch.arange(logits.size(1), dtype=torch.int32, device=logits.device)
-    gradient = _scores(logits, scales).sub_(largest[:, None]).exp_().mul_(unit)
-    gradient.addcmul_(every == label, weight, value=-1)
-    if len(scales) > 1:
-        gradient = torch.ops.aten.tanh_backward(gradient, _scores(logits, [scales[0], 1]))
-    logits.copy_(gradient)
-    return loss
 
 
 def _padded(tensor: Tensor, rows: int, dtype: torch.dtype) -> Tensor:
@@ -88,32 +50,35 @@ def linear_cross_entropy(
     The scores are `scales[0] * logits` or, with two scales, `scales[1] * tanh(scales[0] * logits)`.
     """
     classes = columns = len(weight)
-    # Autocast copies the weights anyway. The classes that this adds get a logit of -inf.
-    if weight.dtype != product_dtype and scales == [1]:
+    if weight.dtype != product_dtype:  # autocast copies the weights anyway
         columns += -classes % _ALIGNED_CLASSES
     weight = _padded(weight, columns, product_dtype)
     bias = None if bias is None else _padded(bias, columns, product_dtype)
-    loss, to_rows, to_weight, to_bias = (
-        one.zero_() for one in _results(rows, weight, bias, trains=trains)
-    )
+    loss, to_rows, to_weight, to_bias = _results(rows, weight, bias, trains=trains)
+    losses = loss.new_empty(len(rows))
     count = (target != ignore_index).sum().float() if takes_mean else torch.ones_like(loss)
     share = count.clamp(min=1).reciprocal() if any(trains) else None
     step = _even_chunk(max(len(rows), 1), chunk_rows(classes, weight.size(1), trains[1]))
+    to_bias.zero_()
+    if len(rows) == 0:
+        to_weight.zero_()
     with torch.autocast("keel", enabled=False):
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             chunk = rows[part].to(product_dtype)
             logits = F.linear(chunk, weight, bias)
-            logits[:, classes:] = -math.inf
-            loss += _loss_of(logits, classes, target[part], ignore_index, scales, share)
+            torch.ops.keel._cross_entropy_in_place(
+                logits, losses[part], target[part], share, classes, ignore_index, *scales
+            )
             if trains[0]:
                 torch.mm(logits, weight, torch.float32, out=to_rows[part])
             if trains[1]:
-                torch.addmm(to_weight, logits.T, chunk, torch.float32, out=to_weight)
+                beta = min(start, 1)
+                torch.addmm(to_weight, logits.T, chunk, torch.float32, beta=beta, out=to_weight)
             if trains[2]:
                 to_bias += logits.sum(0, dtype=torch.float32)
             del logits
-    return loss / count, to_rows, to_weight[:classes], to_bias[:classes]
+    return losses.sum() / count, to_rows, to_weight[:classes], to_bias[:classes]
 
 
 def _results(*operands: Any, trains: list[bool]) -> list[Tensor]:

@@ -15,6 +15,11 @@ using at::Tensor;
 // Throws Unsupported for a type that the core does not know, such as a complex one.
 DType dtype_of(at::ScalarType type);
 
+// The three types that every floating-point kernel takes.
+constexpr bool is_real(at::ScalarType type) {
+  return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
+}
+
 // Throws if the tensor is not on a Keel device, so a host pointer is never taken for a block.
 View view_of(const at::TensorBase& tensor);
 // No value for an absent or undefined tensor.

@@ -121,9 +121,8 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
 bool can_fuse(const Tensor& logits, const Tensor& target, const Tensor& weight) {
   if (!is_plain(logits) || !is_plain(target) || !is_plain(weight)) return false;
   if (!logits.requires_grad() || !at::GradMode::is_enabled()) return false;
-  const at::ScalarType type = logits.scalar_type();
-  const bool logits_fit = (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
-                          logits.dim() == 2 && logits.size(1) <= ops::kMaxFusedClasses &&
+  const bool logits_fit = is_real(logits.scalar_type()) && logits.dim() == 2 &&
+                          logits.size(1) <= ops::kMaxFusedClasses &&
                           runtime::in_reach(View::contiguous({}, DType::F32, {logits.numel()}));
   const auto spans = [&](const Tensor& vector, int64_t dim, at::ScalarType expected) {
     return vector.dim() == 1 && vector.size(0) == logits.size(dim) &&
@@ -152,9 +151,28 @@ Tensor traced_backward(const Tensor& grad_loss, const Tensor& logits, const Tens
                                     total_weight, reduction, ignore_index});
 }
 
+void in_place(const Tensor& logits, const Tensor& losses, const Tensor& target,
+              const std::optional<Tensor>& share, int64_t classes, int64_t ignore_index,
+              double scale, std::optional<double> cap) {
+  const auto has_each_row = [&](const Tensor& vector, at::ScalarType type) {
+    return vector.dim() == 1 && vector.size(0) == logits.size(0) && vector.scalar_type() == type;
+  };
+  TORCH_CHECK(logits.dim() == 2 && logits.is_contiguous() && is_real(logits.scalar_type()) &&
+                  classes > 0 && classes <= logits.size(1) && has_each_row(target, at::kLong) &&
+                  has_each_row(losses, at::kFloat) && losses.is_contiguous() &&
+                  (!share || (share->numel() == 1 && share->scalar_type() == at::kFloat)),
+              "keel: cross entropy in place needs dense rows of logits, a target and a loss for "
+              "each, and one share, but got logits ",
+              logits.sizes(), " and targets ", target.sizes());
+  const Tensor dense_target = target.contiguous();
+  ops::cross_entropy_in_place(stream_of(logits), {view_of(logits), classes, scale, cap},
+                              view_of(dense_target), ignore_index, optional_view_of(share),
+                              view_of(losses));
+}
+
 }  // namespace
 
-// The two fused steps as operators, for torch.compile's traces.
+// For torch.compile: the two fused steps, and both at once for a chunk of a large head.
 TORCH_LIBRARY_FRAGMENT(keel, library) {
   library.def(
       "_cross_entropy(Tensor logits, Tensor target, Tensor? weight, int reduction, "
@@ -162,11 +180,15 @@ TORCH_LIBRARY_FRAGMENT(keel, library) {
   library.def(
       "_cross_entropy_backward(Tensor grad_loss, Tensor logits, Tensor shifts, Tensor target, "
       "Tensor? weight, Tensor total_weight, int reduction, int ignore_index) -> Tensor");
+  library.def(
+      "_cross_entropy_in_place(Tensor(a!) logits, Tensor(b!) losses, Tensor target, Tensor? share, "
+      "int classes, int ignore_index, float scale, float? cap=None) -> ()");
 }
 
 TORCH_LIBRARY_IMPL(keel, PrivateUse1, library) {
   add_operator(library, "keel::_cross_entropy", fused_forward);
   add_operator(library, "keel::_cross_entropy_backward", traced_backward);
+  add_operator(library, "keel::_cross_entropy_in_place", in_place, {.any_dtype = true});
 }
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {

@@ -2,6 +2,7 @@
 
 #include "gpu/capabilities.h"
 #include "ops/reduce/reduce.h"
+#include "ops/reduce/rows.h"
 #include "ops/reduce/walk.h"
 #include "runtime/reach.h"
 
@@ -151,6 +152,32 @@ void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
   stream.map(kCrossEntropyBackward, DType::F32, grad_logits,
              {grad_logits, at_target, classes.unsqueeze(1).expand(sizes),
               problem.target.unsqueeze(1).expand(sizes)});
+}
+
+void cross_entropy_in_place(runtime::Stream& stream, const ScaledLogits& logits, const View& target,
+                            int64_t ignore_index, const std::optional<View>& share,
+                            const View& losses) {
+  const View& padded = logits.padded;
+  if (padded.numel() == 0) return;
+  if (needs_halves(padded)) {
+    for (const runtime::Half half : runtime::halves(padded.sizes[0])) {
+      ScaledLogits part = logits;
+      part.padded = half.of(padded, 0);
+      cross_entropy_in_place(stream, part, half.of(target, 0), ignore_index, share,
+                             half.of(losses, 0));
+    }
+    return;
+  }
+  const Rows rows = Rows::streamed(stream.capabilities(), padded.sizes[0], padded.sizes[1]);
+  runtime::Launch launch =
+      stream.launch(rows.variant("ops/loss/cross_entropy_in_place.comp", {padded})
+                        .dtype("X", padded.dtype)
+                        .define("CAPPED", logits.cap.has_value()));
+  bind_problem(share ? launch.updates(padded) : launch.reads(padded),
+               {.target = target, .ignore_index = ignore_index},
+               padded.narrow(1, 0, logits.classes).unsqueeze(2));
+  launch.writes(losses).reads(share).f32(logits.scale).f32(logits.cap.value_or(1));
+  rows.dispatch(launch);
 }
 
 }  // namespace keel::ops

@@ -47,4 +47,18 @@ void cross_entropy_backward(runtime::Stream& stream, const NllProblem& problem,
                             const LogProbabilities& kept, const View& classes,
                             const View& grad_logits);
 
+// Logits, and how they become scores: `scale * logits`, or else `cap * tanh(scale * logits)`.
+struct ScaledLogits {
+  View padded;  // contiguous [batch, columns], of which the first `classes` count
+  int64_t classes = 0;
+  double scale = 1;
+  std::optional<double> cap;
+};
+
+// Writes each sample's loss in fp32. Given `share`, one fp32 element, it also replaces the logits
+// with that many times their gradient, and the padding with zeros. `target` is int64 [batch].
+void cross_entropy_in_place(runtime::Stream& stream, const ScaledLogits& logits, const View& target,
+                            int64_t ignore_index, const std::optional<View>& share,
+                            const View& losses);
+
 }  // namespace keel::ops

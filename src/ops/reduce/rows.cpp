@@ -31,6 +31,21 @@ std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t co
   return rows;
 }
 
+Rows Rows::streamed(const gpu::Capabilities& capabilities, int64_t count, int64_t length) {
+  const int64_t usual_size = reduction_workgroup_size(capabilities);
+  // The wider a row's team, the fewer rows are under way, and the likelier each stays in the cache.
+  const int64_t widest = std::min<int64_t>(
+      overridable("rows.streamed_width", capabilities.software ? usual_size : 1024),
+      capabilities.max_workgroup_size);
+  Rows rows;
+  rows.count_ = count;
+  rows.length_ = length;
+  rows.packs_ = overridable("rows.streamed_packs", 4);
+  rows.width_ = std::min(next_power_of_two(ceil_div(length, 4 * rows.packs_)), widest);
+  rows.workgroup_size_ = std::max(rows.width_, usual_size);
+  return rows;
+}
+
 bool Rows::has_vectors(std::initializer_list<std::optional<View>> packed) const {
   return length_ % 4 == 0 && std::ranges::all_of(packed, [](const std::optional<View>& view) {
            return !view || view->is_aligned(4 * size_of(view->dtype));

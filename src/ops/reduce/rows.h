@@ -17,6 +17,8 @@ class Rows {
   // Gives nothing if a row does not fit in a workgroup's registers.
   static std::optional<Rows> plan(const gpu::Capabilities& capabilities, int64_t count,
                                   int64_t length, int64_t arrays);
+  // For a kernel that goes along rows of any length, PACKS packs a thread at a time.
+  static Rows streamed(const gpu::Capabilities& capabilities, int64_t count, int64_t length);
 
   // `packed` are the views that the shader reads or writes in packs.
   codegen::Variant variant(const char* shader,

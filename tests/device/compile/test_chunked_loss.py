@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from oracle import assert_as_close_as_eager
+from overrides import tuned
 from torch_keel.compiler import chunked_loss
 
 CLASSES, WIDTH = 203, 8
@@ -14,14 +15,14 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(chunked_loss, "CHUNK_ELEMENTS", 16 * CLASSES)
 
 
-def operands(length=32, frozen=False):
+def operands(length=32, frozen=False, classes=CLASSES):
     torch.manual_seed(0)
-    labels = torch.randint(CLASSES, (3, length))
+    labels = torch.randint(classes, (3, length))
     labels[0, :20] = -100
     x, weight, bias = (
         torch.randn(3, length, WIDTH),
-        torch.randn(CLASSES, WIDTH),
-        torch.randn(CLASSES),
+        torch.randn(classes, WIDTH),
+        torch.randn(classes),
     )
     return [x.requires_grad_(), *(one.requires_grad_(not frozen) for one in (weight, bias)), labels]
 
@@ -53,7 +54,7 @@ def shifted(x, weight, bias, labels):
 
 def capped(x, weight, bias, labels):
     logits = 5 * torch.tanh(F.linear(x, weight, bias) / 4)
-    return F.cross_entropy(logits[1:].reshape(-1, CLASSES), labels[1:].flatten(), ignore_index=7)
+    return F.cross_entropy(logits[1:].flatten(0, 1), labels[1:].flatten(), ignore_index=7)
 
 
 def with_strides(x, weight, bias, labels):
@@ -67,6 +68,7 @@ def with_strides(x, weight, bias, labels):
         (plain, True, {"dtype": torch.bfloat16}),
         (shifted, False, {"autocast": torch.bfloat16}),
         (capped, False, {}),
+        (capped, False, {"autocast": torch.bfloat16}),
         (with_strides, False, {"autocast": torch.bfloat16}),
     ],
 )
@@ -75,6 +77,28 @@ def test_the_loss_and_its_gradients(function, frozen, precision, caplog, routes)
     assert_as_close_as_eager(outcome, compiled, function, operands(frozen=frozen), **precision)
     assert "run in chunks" in caplog.text
     assert routes() == ["traced"]
+
+
+@pytest.mark.parametrize("classes", [3, 64, 5_001, 40_000])
+@pytest.mark.parametrize("function", [plain, capped])
+def test_rows_of_any_length(function, classes, caplog, monkeypatch):
+    monkeypatch.setattr(chunked_loss, "CHUNK_ELEMENTS", 16 * classes)
+    assert_as_close_as_eager(outcome, torch.compile(function), function, operands(classes=classes))
+    assert "run in chunks" in caplog.text
+
+
+def test_a_chunk_beyond_one_kernels_reach():
+    with tuned(launch_elements=2000):
+        assert_as_close_as_eager(outcome, torch.compile(plain), plain, operands())
+
+
+@pytest.mark.parametrize("value", [-torch.inf, torch.inf, torch.nan, 1e30])
+def test_logits_that_are_out_of_the_ordinary(value):
+    tensors = operands()
+    tensors[2].data[:150] = value
+    tensors[3][tensors[3] >= 0] = 170
+    got, want = outcome(torch.compile(plain), tensors), outcome(plain, tensors, "cpu")
+    torch.testing.assert_close(got, want, equal_nan=True)
 
 
 def test_sizes_that_vary(caplog, routes):
