@@ -34,7 +34,7 @@ void Worker::enqueue(Window window, bool caller_waits) {
     const std::scoped_lock lock(mutex_);
     if (executor_.is_closing()) return;
     queued_bytes_ += bytes;
-    queue_.push_back(std::move(window));
+    queue_.push_back({std::move(window), bytes, parts});
     ++unfinished_;
     parts_ += parts;
   }
@@ -80,11 +80,11 @@ void Worker::serve() {
 
 bool Worker::run_next(bool only_short) {
   std::unique_lock lock(mutex_);
-  if (queue_.empty() || (only_short && queue_.front().seconds() >= kShortSeconds)) return false;
-  Window window = std::move(queue_.front());
+  if (queue_.empty() || (only_short && queue_.front().window.seconds() >= kShortSeconds))
+    return false;
+  auto [window, bytes, parts] = std::move(queue_.front());
   queue_.pop_front();
-  queued_bytes_ -= window.host_bytes();
-  const size_t parts = queue_parts_of(window);
+  queued_bytes_ -= bytes;
   if (parts_ - parts < kMaxQueued * kPartsInWindow) overdue_ = false;
   lock.unlock();
   executor_.run(std::move(window));

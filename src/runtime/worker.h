@@ -57,6 +57,12 @@ class Worker {
   void close() noexcept;
 
  private:
+  struct Queued {
+    Window window;
+    int64_t bytes;
+    size_t parts;
+  };
+
   void serve();
   // The executor's lock must be held. With `only_short`, a long window stays queued.
   bool run_next(bool only_short);
@@ -74,7 +80,7 @@ class Worker {
   std::mutex mutex_;  // for what follows
   std::condition_variable work_ready_;
   std::condition_variable progress_;
-  std::deque<Window> queue_;
+  std::deque<Queued> queue_;
   std::atomic<size_t> unfinished_ = 0;  // queued or running
   std::atomic<size_t> parts_ = 0;       // of those
   int64_t queued_bytes_ = 0;

@@ -14,6 +14,7 @@
 #include <cmath>
 #include <limits>
 
+#include "aten/attention/dropout.h"
 #include "aten/common/registry.h"
 #include "aten/common/tensors.h"
 #include "support/settings.h"
@@ -96,11 +97,6 @@ class Geometry {
   int64_t key_heads_ = 0;
 };
 
-bool is_real(const Tensor& tensor) {
-  const at::ScalarType type = tensor.scalar_type();
-  return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
-}
-
 // The fused operator has no nested form, no forward derivative and no batching rule.
 bool is_ordinary(const Tensor& tensor) {
   constexpr c10::DispatchKeySet kWrappers(
@@ -124,7 +120,8 @@ bool can_trace(const Tensor& query, const Tensor& key, const Tensor& value, bool
 
 bool can_fuse(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask,
               double dropout, bool grouped) {
-  if (!is_real(query) || !is_ordinary(query) || !is_ordinary(key) || !is_ordinary(value)) {
+  if (!is_real(query.scalar_type()) || !is_ordinary(query) || !is_ordinary(key) ||
+      !is_ordinary(value)) {
     return false;
   }
   if (mask.defined() && !is_ordinary(mask)) return false;
@@ -172,8 +169,9 @@ struct Operands {
 
   static Geometry checked(const Tensor& query, const Tensor& key, const Tensor& value,
                           const Tensor& mask) {
-    TORCH_CHECK(is_real(query) && key.dtype() == query.dtype() && value.dtype() == query.dtype() &&
-                    (!mask.defined() || is_real(mask)),
+    TORCH_CHECK(is_real(query.scalar_type()) && key.dtype() == query.dtype() &&
+                    value.dtype() == query.dtype() &&
+                    (!mask.defined() || is_real(mask.scalar_type())),
                 "keel: fused attention needs a floating-point mask, and one floating-point type "
                 "for query, key and value, but got ",
                 query.dtype(), ", ", key.dtype(), " and ", value.dtype());
@@ -197,8 +195,7 @@ struct Operands {
 
   ops::Attention describe(double dropout, const Tensor& dropout_keys, bool causal,
                           std::optional<double> scale) const {
-    TORCH_CHECK(dropout >= 0 && dropout <= 1,
-                "dropout probability has to be between 0 and 1, but got ", dropout);
+    check_dropout(dropout);
     return {.query = view_of(query),
             .key = view_of(key),
             .value = view_of(value),
@@ -252,10 +249,7 @@ ForwardResult forward(const Tensor& query, const Tensor& key, const Tensor& valu
   const Tensor residual = in.mask.defined() ? in.empty_per_query(at::kFloat) : Tensor();
   const Tensor unused = at::empty({0}, query.options().dtype(at::kLong));
   Tensor dropout_keys = at::empty({0}, query.options().dtype(at::kInt));
-  if (dropout > 0) {
-    dropout_keys = in.empty_per_query(at::kInt).random_(std::numeric_limits<int32_t>::min(),
-                                                        std::numeric_limits<int32_t>::max());
-  }
+  if (dropout > 0) dropout_keys = draw_dropout_keys(in.empty_per_query(at::kInt));
 
   ops::attention_forward(stream_of(query), in.describe(dropout, dropout_keys, causal, scale),
                          {view_of(output), view_of(logsumexp), optional_view_of(residual)});

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "aten/attention/dropout.h"
 #include "aten/common/registry.h"
 #include "aten/common/tensors.h"
 #include "ops/attention/attention.h"
@@ -29,8 +30,7 @@ Tensor as_counts(const Tensor& given, int64_t count, const char* name) {
 struct Call {
   void check() {
     const at::ScalarType type = query.scalar_type();
-    TORCH_CHECK((type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
-                    key.scalar_type() == type && value.scalar_type() == type,
+    TORCH_CHECK(is_real(type) && key.scalar_type() == type && value.scalar_type() == type,
                 "keel: attention over packed sequences needs float32, float16 or bfloat16 for all "
                 "of query, key and value, but got ",
                 type, ", ", key.scalar_type(), " and ", value.scalar_type());
@@ -42,8 +42,7 @@ struct Call {
                 "keel: attention over packed sequences needs matching tensors of [row, head, "
                 "feature], with at most 256 features, but got query ",
                 query.sizes(), ", key ", key.sizes(), " and value ", value.sizes());
-    TORCH_CHECK(dropout >= 0 && dropout <= 1,
-                "dropout probability has to be between 0 and 1, but got ", dropout);
+    check_dropout(dropout);
     const int64_t count = std::max<int64_t>(query_offsets.numel(), 1);
     query_offsets = as_counts(query_offsets, count, "the queries' offsets");
     key_offsets = as_counts(key_offsets, count, "the keys' offsets");
@@ -100,9 +99,7 @@ Three forward(const Tensor& query, const Tensor& key, const Tensor& value,
             dropout, scale, left,  right,         cap,         key_counts.value_or(Tensor())};
   call.check();
   const auto [output, logsumexp, dropout_keys] = empty_results(query, value, dropout);
-  if (dropout > 0) {
-    dropout_keys.random_(std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max());
-  }
+  if (dropout > 0) draw_dropout_keys(dropout_keys);
   if (call.is_empty()) {
     return {output.zero_(), logsumexp.fill_(std::numeric_limits<float>::infinity()), dropout_keys};
   }
@@ -119,12 +116,15 @@ Three backward(const Tensor& upstream, const Tensor& output, const Tensor& logsu
   Call call{query,   key,   value, query_offsets, key_offsets, longest,
             dropout, scale, left,  right,         cap};
   call.check();
-  const auto is_like = [](const Tensor& given, const Tensor& model) {
-    return given.sizes() == model.sizes() && given.dtype() == model.dtype();
+  const auto is_output = [&](const Tensor& given) {
+    return given.sizes().equals({query.size(0), query.size(1), value.size(2)}) &&
+           given.dtype() == query.dtype();
   };
-  const auto [outputs, sums, keys] = empty_results(query, value, dropout);
-  TORCH_CHECK(is_like(upstream, outputs) && is_like(output, outputs) && is_like(logsumexp, sums) &&
-                  (dropout == 0 || is_like(dropout_keys, keys)),
+  const auto has_each_query = [&](const Tensor& given, at::ScalarType type) {
+    return given.sizes().equals({query.size(1), query.size(0)}) && given.scalar_type() == type;
+  };
+  TORCH_CHECK(is_output(upstream) && is_output(output) && has_each_query(logsumexp, at::kFloat) &&
+                  (dropout == 0 || has_each_query(dropout_keys, at::kInt)),
               "keel: attention's backward needs the tensors that its forward returned");
   if (call.is_empty()) return {at::zeros_like(query), at::zeros_like(key), at::zeros_like(value)};
 

@@ -263,13 +263,10 @@ Tensor to_copy(const Tensor& self, std::optional<at::ScalarType> dtype,
                std::optional<at::Layout> layout, std::optional<at::Device> device,
                std::optional<bool> pinned, bool non_blocking,
                std::optional<at::MemoryFormat> format) {
-  const auto is_common = [](at::ScalarType type) {
-    return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
-  };
   const bool is_cast = is_bare(self) && device.value_or(self.device()) == self.device() &&
                        layout.value_or(at::kStrided) == at::kStrided && !pinned.value_or(false) &&
                        format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve;
-  if (!is_cast || !dtype || !is_common(*dtype) || !is_common(self.scalar_type()) ||
+  if (!is_cast || !dtype || !is_real(*dtype) || !is_real(self.scalar_type()) ||
       !self.is_non_overlapping_and_dense() || has_too_many_dimensions(self)) {
     return at::native::_to_copy(self, dtype, layout, device, pinned, non_blocking, format);
   }

@@ -22,9 +22,8 @@ constexpr int64_t kMostParts = int64_t{1} << 24U;
 // Zeros of `sizes`, whose dimension `dim` is made of parts like `piece`, with that one at `start`.
 // It is undefined unless the parts come out even.
 Tensor among_zeros(const Tensor& piece, at::IntArrayRef sizes, int64_t dim, int64_t start) {
-  const at::ScalarType type = piece.scalar_type();
-  if ((type != at::kFloat && type != at::kHalf && type != at::kBFloat16) || piece.numel() == 0 ||
-      piece.dim() != std::ssize(sizes) || piece.dim() >= static_cast<int64_t>(kMaxRank)) {
+  if (!is_real(piece.scalar_type()) || piece.numel() == 0 || piece.dim() != std::ssize(sizes) ||
+      piece.dim() >= static_cast<int64_t>(kMaxRank)) {
     return {};
   }
   const int64_t length = piece.size(dim);

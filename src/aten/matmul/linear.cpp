@@ -113,9 +113,8 @@ bool is_usual(const Tensor& input, const Tensor& weight, const Tensor& bias) {
            tensor.device() == input.device();
   };
   const at::ScalarType type = input.scalar_type();
-  return is_unwatched() && (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
-         is_dense(input) && input.dim() >= 2 && goes_with_input(weight, 2) &&
-         weight.size(1) == input.size(-1) &&
+  return is_unwatched() && is_real(type) && is_dense(input) && input.dim() >= 2 &&
+         goes_with_input(weight, 2) && weight.size(1) == input.size(-1) &&
          input.numel() / weight.size(1) * weight.size(0) <= std::numeric_limits<int32_t>::max() &&
          (!bias.defined() || (goes_with_input(bias, 1) && bias.size(0) == weight.size(0)));
 }

@@ -18,9 +18,8 @@ using Finish = std::function<void(MapCall&, const Scalar&)>;
 
 bool is_plain(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_privateuseone()) return false;
-  const at::ScalarType type = tensor.scalar_type();
-  return (type == at::kFloat || type == at::kBFloat16 || type == at::kHalf) &&
-         tensor.layout() == at::kStrided && tensor.is_non_overlapping_and_dense();
+  return is_real(tensor.scalar_type()) && tensor.layout() == at::kStrided &&
+         tensor.is_non_overlapping_and_dense();
 }
 
 // Whether an argument lets self[index] be treated as a flat array.

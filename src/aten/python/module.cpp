@@ -188,6 +188,7 @@ void bind_process(py::module_& module) {
   module.def("parse_size",
              [](const std::string& text) { return call_core([&] { return parse_size(text); }); });
   module.def("set_tuned", set_override);
+  module.def("draws_cpu_stream", [] { return call_core([] { return settings().cpu_rng; }); });
   module.def("stage_collectives", stage_collectives);
   module.def("host_memory_stats", host_memory_stats);
   module.def("reset_accumulated_host_memory_stats",

@@ -8,8 +8,7 @@ Tensor aligned(const Tensor& tensor) {
 }
 
 void check_real(const char* name, at::ScalarType type) {
-  TORCH_CHECK(type == at::kFloat || type == at::kHalf || type == at::kBFloat16, "keel: ", name,
-              " must be float32, float16 or bfloat16, not ", type);
+  TORCH_CHECK(is_real(type), "keel: ", name, " must be float32, float16 or bfloat16, not ", type);
 }
 
 void check_array(const char* name, const Tensor& tensor, at::ScalarType type, int64_t count) {

@@ -102,10 +102,9 @@ std::vector<Tensor> foreach_norm(at::TensorList tensors, const at::Scalar& order
   norms.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
     const at::ScalarType type = tensor.scalar_type();
-    const bool real = type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
-    if (!real || dtype.value_or(type) != type || order.isComplex() || tensor.numel() == 0 ||
-        tensor.device() != tensors[0].device() || !tensor.is_privateuseone() ||
-        tensor.layout() != at::kStrided) {
+    if (!is_real(type) || dtype.value_or(type) != type || order.isComplex() ||
+        tensor.numel() == 0 || tensor.device() != tensors[0].device() ||
+        !tensor.is_privateuseone() || tensor.layout() != at::kStrided) {
       norms.push_back(at::linalg_vector_norm(tensor, order, std::nullopt, false, dtype));
       continue;
     }

@@ -34,10 +34,7 @@ class Units {
     size_ = model.size(1) / parts;
   }
 
-  bool has_kernel() const {
-    const at::ScalarType type = options_.dtype().toScalarType();
-    return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
-  }
+  bool has_kernel() const { return is_real(options_.dtype().toScalarType()); }
   Tensor empty(int64_t parts = 1) const { return at::empty({batch_, parts * size_}, options_); }
   Tensor matrix(const char* name, const MaybeTensor& tensor, int64_t parts = 1) const {
     return checked(name, tensor, {batch_, parts * size_});

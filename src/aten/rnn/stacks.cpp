@@ -54,8 +54,7 @@ bool has_kernels(const Tensor& input, const Stack& stack) {
   const at::ScalarType type = input.scalar_type();
   const auto has_type = [&](const Tensor& tensor) { return tensor.scalar_type() == type; };
   const int64_t gates = stack.kind.directions * input.size(0) * stack.parameters[0].size(0);
-  return (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
-         std::ranges::all_of(stack.states, has_type) &&
+  return is_real(type) && std::ranges::all_of(stack.states, has_type) &&
          std::ranges::all_of(stack.parameters, has_type) &&
          gates <= std::numeric_limits<int32_t>::max() &&
          gates * input.element_size() <= stream_of(input).capabilities().max_allocation_bytes;

@@ -242,15 +242,19 @@ def test_dropout_is_independent_everywhere():
     assert not dropout_mask(1, 32, 1.0, torch.float32).any()
 
 
-def test_dropout_draws_the_stream_of_the_cpu_on_request():
-    source = """
+@pytest.mark.parametrize("jagged", [False, True])
+def test_dropout_draws_the_stream_of_the_cpu_on_request(jagged):
+    source = f"""
 import torch, torch_keel
-x = torch.randn(1, 2, 9, 8)
+x = torch.randn(2, 9, 2, 8)
+if {jagged}:
+    x = torch.nested.nested_tensor([x[0], x[1, :4]], layout=torch.jagged)
 results = []
 for device in ("cpu", "keel"):
     torch.manual_seed(1)
-    y = x.to(device)
-    results.append(torch.nn.functional.scaled_dot_product_attention(y, y, y, dropout_p=0.5).cpu())
+    y = x.to(device).transpose(1, 2)
+    y = torch.nn.functional.scaled_dot_product_attention(y, y, y, dropout_p=0.5)
+    results.append([one.cpu() for one in y.unbind()])
 torch.testing.assert_close(*results)
 """
     run_python(source, KEEL_RNG="cpu")

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torch_keel._hooks.pytorch.packed_attention import UNBOUNDED
+from torch_keel._hooks.pytorch.packed_attention import UNBOUNDED, window_of
 
 
 def flash_attn_varlen_func(
@@ -24,7 +24,7 @@ def flash_attn_varlen_func(
     """Tensors are (position, head, feature), and hold sequences end to end between the offsets."""
     if torch.is_autocast_enabled("keel"):
         q, k, v = (x.to(torch.get_autocast_dtype("keel")) for x in (q, k, v))
-    left, right = window_size[0], 0 if causal else window_size[1]
+    left, right = window_of(causal, *window_size)
     # It only estimates the time, which is not worth a wait for the device.
     longest = max_seqlen_k if isinstance(max_seqlen_k, int) else k.size(0)
     options = longest, dropout_p, softmax_scale, left, right, softcap, None
@@ -45,7 +45,7 @@ def flash_attn_func(
 ) -> Tensor:
     """Tensors are (batch, position, head, feature). The last query lines up with the last key."""
     batch, queries, keys = q.size(0), q.size(1), k.size(1)
-    left, right = window_size[0], 0 if causal else window_size[1]
+    left, right = window_of(causal, *window_size)
     hides_earlier = 0 <= left < keys - 1
     hides_later = 0 <= right < queries - 1
     if softcap or hides_earlier or (hides_later and (right, queries) != (0, keys)):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_keel._C import draws_cpu_stream
 from torch_keel._hooks.imports import when_imported
 from torch_keel._hooks.patches import Function, permanent
 
@@ -13,7 +14,7 @@ UNBOUNDED = -1
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 
 
-def _window(is_causal: bool, left: int | None, right: int | None) -> tuple[int, int]:
+def window_of(is_causal: bool, left: int | None, right: int | None) -> tuple[int, int]:
     left, right = (UNBOUNDED if side is None else side for side in (left, right))
     return left, 0 if is_causal else right
 
@@ -47,7 +48,7 @@ def _forward(
             "keel: _flash_attention_forward needs offsets, and has no ALiBi slopes or debug mask. "
             "Use scaled_dot_product_attention or flex_attention."
         )
-    window = _window(is_causal, window_size_left, window_size_right)
+    window = window_of(is_causal, window_size_left, window_size_right)
     # The dropout keys take the place of the generator's state.
     results = torch.ops.keel._packed_attention(
         query, key, value, cum_seq_q, cum_seq_k, max_k, dropout_p, scale, *window, 0.0, seqused_k
@@ -81,7 +82,7 @@ def _backward(
     window_size_left: int | None = None,
     window_size_right: int | None = None,
 ) -> Any:
-    window = _window(is_causal, window_size_left, window_size_right)
+    window = window_of(is_causal, window_size_left, window_size_right)
     inputs = query, key, value, cum_seq_q, cum_seq_k, max_k, dropout_p, scale, *window, 0.0
     return torch.ops.keel._packed_attention_backward(grad_out, out, logsumexp, rng_state, *inputs)
 
@@ -107,6 +108,7 @@ def _fuse_jagged(sdpa: ModuleType) -> None:
         return (
             query.dtype in (torch.float32, torch.float16, torch.bfloat16)
             and (sdpa.flash_sdp_enabled() or sdpa.mem_efficient_sdp_enabled())
+            and not (params.dropout > 0 and draws_cpu_stream())
             and all(
                 x.dim() == 4 and x.lengths() is None and x.size(1) == query.size(1)
                 for x in (query, params.key, params.value)
