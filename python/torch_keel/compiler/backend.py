@@ -22,6 +22,7 @@ from torch_keel.compiler.heads import chunk_heads
 from torch_keel.compiler.multihead import straighten_multihead
 from torch_keel.compiler.products import merge_products
 from torch_keel.compiler.rotary import fuse_rotary
+from torch_keel.compiler.scales import scale_weights
 from torch_keel.compiler.tracing import trace
 
 log = logging.getLogger("torch_keel.compiler")
@@ -85,6 +86,7 @@ def _rewrite(module: GraphModule) -> None:
             chunk_heads(each)
             merge_products(each)
             fuse_rotary(each)
+            scale_weights(each)
 
 
 def compile_graph(
