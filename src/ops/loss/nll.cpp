@@ -168,7 +168,7 @@ void cross_entropy_in_place(runtime::Stream& stream, const ScaledLogits& logits,
     }
     return;
   }
-  const Rows rows = Rows::streamed(stream.capabilities(), padded.sizes[0], padded.sizes[1]);
+  const Rows rows = Rows::streamed(stream.capabilities(), padded);
   runtime::Launch launch =
       stream.launch(rows.variant("ops/loss/cross_entropy_in_place.comp", {padded})
                         .dtype("X", padded.dtype)

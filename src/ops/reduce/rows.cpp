@@ -25,23 +25,29 @@ std::optional<Rows> Rows::plan(const gpu::Capabilities& capabilities, int64_t co
   rows.length_ = length;
   // More packs leave less to merge, but a row needs enough threads to read whole cache lines.
   rows.packs_ = packs <= 8 ? 1 : packs <= 64 ? 4 : most_packs;
+  // Rows that leave the device idle take as long as one thread does.
+  if (count <= overridable("rows.few", capabilities.software ? 0 : capabilities.compute_units)) {
+    rows.packs_ = std::min(rows.packs_, next_power_of_two(ceil_div(packs, usual_size)));
+  }
   rows.width_ = next_power_of_two(ceil_div(packs, rows.packs_));
   rows.workgroup_size_ = std::max(rows.width_, usual_size);
   if (rows.width_ > overridable("rows.largest", largest_size)) return std::nullopt;
   return rows;
 }
 
-Rows Rows::streamed(const gpu::Capabilities& capabilities, int64_t count, int64_t length) {
+Rows Rows::streamed(const gpu::Capabilities& capabilities, const View& matrix) {
+  // With more, so many rows are under way that they leave the cache. With less, threads mostly wait
+  // for each other.
+  constexpr int64_t kBytesPerThread = 224;
   const int64_t usual_size = reduction_workgroup_size(capabilities);
-  // The wider a row's team, the fewer rows are under way, and the likelier each stays in the cache.
-  const int64_t widest = std::min<int64_t>(
-      overridable("rows.streamed_width", capabilities.software ? usual_size : 1024),
-      capabilities.max_workgroup_size);
+  const int64_t widest =
+      std::min<int64_t>(capabilities.software ? usual_size : 1024, capabilities.max_workgroup_size);
   Rows rows;
-  rows.count_ = count;
-  rows.length_ = length;
-  rows.packs_ = overridable("rows.streamed_packs", 4);
-  rows.width_ = std::min(next_power_of_two(ceil_div(length, 4 * rows.packs_)), widest);
+  rows.count_ = matrix.sizes[0];
+  rows.length_ = matrix.sizes[1];
+  rows.packs_ = 4;
+  const int64_t threads = ceil_div(rows.length_ * size_of(matrix.dtype), kBytesPerThread);
+  rows.width_ = std::min(next_power_of_two(threads), widest);
   rows.workgroup_size_ = std::max(rows.width_, usual_size);
   return rows;
 }

@@ -18,7 +18,7 @@ class Rows {
   static std::optional<Rows> plan(const gpu::Capabilities& capabilities, int64_t count,
                                   int64_t length, int64_t arrays);
   // For a kernel that goes along rows of any length, PACKS packs a thread at a time.
-  static Rows streamed(const gpu::Capabilities& capabilities, int64_t count, int64_t length);
+  static Rows streamed(const gpu::Capabilities& capabilities, const View& matrix);
 
   // `packed` are the views that the shader reads or writes in packs.
   codegen::Variant variant(const char* shader,
