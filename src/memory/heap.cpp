@@ -8,15 +8,15 @@ namespace keel::memory {
 
 Heap::SlabId Heap::add_slab(std::unique_ptr<gpu::Buffer> buffer, int64_t bytes) {
   const SlabId id = next_slab_++;
-  slabs_[id] = {.buffer = std::move(buffer), .bytes = bytes};
-  add_hole({bytes, id, 0});
+  slabs_[id] = {.buffer = std::move(buffer), .bytes = bytes, .holes = {{bytes, 0}}};
+  holes_.insert({bytes, id, 0});
   reserved_ += bytes;
   return id;
 }
 
 void Heap::remove_slab(SlabId slab) {
   const int64_t bytes = slab_bytes(slab);
-  remove_hole({bytes, slab, 0});
+  holes_.erase({bytes, slab, 0});
   reserved_ -= bytes;
   slabs_.erase(slab);
 }
@@ -33,31 +33,32 @@ std::vector<Heap::SlabId> Heap::slabs_with_room() const {
   return ids;
 }
 
-Heap::Placement* Heap::find(uint64_t key) {
-  const auto found = placements_.find(key);
-  return found == placements_.end() ? nullptr : &found->second;
-}
-
 Heap::Placement* Heap::place(const Block& block) {
   const auto hole = holes_.lower_bound({block.footprint(), 0, 0});
   if (hole == holes_.end()) return nullptr;
-  Placement& placement = placements_[block.key()] = {.block = block};
+  Placement& placement = placements_.add(block.key(), {.block = block}).first;
   occupy(placement, *hole);
   return &placement;
 }
 
 void Heap::release(uint64_t key) {
-  const auto found = placements_.find(key);
-  if (found == placements_.end()) return;
-  vacate_range(found->second);
-  placements_.erase(found);
+  const Placement* placement = find(key);
+  if (placement == nullptr) return;
+  vacate_range(*placement);
+  placements_.erase(key);
 }
 
 void Heap::occupy(Placement& placement, Hole hole) {
   const int64_t bytes = placement.block.footprint();
-  remove_hole(hole);
-  if (hole.bytes > bytes) add_hole({hole.bytes - bytes, hole.slab, hole.offset + bytes});
   Slab& slab = slabs_.at(hole.slab);
+  const auto found = slab.holes.find(hole.offset + hole.bytes);
+  if (hole.bytes > bytes) {
+    found->second += bytes;
+    resize_hole(hole, {hole.bytes - bytes, hole.slab, hole.offset + bytes});
+  } else {
+    slab.holes.erase(found);
+    holes_.erase(holes_.find(hole));
+  }
   slab.used += bytes;
   placed_ += bytes;
   placement.slab = hole.slab;
@@ -65,37 +66,37 @@ void Heap::occupy(Placement& placement, Hole hole) {
 }
 
 void Heap::vacate_range(const Placement& placement) {
-  Slab& slab = slabs_.at(placement.slab);
-  Hole hole{placement.block.footprint(), placement.slab, placement.location.offset};
-  slab.used -= hole.bytes;
-  placed_ -= hole.bytes;
-  if (const auto after = slab.holes.find(hole.offset + hole.bytes); after != slab.holes.end()) {
-    hole.bytes += after->second;
-    remove_hole({after->second, hole.slab, after->first});
+  const int64_t bytes = placement.block.footprint();
+  const SlabId id = placement.slab;
+  Slab& slab = slabs_.at(id);
+  slab.used -= bytes;
+  placed_ -= bytes;
+  int64_t begin = placement.location.offset;
+  const int64_t end = begin + bytes;
+  auto next = slab.holes.lower_bound(begin);
+  if (next != slab.holes.end() && next->first == begin) {
+    holes_.erase(holes_.find({begin - next->second, id, next->second}));
+    begin = next->second;
+    next = slab.holes.erase(next);
   }
-  if (auto before = slab.holes.lower_bound(hole.offset); before != slab.holes.begin()) {
-    const auto [offset, bytes] = *--before;
-    if (offset + bytes == hole.offset) {
-      remove_hole({bytes, hole.slab, offset});
-      hole = {bytes + hole.bytes, hole.slab, offset};
-    }
+  if (next != slab.holes.end() && next->second == end) {
+    resize_hole({next->first - end, id, end}, {next->first - begin, id, begin});
+    next->second = begin;
+  } else {
+    slab.holes.emplace_hint(next, end, begin);
+    holes_.insert({end - begin, id, begin});
   }
-  add_hole(hole);
 }
 
-void Heap::add_hole(Hole hole) {
-  holes_.insert(hole);
-  slabs_.at(hole.slab).holes[hole.offset] = hole.bytes;
-}
-
-void Heap::remove_hole(Hole hole) {
-  holes_.erase(hole);
-  slabs_.at(hole.slab).holes.erase(hole.offset);
+void Heap::resize_hole(Hole before, Hole after) {
+  auto node = holes_.extract(before);
+  node.value() = after;
+  holes_.insert(std::move(node));
 }
 
 std::vector<Heap::Placement> Heap::placements(std::optional<SlabId> slab) const {
   std::vector<Placement> found;
-  for (const auto& [key, placement] : placements_) {
+  for (const auto& [key, placement] : placements_.rows()) {
     if (!slab || placement.slab == *slab) found.push_back(placement);
   }
   return found;
@@ -125,7 +126,7 @@ bool Heap::move_out(SlabId slab, int64_t wanted, std::vector<Move>& moves) {
   if (missing > 0) return false;
 
   for (const auto& [key, hole] : plan) {
-    Placement& placement = placements_.at(key);
+    Placement& placement = *find(key);
     const gpu::Location source = placement.location;
     vacate_range(placement);
     occupy(placement, hole);
@@ -140,10 +141,11 @@ void Heap::slide_down(SlabId slab, int64_t wanted, std::vector<Move>& moves) {
   const auto& holes = slabs_.at(slab).holes;
   for (const Placement& block : blocks) {
     if (holes_.rbegin()->bytes >= wanted) return;
-    if (holes.begin()->first > block.location.offset) continue;
-    Placement& placement = placements_.at(block.block.key());
+    if (holes.begin()->second > block.location.offset) continue;
+    Placement& placement = *find(block.block.key());
     vacate_range(placement);
-    occupy(placement, {holes.begin()->second, slab, holes.begin()->first});
+    const auto [end, begin] = *holes.begin();
+    occupy(placement, {end - begin, slab, begin});
     moves.push_back({placement.location, block.location, block.block.footprint()});
   }
 }

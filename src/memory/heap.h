@@ -7,11 +7,11 @@
 #include <optional>
 #include <set>
 #include <tuple>
-#include <unordered_map>
 #include <vector>
 
 #include "gpu/device.h"
 #include "memory/block.h"
+#include "support/key_table.h"
 
 namespace keel::memory {
 
@@ -40,7 +40,8 @@ class Heap {
   int64_t slab_bytes(SlabId slab) const { return slabs_.at(slab).bytes; }
   int64_t used_bytes(SlabId slab) const { return slabs_.at(slab).used; }
 
-  Placement* find(uint64_t key);
+  // The pointer lasts until a block is placed or released.
+  Placement* find(uint64_t key) { return placements_.find(key); }
   // Takes the smallest hole that fits. Null if none does.
   Placement* place(const Block& block);
   void release(uint64_t key);
@@ -62,7 +63,7 @@ class Heap {
     std::unique_ptr<gpu::Buffer> buffer;
     int64_t bytes = 0;
     int64_t used = 0;
-    std::map<int64_t, int64_t> holes;  // offset to size
+    std::map<int64_t, int64_t> holes;  // where each begins, by where it ends
   };
   struct Hole {
     int64_t bytes;
@@ -73,15 +74,15 @@ class Heap {
 
   void occupy(Placement& placement, Hole hole);
   void vacate_range(const Placement& placement);
-  void add_hole(Hole hole);
-  void remove_hole(Hole hole);
+  // Changes a hole's entry in `holes_`.
+  void resize_hole(Hole before, Hole after);
   // Moves blocks out of `slab` until it has `wanted` bytes free, or else moves none.
   bool move_out(SlabId slab, int64_t wanted, std::vector<Move>& moves);
   void slide_down(SlabId slab, int64_t wanted, std::vector<Move>& moves);
 
   std::map<SlabId, Slab> slabs_;
   std::set<Hole> holes_;
-  std::unordered_map<uint64_t, Placement> placements_;
+  KeyTable<Placement> placements_;
   SlabId next_slab_ = 0;
   int64_t reserved_ = 0;
   int64_t placed_ = 0;

@@ -37,7 +37,6 @@ std::optional<Port> find_port(const Entry& entry, const View& view, Use use, int
 Launch::Launch(Stream& stream, std::shared_ptr<const codegen::Kernel> kernel)
     : stream_(&stream), entry_(std::make_unique<Entry>()) {
   dispatch_of(*entry_).kernel = std::move(kernel);
-  entry_->accesses.reserve(4);
 }
 
 Launch::Launch(Launch&& other) noexcept = default;

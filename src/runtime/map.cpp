@@ -123,7 +123,7 @@ void lay_out(const Views& views, Map& map) {
     }
   }
   map.rank = std::max<size_t>(kept.size(), 1);
-  map.layout.assign((views.size() + 1) * map.rank, 1);
+  map.layout.resize((views.size() + 1) * map.rank, 1);
   for (size_t dim = 0; dim < kept.size(); ++dim) {
     map.layout[dim] = sizes[dim];
     for (size_t i = 0; i < views.size(); ++i) {
@@ -166,7 +166,11 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
   if (inputs.size() != formula.arity) {
     throw Error("keel: {} takes {} inputs, not {}", formula.name, formula.arity, inputs.size());
   }
-  Map map{.formula = &formula, .compute = compute, .values = {{0, output.dtype}}};
+  Entry entry;
+  Map& map = entry.work.emplace<Map>();
+  map.formula = &formula;
+  map.compute = compute;
+  map.values.push_back({0, output.dtype});
   Views views{&output};
   for (const Operand& input : inputs) {
     const auto* view = std::get_if<View>(&input);
@@ -188,7 +192,6 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
   const int64_t count = output.numel();
   if (count == 0) return;
 
-  Entry entry;
   entry.accesses.reserve(views.size());
   int64_t bytes = 0;
   for (const View* view : views) {
@@ -206,7 +209,6 @@ void Stream::map(const codegen::Formula& formula, DType compute, const View& out
   entry.seconds = estimate_seconds(capabilities(),
                                    static_cast<double>(count) * flops_per_element(formula, compute),
                                    static_cast<double>(bytes));
-  entry.work = std::move(map);
   record(std::move(entry));
 }
 

@@ -123,7 +123,7 @@ Access Stream::access(memory::Pointer pointer, int64_t bytes, Use use) {
           .siblings = use == Use::Read ? 0 : Siblings::current()};
 }
 
-void Stream::record(Entry entry) {
+void Stream::record(Entry&& entry) {
   entry.origin = next_origin();
   Listener* listener = Listener::current();
   if (listener != nullptr && !listener->recorded(*this, entry)) return;

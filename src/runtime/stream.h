@@ -123,7 +123,7 @@ class Stream {
   struct State;
   State& state() { return *state_; }
   Access access(memory::Pointer pointer, int64_t bytes, Use use);
-  void record(Entry entry);
+  void record(Entry&& entry);
 
  private:
   std::unique_ptr<State> state_;

@@ -86,8 +86,9 @@ bool Worker::run_next(bool only_short) {
   queue_.pop_front();
   queued_bytes_ -= bytes;
   if (parts_ - parts < kMaxQueued * kPartsInWindow) overdue_ = false;
+  const bool more_follow = !queue_.empty();
   lock.unlock();
-  executor_.run(std::move(window));
+  executor_.run(std::move(window), more_follow);
   publish();
   lock.lock();
   --unfinished_;

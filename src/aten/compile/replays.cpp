@@ -9,7 +9,6 @@
 #include <atomic>
 #include <bit>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 #include <variant>
 
@@ -17,6 +16,7 @@
 #include "aten/capture/generators.h"
 #include "aten/capture/guards.h"
 #include "aten/common/errors.h"
+#include "support/key_table.h"
 
 namespace keel::aten {
 namespace {
@@ -76,7 +76,8 @@ class Replays::Inputs {
   static std::optional<Inputs> of(const Values& values) {
     Inputs inputs;
     inputs.range_of.assign(values.size(), kNoRange);
-    inputs.range_by_storage_.reserve(values.size());
+    inputs.range_by_storage_ = KeyTable<int64_t>(values.size());
+    inputs.key.reserve(12 * values.size());
     for (size_t i = 0; i < values.size(); ++i) {
       const IValue& value = values[i];
       if (holds_tensor(value) ? !inputs.add_tensor(i, value.toTensor())
@@ -119,13 +120,13 @@ class Replays::Inputs {
     const int64_t bytes = spanned_bytes(tensor);
     if (first == nullptr || !has_own_memory(tensor, bytes)) return false;
 
-    const auto [found, is_new] =
-        range_by_storage_.try_emplace(tensor.storage().data(), std::ssize(ranges));
+    const auto [found, is_new] = range_by_storage_.add(
+        std::bit_cast<uintptr_t>(tensor.storage().data()), std::ssize(ranges));
     if (is_new) ranges.push_back({first, bytes});
-    Recorder::Input& range = ranges[found->second];
-    range_of[input] = found->second;
+    Recorder::Input& range = ranges[found];
+    range_of[input] = found;
     key.insert(key.end(),
-               {found->second, first - range.start,
+               {found, first - range.start,
                 static_cast<int64_t>(std::bit_cast<uintptr_t>(first) % kRecordedAlignment)});
     const std::byte* end = std::max(range.start + range.bytes, first + bytes);
     range.start = std::min(range.start, first);
@@ -133,7 +134,7 @@ class Replays::Inputs {
     return true;
   }
 
-  std::unordered_map<const void*, int64_t> range_by_storage_;
+  KeyTable<int64_t> range_by_storage_;
 };
 
 class Replays::Recorded {

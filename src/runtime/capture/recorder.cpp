@@ -14,8 +14,6 @@ namespace {
 
 // Over 100,000 operations, which is more than any step that waits for Python has.
 constexpr int64_t kMaxHostBytes = 64 * kMiB;
-// What a step's arguments or layout usually take.
-constexpr size_t kDescriptionBytes = 128;
 
 const void* start_of_block(memory::Pointer pointer) {
   return memory::Pointer(pointer.device(), pointer.block()).raw();
@@ -171,8 +169,7 @@ void Recorder::add_step(Stream& stream, const Entry& entry) {
       access.siblings = families_.try_emplace(access.siblings, families_.size() + 1).first->second;
     }
   }
-  recording_.host_bytes_ += static_cast<int64_t>(sizeof(step) + kDescriptionBytes +
-                                                 (entry.accesses.size() * sizeof(Access)));
+  recording_.host_bytes_ += static_cast<int64_t>(sizeof(step) + entry.accesses.heap_bytes());
   if (auto* dispatch = std::get_if<Dispatch>(&step.entry.work)) describe_draw(step, *dispatch);
   if (auto* upload = std::get_if<Upload>(&step.entry.work)) describe_upload(step, *upload);
   if (recording_.host_bytes_ > kMaxHostBytes) {

@@ -57,7 +57,7 @@ bool follow_order(std::span<const Entry> entries, const Chain& writer, Entry& re
   const auto stride = [&](uint32_t dim) { return map.stride(input, dim); };
   std::ranges::sort(order, {}, stride);
   if (order[0] != 0 || std::ranges::is_sorted(order)) return false;
-  const std::vector<uint32_t> layout = map.layout;
+  const Map::Layout layout = map.layout;
   for (size_t i = 0; i < layout.size(); ++i) {
     map.layout[i] = layout[i - (i % map.rank) + order[i % map.rank]];
   }

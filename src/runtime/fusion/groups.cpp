@@ -76,8 +76,8 @@ class Grouper {
   }
 
   std::optional<Chain> join_reordered(uint32_t earlier, uint32_t map) {
-    std::vector<uint32_t>& layout = get<Map>(entries_[map].work).layout;
-    const std::vector<uint32_t> original = layout;
+    Map::Layout& layout = get<Map>(entries_[map].work).layout;
+    const Map::Layout original = layout;
     if (!follow_order(entries_, chain_at(earlier), entries_[map])) return std::nullopt;
     std::optional<Chain> joined = join(entries_, chain_at(earlier), {entries_, map});
     if (!joined) layout = original;

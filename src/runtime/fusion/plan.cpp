@@ -2,42 +2,16 @@
 
 #include <algorithm>
 #include <cstring>
-#include <unordered_map>
 #include <utility>
 
-#include "support/arithmetic.h"
+#include "support/key_table.h"
 
 namespace keel::runtime {
 namespace {
 
-// Numbers keys by their first appearance, with no allocation for each.
-class Numbering {
- public:
-  struct Slot {
-    uint64_t key = 0;
-    int64_t first_offset = 0;
-    uint32_t number = 0;  // from 1
-  };
-
-  explicit Numbering(size_t most) : slots_(next_power_of_two(2 * static_cast<int64_t>(most + 1))) {}
-
-  Slot& slot_of(uint64_t key) {
-    size_t at = (key * 0x9e3779b97f4a7c15ULL) >> 40U;
-    for (;; ++at) {
-      Slot& slot = slots_[at & (slots_.size() - 1)];
-      if (slot.number == 0 || slot.key == key) return slot;
-    }
-  }
-
-  const Slot& add(uint64_t key, int64_t offset) {
-    Slot& slot = slot_of(key);
-    if (slot.number == 0) slot = {key, offset, ++count_};
-    return slot;
-  }
-
- private:
-  std::vector<Slot> slots_;
-  uint32_t count_ = 0;
+struct Sighting {
+  size_t number = 0;  // from 1, in the order of first appearance
+  int64_t first_offset = 0;
 };
 
 // The widest vector that a map loads.
@@ -68,11 +42,10 @@ void describe(const Dispatch& dispatch, std::string& text) {
 
 }  // namespace
 
-std::vector<Access> PlannedEntry::accesses(const std::vector<Entry>& entries,
-                                           uint32_t start) const {
-  std::vector<Access> all;
+Accesses PlannedEntry::accesses(const std::vector<Entry>& entries, uint32_t start) const {
+  Accesses all;
   const Entry& original = entries[source];
-  all.reserve(original.accesses.size() + touches.size());
+  all.reserve(touches.size() + (original.is_map() ? 0 : original.accesses.size()));
   if (const auto* carrier = std::get_if<Dispatch>(&original.work)) {
     for (size_t i = 0; i < original.accesses.size(); ++i) {
       const bool replaced = (replaces_input && carrier->input && i == carrier->input->access) ||
@@ -81,10 +54,11 @@ std::vector<Access> PlannedEntry::accesses(const std::vector<Entry>& entries,
     }
   }
   for (const Touch& touch : touches) {
-    Access& access = all.emplace_back(entries[touch.entry].accesses[touch.access]);
+    Access access = entries[touch.entry].accesses[touch.access];
     access.argument = start + touch.argument;
     access.use = touch.use;
     if (access.reads()) access.siblings = 0;
+    all.push_back(access);
   }
   return all;
 }
@@ -106,29 +80,26 @@ Entry PlannedEntry::make(const std::vector<Entry>& entries) const {
 }
 
 void describe_structure(const Window& window, std::string& text) {
-  size_t accesses = 0;
-  for (const Entry& entry : window.entries) accesses += entry.accesses.size();
-  Numbering blocks(accesses);
-  std::unordered_map<uint64_t, size_t> families;
+  KeyTable<Sighting> blocks(2 * window.entries.size());
+  KeyTable<size_t> families;
   for (const Entry& entry : window.entries) {
     put(text, entry.work.index(), entry.accesses.size());
     if (const auto* map = std::get_if<Map>(&entry.work)) describe(*map, text);
     if (const auto* dispatch = std::get_if<Dispatch>(&entry.work)) describe(*dispatch, text);
     for (const Access& access : entry.accesses) {
       // Offsets are relative, so that another slice of the same data gives the same structure.
-      const Numbering::Slot& block = blocks.add(access.block.key(), access.offset);
+      const Sighting block =
+          blocks.add(access.block.key(), {blocks.size() + 1, access.offset}).first;
       const size_t family =
-          access.siblings == 0
-              ? 0
-              : families.try_emplace(access.siblings, families.size() + 1).first->second;
+          access.siblings == 0 ? 0 : families.add(access.siblings, families.size() + 1).first;
       put(text, block.number, access.offset - block.first_offset, access.offset % kAlignment,
           access.bytes, access.block.bytes, access.use, family);
     }
   }
   const size_t flags = text.size();
-  text.append(accesses + 1, '\0');
+  text.append(blocks.size() + 1, '\0');
   for (const memory::Block& block : window.freed) {
-    if (const uint32_t number = blocks.slot_of(block.key()).number) text[flags + number] = 1;
+    if (const Sighting* seen = blocks.find(block.key())) text[flags + seen->number] = 1;
   }
 }
 

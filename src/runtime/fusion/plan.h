@@ -39,7 +39,7 @@ struct PlannedEntry {
   double seconds = 0;
 
   // `start` is where `arguments` begin.
-  std::vector<Access> accesses(const std::vector<Entry>& entries, uint32_t start) const;
+  Accesses accesses(const std::vector<Entry>& entries, uint32_t start) const;
   Entry make(const std::vector<Entry>& entries) const;
 };
 

@@ -31,6 +31,7 @@ bool Arrivals::note_write(const Entry& entry, const Access& access, int64_t most
 }
 
 void Arrivals::forget(uint64_t key) {
+  if (blocks_.empty()) return;
   if (const auto node = blocks_.extract(key)) bytes_ -= node.mapped().bytes;
 }
 

@@ -76,10 +76,10 @@ int64_t Executor::set_limit(std::optional<int64_t> bytes) {
   return limit_;
 }
 
-void Executor::run(Window window) {
+void Executor::run(Window window, bool more_follow) {
   if (!backend_) return;
   try {
-    submit(std::move(window));
+    submit(std::move(window), more_follow);
   } catch (const std::exception& error) {
     // The window is in neither the queue nor the journal, so no replay could make up for it.
     give_up(
@@ -87,7 +87,7 @@ void Executor::run(Window window) {
   }
 }
 
-void Executor::submit(Window window) {
+void Executor::submit(Window window, bool more_follow) {
   failures_.follow(window);
   survive(
       [&] { fuser_.run(window, {limit_, backend_->placer.live_bytes()}, backend_->pipelines); });
@@ -101,7 +101,7 @@ void Executor::submit(Window window) {
     drop_dead_entries(window);
   }
   std::optional<Backend::Remainder> remainder;
-  survive([&] { remainder = backend_->run(window); });
+  survive([&] { remainder = backend_->run(window, more_follow); });
   if (!backend_) return;
   journal_.add(std::move(window), limit_);
   if (remainder) {
@@ -216,7 +216,7 @@ void Executor::replay() {
   backend_->placer.set_limit(std::max(journal_.limit_bytes(), limit_));
   for (const Window& window : journal_.windows()) {
     Window copy = window;  // a refusal would cut the journal's own
-    if (const auto remainder = backend_->run(copy)) std::rethrow_exception(remainder->reason);
+    if (const auto remainder = backend_->run(copy, true)) std::rethrow_exception(remainder->reason);
   }
   backend_->placer.set_limit(limit_);
   if (meter_.reserved_bytes.current > limit_) shrink_heap();

@@ -32,7 +32,8 @@ class Executor {
   // No value means the default. Returns the limit that now holds.
   int64_t set_limit(std::optional<int64_t> bytes);
 
-  void run(Window window);
+  // `more_follow` promises that another window comes at once.
+  void run(Window window, bool more_follow);
   // Whether run() would find a batch free, and so not wait for the device.
   bool has_spare_batch() const { return !backend_ || backend_->submitter.has_spare_batch(); }
   // Retires what has finished, after waiting up to `seconds` for the oldest batch.
@@ -49,7 +50,7 @@ class Executor {
 
  private:
   std::unique_ptr<Backend> open_backend(HostCopies contents);
-  void submit(Window window);
+  void submit(Window window, bool more_follow);
   void shrink_heap();
   // Calls `work` until it succeeds, rebuilding the device after each loss.
   void survive(const std::function<void()>& work);

@@ -50,11 +50,11 @@ Snapshot::Snapshot(const gpu::Capabilities& device, const Settings& settings)
       renewed_at_(now_seconds()) {}
 
 void Snapshot::mark_dirty(const memory::Block& block) {
-  if (dirty_.emplace(block.key(), block.bytes).second) dirty_bytes_ += block.bytes;
+  if (dirty_.add(block.key(), block.bytes).second) dirty_bytes_ += block.bytes;
 }
 
 void Snapshot::mark_clean(const memory::Block& block) {
-  if (dirty_.erase(block.key()) != 0) dirty_bytes_ -= block.bytes;
+  if (dirty_.erase(block.key())) dirty_bytes_ -= block.bytes;
 }
 
 void Snapshot::let_go_of_arrivals(bool only_unfinished) {
@@ -91,7 +91,7 @@ HostCopies Snapshot::find_room(const Placer& placer, bool pressed) {
   HostCopies copies = arrivals_.copies();
   std::vector<uint64_t> missing;
   int64_t missing_bytes = 0;
-  for (const auto& [key, bytes] : dirty_) {
+  for (const auto& [key, bytes] : dirty_.rows()) {
     if (auto own = placer.off_device(key)) {
       copies[key] = std::move(own);
     } else if (const auto found = spare_.find(bytes); found != spare_.end()) {
@@ -109,7 +109,7 @@ HostCopies Snapshot::find_room(const Placer& placer, bool pressed) {
   std::vector<uint64_t> excess;
   int64_t excess_bytes = 0;
   for (const uint64_t key : missing) {
-    const int64_t bytes = dirty_.at(key);
+    const int64_t bytes = *dirty_.find(key);
     if (bytes > left && bytes >= memory::HostCopy::kLarge) {
       excess.push_back(key);
       excess_bytes += bytes;
@@ -128,7 +128,7 @@ HostCopies Snapshot::find_room(const Placer& placer, bool pressed) {
     memory_bound_ += excess_bytes;
   }
   for (const uint64_t key : missing) {
-    if (!copies.contains(key)) copies[key] = std::make_shared<memory::HostCopy>(dirty_.at(key));
+    if (!copies.contains(key)) copies[key] = std::make_shared<memory::HostCopy>(*dirty_.find(key));
   }
   return copies;
 }
@@ -139,7 +139,7 @@ bool Snapshot::find_room_on_disk(const std::vector<uint64_t>& keys, int64_t byte
   HostCopies files;
   try {
     for (const uint64_t key : keys) {
-      files[key] = std::make_shared<memory::HostCopy>(dirty_.at(key), folder_);
+      files[key] = std::make_shared<memory::HostCopy>(*dirty_.find(key), folder_);
     }
   } catch (const OutOfMemory& error) {
     log(LogLevel::Events, "{}", error.what());
@@ -162,7 +162,7 @@ void Snapshot::renew(Backend& backend, bool pressed, const Failures& failures, C
   backend.submitter.drain();
   const double start = now_seconds();
   for (const auto& [key, copy] : fresh) {
-    if (dirty_.contains(key) && !backend.placer.off_device(key)) {
+    if (dirty_.find(key) != nullptr && !backend.placer.off_device(key)) {
       backend.placer.copy_out(key, *copy);
     }
   }
@@ -191,7 +191,7 @@ void Snapshot::renew(Backend& backend, bool pressed, const Failures& failures, C
   ++counters.snapshots;
   counters.snapshot_ms += seconds * 1e3;
   arrivals_ = {};
-  dirty_.clear();
+  dirty_ = KeyTable<int64_t>(dirty_.size());
   dirty_bytes_ = 0;
 }
 

@@ -5,12 +5,12 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "runtime/recovery/arrivals.h"
 #include "runtime/recovery/disk_quota.h"
 #include "runtime/submit/backend.h"
+#include "support/key_table.h"
 
 namespace keel::runtime {
 
@@ -71,7 +71,7 @@ class Snapshot {
   Arrivals arrivals_;
   // Earlier copies, by size. Fresh memory takes several times as long to fill.
   std::multimap<int64_t, std::shared_ptr<memory::HostCopy>> spare_;
-  std::unordered_map<uint64_t, int64_t> dirty_;  // live blocks that have been written since
+  KeyTable<int64_t> dirty_;  // the sizes of live blocks that have been written since
   int64_t dirty_bytes_ = 0;
   std::vector<uint64_t> freed_;
   int64_t freed_bytes_ = 0;

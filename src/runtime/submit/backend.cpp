@@ -2,26 +2,30 @@
 
 #include <algorithm>
 #include <iterator>
-#include <unordered_map>
 #include <utility>
 
+#include "support/key_table.h"
 #include "support/log.h"
 
 namespace keel::runtime {
 namespace {
 
-// For each freed block, how many entries must have run before its place can be reused.
-std::unordered_map<uint64_t, size_t> find_last_uses(const Window& window) {
-  std::unordered_map<uint64_t, size_t> last_uses;
-  last_uses.reserve(window.freed.size());
-  for (const memory::Block& block : window.freed) last_uses[block.key()] = 0;
+// The freed blocks, each with how many entries must have run before its place can be reused.
+std::vector<std::pair<size_t, memory::Block>> order_frees(const Window& window) {
+  std::vector<std::pair<size_t, memory::Block>> frees;
+  frees.reserve(window.freed.size());
+  KeyTable<size_t> places(window.freed.size());
+  for (const memory::Block& block : window.freed) {
+    places.add(block.key(), frees.size());
+    frees.emplace_back(0, block);
+  }
   for (size_t i = 0; i < window.entries.size(); ++i) {
     for (const Access& access : window.entries[i].accesses) {
-      const auto found = last_uses.find(access.block.key());
-      if (found != last_uses.end()) found->second = i + 1;
+      if (const size_t* place = places.find(access.block.key())) frees[*place].first = i + 1;
     }
   }
-  return last_uses;
+  std::ranges::stable_sort(frees, {}, [](const auto& free) { return free.first; });
+  return frees;
 }
 
 template <class T>
@@ -43,13 +47,8 @@ Backend::Backend(uint32_t index, const Owner& owner, HostCopies contents)
               owner.settings.check_access),
       placer(device, owner.settings, owner.meter, encoder, submitter, std::move(contents)) {}
 
-std::optional<Backend::Remainder> Backend::run(Window& window) {
-  const auto last_uses = find_last_uses(window);
-  std::vector<std::pair<size_t, memory::Block>> frees;
-  frees.reserve(window.freed.size());
-  for (const memory::Block& block : window.freed)
-    frees.emplace_back(last_uses.at(block.key()), block);
-  std::ranges::stable_sort(frees, {}, [](const auto& free) { return free.first; });
+std::optional<Backend::Remainder> Backend::run(Window& window, bool more_follow) {
+  const auto frees = order_frees(window);
   for (size_t i = 0; i < frees.size(); ++i) window.freed[i] = frees[i].second;
 
   std::exception_ptr refusal;
@@ -73,7 +72,11 @@ std::optional<Backend::Remainder> Backend::run(Window& window) {
     submitter.settle_up_to(window.last_entry);
     for (const auto& mark : window.marks) submitter.attach(mark);
   }
-  submitter.submit();
+  if (more_follow && !refusal) {
+    submitter.submit_if_due();
+  } else {
+    submitter.submit();
+  }
   if (!refusal) return std::nullopt;
   return Remainder{{cut_off(window.entries, done), cut_off(window.freed, freed),
                     cut_off(window.marks, 0), std::exchange(window.last_entry, 0)},

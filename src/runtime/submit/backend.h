@@ -30,8 +30,8 @@ class Backend {
   };
 
   // Places, orders and submits a window that has no maps left. What could not run is moved out of
-  // it and returned.
-  std::optional<Remainder> run(Window& window);
+  // it and returned. With `more_follow`, the next call may be the one that submits it.
+  std::optional<Remainder> run(Window& window, bool more_follow);
 
   gpu::Device device;
   codegen::Pipelines pipelines;

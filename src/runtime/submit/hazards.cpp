@@ -5,13 +5,26 @@
 
 namespace keel::runtime {
 
+void Hazards::clear() {
+  while (!spans_.empty()) spare_.push_back(spans_.extract(spans_.begin()));
+}
+
+Hazards::Spans::iterator Hazards::insert(Spans::iterator next, uint64_t begin, const Span& span) {
+  if (spare_.empty()) return spans_.emplace_hint(next, begin, span);
+  Spans::node_type node = std::move(spare_.back());
+  spare_.pop_back();
+  node.key() = begin;
+  node.mapped() = span;
+  return spans_.insert(next, std::move(node));
+}
+
 Hazards::Spans::iterator Hazards::cover(const AddressRange& range) {
   auto span = spans_.lower_bound(range.begin);
   if (span != spans_.end() && span->first == range.begin && span->second.end == range.end) {
     return span;
   }
   const auto split = [&](Spans::iterator whole, uint64_t at) {
-    const auto upper = spans_.emplace_hint(std::next(whole), at, whole->second);
+    const auto upper = insert(std::next(whole), at, whole->second);
     whole->second.end = at;
     return upper;
   };
@@ -22,7 +35,7 @@ Hazards::Spans::iterator Hazards::cover(const AddressRange& range) {
   for (uint64_t at = range.begin; at < range.end; at = (span++)->second.end) {
     if (span == spans_.end() || span->first > at) {
       const uint64_t end = span == spans_.end() ? range.end : std::min(span->first, range.end);
-      span = spans_.emplace_hint(span, at, Span{.end = end});
+      span = insert(span, at, {.end = end});
     } else if (span->second.end > range.end) {
       split(span, range.end);
     }

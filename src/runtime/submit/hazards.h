@@ -20,7 +20,7 @@ class Hazards {
  public:
   // The lowest level, from 1, above every earlier step that these ranges conflict with.
   uint32_t add(std::span<const AddressRange> ranges);
-  void clear() { spans_.clear(); }
+  void clear();
 
  private:
   struct Span {
@@ -32,6 +32,7 @@ class Hazards {
   };
   using Spans = std::map<uint64_t, Span>;
 
+  Spans::iterator insert(Spans::iterator next, uint64_t begin, const Span& span);
   // Splits and fills so that whole spans cover the range, and returns the first.
   Spans::iterator cover(const AddressRange& range);
   // Siblings' ranges are staggered, so each would otherwise walk the splits of all the earlier
@@ -39,6 +40,7 @@ class Hazards {
   void join_equal_spans(const AddressRange& range);
 
   Spans spans_;
+  std::vector<Spans::node_type> spare_;
   std::vector<Spans::iterator> firsts_;
 };
 

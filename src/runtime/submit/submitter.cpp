@@ -16,6 +16,9 @@ namespace {
 
 // One being recorded, one running, and enough between them to ride out a pause of either side.
 constexpr size_t kSlots = 4;
+// Batches of this much keep the device busy while the host works through windows that give it
+// little, as an optimizer's do.
+constexpr int64_t kFullMicroseconds = 8000;
 // Transfers go in pieces, so that the host copies one batch's while the device copies another's.
 constexpr int64_t kStagingBytes = 8 * kMiB;
 constexpr int64_t kPieceBytes = 2 * kMiB;
@@ -367,6 +370,18 @@ void Submitter::submit() {
   next_ = (next_ + 1) % kSlots;
   ++in_flight_;
   ++meter_.counters.submits;
+}
+
+void Submitter::submit_if_due() {
+  if (!open_) return;
+  const Slot& slot = current();
+  const double full = 1e-6 * static_cast<double>(overridable("submit.full_us", kFullMicroseconds));
+  if (slot.seconds < full && slot.marks.empty() && !lent_) {
+    while (in_flight_ > 1 && retire(0)) {
+    }
+    if (in_flight_ > 1) return;
+  }
+  submit();
 }
 
 bool Submitter::retire(double seconds) {

@@ -77,6 +77,8 @@ class Submitter {
   void settle_up_to(uint64_t last_entry);
 
   void submit();
+  // Submits, unless the device has work in hand and the open batch is short enough to take more.
+  void submit_if_due();
   // Retires the oldest batch in flight if it finishes within `seconds`, and says whether it did.
   bool retire(double seconds);
   // Submits, and retires everything.

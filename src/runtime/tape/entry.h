@@ -15,6 +15,7 @@
 #include "memory/block.h"
 #include "memory/view.h"
 #include "runtime/tape/mark.h"
+#include "support/small_vector.h"
 
 namespace keel::runtime {
 
@@ -45,13 +46,14 @@ struct Access {
   }
 };
 
+using Accesses = SmallVector<Access, 4>;
+
 // The bytes of a shader's `struct Args`.
 class Arguments {
  public:
   // Returns the member's offset.
   uint32_t append(const void* value, size_t size, size_t alignment) {
     const size_t offset = (bytes_.size() + alignment - 1) / alignment * alignment;
-    if (bytes_.empty()) bytes_.reserve(128);
     bytes_.resize(offset + size);
     std::memcpy(bytes_.data() + offset, value, size);
     return static_cast<uint32_t>(offset);
@@ -65,7 +67,7 @@ class Arguments {
   size_t size() const { return bytes_.size(); }
 
  private:
-  std::vector<std::byte> bytes_;
+  SmallVector<std::byte, 176> bytes_;
 };
 
 // A dense tensor that a kernel reads or writes through a hook, where maps can take its place.
@@ -98,12 +100,14 @@ struct Map {
     DType dtype = DType::F32;
     int64_t number = 0;  // an integer, or the bits of a float
   };
+  using Layout = SmallVector<uint32_t, 24>;
+
   const codegen::Formula* formula = nullptr;
   DType compute = DType::F32;
   InlineVector<Value, codegen::kMaxArity + 1> values;  // the output, then the inputs
   uint8_t rank = 0;
   // The sizes, then each access's strides: `rank` numbers each, innermost dimension first.
-  std::vector<uint32_t> layout;
+  Layout layout;
 
   uint32_t size(size_t dim) const { return layout[dim]; }
   uint32_t stride(size_t access, size_t dim) const { return layout[((access + 1) * rank) + dim]; }
@@ -133,7 +137,7 @@ struct Download {
 
 struct Entry {
   std::variant<Dispatch, Map, Upload, Download> work;
-  std::vector<Access> accesses;
+  Accesses accesses;
   double seconds = 0;   // estimated
   uint64_t origin = 0;  // tells a profiler which operator recorded it
 
@@ -155,7 +159,7 @@ struct Window {
 
   // What it takes of the host's memory, roughly.
   int64_t host_bytes() const {
-    constexpr int64_t kEntryBytes = 512;
+    constexpr int64_t kEntryBytes = 640;
     int64_t bytes = kEntryBytes * (std::ssize(entries) + 1);
     for (const Entry& entry : entries) {
       if (holds_alternative<Upload>(entry.work)) bytes += entry.accesses[0].bytes;

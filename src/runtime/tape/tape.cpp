@@ -44,7 +44,7 @@ bool Tape::is_overfull() const {
          seconds_ > kMostWindowsInAChain * longest_;
 }
 
-bool Tape::append(Entry entry) {
+bool Tape::append(Entry&& entry) {
   if (const auto* upload = std::get_if<Upload>(&entry.work)) {
     uploaded_ += entry.accesses[0].bytes / (upload->in_background ? kBackgroundDiscount : 1);
   }

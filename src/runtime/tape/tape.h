@@ -18,7 +18,7 @@ class Tape {
         bound_(shortest_) {}
 
   // Says whether to call cut_at_bound() now.
-  bool append(Entry entry);
+  bool append(Entry&& entry);
   void free(const memory::Block& block) { window_.freed.push_back(block); }
   void add(std::shared_ptr<Mark> mark) { window_.marks.push_back(std::move(mark)); }
   bool empty() const {
