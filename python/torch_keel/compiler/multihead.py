@@ -1,7 +1,7 @@
 """Rewrites nn.MultiheadAttention's self-attention in one of Dynamo's graphs.
 
-PyTorch's function puts the sequence first and then copies query, key and value apart. Its backward
-pass pads each one's gradient with zeros to the size of all three. The kernels need none of that.
+PyTorch's function puts the sequence first and then copies query, key and value apart, and its
+backward pass undoes both. The kernels need none of that.
 """
 
 import inspect

@@ -4,12 +4,14 @@ PyTorch's min-cut partitioner does that, under `activation_memory_budget`. Recom
 fuses on the tape, and has the bits that it had the first time.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 from operator import getitem
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition, must_recompute
 from torch._ops import OpOverload
@@ -17,7 +19,17 @@ from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from torch_keel.compiler.composites import UPDATING_NORM
-from torch_keel.compiler.graphs import aliases_of, base_of, calls_of, is_widening, readers_of
+from torch_keel.compiler.graphs import (
+    aliases_of,
+    base_of,
+    calls_of,
+    is_widening,
+    readers_of,
+    results_of,
+    size_now,
+    value_of,
+)
+from torch_keel.compiler.layouts import is_exposed
 
 aten = torch.ops.aten
 
@@ -59,6 +71,28 @@ def _wasteful(joint: GraphModule) -> Iterator[Node]:
                 yield from aliases_of(source)
 
 
+def _save_parts_alone(forward: GraphModule) -> None:
+    """The partitioner counts a saved view as its own size, but the view keeps all of its base, as
+    attention's value keeps the query and the key that one product made with it."""
+    results = [one for one in results_of(forward) if isinstance(value_of(one), Tensor)]
+    parts: dict[Node, list[Node]] = defaultdict(list)
+    for result in dict.fromkeys(results):
+        parts[base_of(result)].append(result)
+    for base, views in parts.items():
+        if base.op != "call_function" or is_exposed(base):
+            continue
+        whole, *sizes = (size_now(value_of(one).numel()) for one in (base, *views))
+        if not 0 < 2 * sum(sizes) <= whole:
+            continue
+        for view in views:
+            with forward.graph.inserting_after(view):
+                copy = forward.graph.call_function(aten.clone.default, (view,))
+            with value_of(view).fake_mode:
+                copy.meta["val"] = value_of(view).clone()
+            forward.graph.output_node().replace_input_with(view, copy)
+    forward.recompile()
+
+
 def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
     """The forward and the backward graph."""
     for node in _wasteful(joint):
@@ -82,4 +116,5 @@ def partition(joint: GraphModule, *rest: Any, **options: Any) -> tuple[GraphModu
     calls = ({n.name for n in one.graph.nodes if n.op == "call_function"} for one in graphs)
     if repeated := once.intersection(*calls):
         raise RuntimeError(f"the backward pass would repeat {min(repeated)}")
+    _save_parts_alone(graphs[0])
     return graphs

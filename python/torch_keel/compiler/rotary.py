@@ -1,7 +1,7 @@
 """Finds rotary embeddings, `x * cos + cat((-x2, x1), -1) * sin`, in one of Dynamo's graphs.
 
-The tape cannot fuse across the concatenation, and the backward pass pads each half's gradient with
-zeros. Choosing between the halves is pointwise work, so each pass becomes one kernel.
+The tape cannot fuse across the concatenation. Choosing between the halves is pointwise work, so
+each pass becomes one kernel.
 """
 
 import logging

@@ -42,6 +42,17 @@ def test_three_products_are_one_and_the_joined_weights_are_not_kept():
     assert kept_by(compiled, *arguments) == 0
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_part_that_is_saved_does_not_keep_the_others(dynamic):
+    def project(x, *weights):
+        query, key, value = (F.linear(x, weight) for weight in weights)
+        return query + key + value.sin()
+
+    arguments = leaf(32, 16), *(leaf(16, 16) for _ in range(3))
+    compiled = check(project, *arguments, tolerance=1e-5, dynamic=dynamic)
+    assert kept_by(compiled, *arguments) == kept_by(project, *arguments) == 32 * 16 * 4
+
+
 def overwritten(x, gate, up, bias):
     x = x.detach().clone()
     first = F.linear(x, gate.detach())
