@@ -228,6 +228,18 @@ def norm(dtype):
 def softmax(dtype):
     backward(tensor(dtype, 8192, 1024).softmax(-1))
     backward(F.cross_entropy(tensor(dtype, 1024, 50257), torch.empty(1024, dtype=torch.int64)))
+    backward(tensor(dtype, 2, 1024).softmax(-1))
+    backward(F.layer_norm(tensor(dtype, 1, 4096), (4096,), tensor(dtype, 4096)))
+
+
+@case
+def chunked_loss(dtype):
+    target, losses, share = torch.empty(256, dtype=torch.int64), torch.empty(256), torch.empty(())
+    for classes in (1000, 50257, 256_000):
+        logits = tensor(dtype, 256, classes).detach()
+        for cap in (None, 30.0):
+            in_place = torch.ops.keel._cross_entropy_in_place
+            in_place(logits, losses, target, share, classes, -100, 1.0, cap)
 
 
 # --- The reference workloads ---

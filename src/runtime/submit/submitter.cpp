@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kSlots = 4;
 // Batches of this much keep the device busy while the host works through windows that give it
 // little, as an optimizer's do.
-constexpr int64_t kFullMicroseconds = 8000;
+constexpr double kFullSeconds = 0.008;
 // Transfers go in pieces, so that the host copies one batch's while the device copies another's.
 constexpr int64_t kStagingBytes = 8 * kMiB;
 constexpr int64_t kPieceBytes = 2 * kMiB;
@@ -375,8 +375,7 @@ void Submitter::submit() {
 void Submitter::submit_if_due() {
   if (!open_) return;
   const Slot& slot = current();
-  const double full = 1e-6 * static_cast<double>(overridable("submit.full_us", kFullMicroseconds));
-  if (slot.seconds < full && slot.marks.empty() && !lent_) {
+  if (slot.seconds < kFullSeconds && slot.marks.empty() && !lent_) {
     while (in_flight_ > 1 && retire(0)) {
     }
     if (in_flight_ > 1) return;
