@@ -14,8 +14,9 @@ from torch_keel.compiler.graphs import calls_of, size_now, value_of
 
 log = logging.getLogger("torch_keel.compiler")
 
-# In fp16 a scaled weight may leave the range where the result would not.
+# Otherwise a scaled weight may leave the range where the result would not.
 _DTYPES = (torch.float32, torch.bfloat16)
+_LARGEST = 2**20
 _FEWEST_ROWS_PER_FEATURE = 8
 
 
@@ -28,7 +29,10 @@ def _move(linear: Node) -> bool:
     scale = patterns.factor_of(step) if is_scaled else None
     *rows, features = map(size_now, value_of(operands[0]).shape)
     is_small = math.prod(rows) >= _FEWEST_ROWS_PER_FEATURE * features
-    if scale is None or not is_small or value_of(linear).dtype not in _DTYPES:
+    if scale is None or not is_small or not 1 / _LARGEST <= abs(scale) <= _LARGEST:
+        return False
+    before, after = value_of(linear), value_of(step)
+    if before.dtype not in _DTYPES or before.requires_grad != after.requires_grad:
         return False
     with linear.graph.inserting_before(linear):
         linear.update_arg(1, linear.graph.call_function(operator.mul, (operands[1], scale)))

@@ -29,6 +29,7 @@ constexpr size_t kMostCases = 16;
 // A case gives way only after so many calls without it, or changing sizes would record for ever.
 constexpr uint64_t kIdleCalls = 256;
 constexpr size_t kRememberedKeys = 32;
+constexpr size_t kUsualKeyPerInput = 12;
 
 std::atomic<int64_t> held_bytes = 0;
 std::atomic<int64_t> replayed = 0;
@@ -77,7 +78,7 @@ class Replays::Inputs {
     Inputs inputs;
     inputs.range_of.assign(values.size(), kNoRange);
     inputs.range_by_storage_ = KeyTable<int64_t>(values.size());
-    inputs.key.reserve(12 * values.size());
+    inputs.key.reserve(kUsualKeyPerInput * values.size());
     for (size_t i = 0; i < values.size(); ++i) {
       const IValue& value = values[i];
       if (holds_tensor(value) ? !inputs.add_tensor(i, value.toTensor())

@@ -52,7 +52,16 @@ def used_again(x, weight, down, up):
     return term * 2 + term
 
 
+def scaled_without_gradient(x, weight, down, up):
+    term = F.linear(F.linear(x, down), up)
+    with torch.no_grad():
+        term = term * 2
+    return F.linear(x, weight) + term
+
+
 OTHERS = {
+    "the scaled result takes no gradient": scaled_without_gradient,
+    "the scale is huge": lambda x, weight, down, up: F.linear(x[..., :4], up) * 1e30,
     "the result is used again": used_again,
     "the weight is large": lambda x, weight, down, up: F.linear(x, weight) * 2,
     "it has a bias": lambda x, weight, down, up: F.linear(x[..., :4], up, weight[:, 0]) * 2,
