@@ -21,7 +21,7 @@ else()
   add_compile_options(-Wno-maybe-uninitialized)
 endif()
 if(KEEL_SANITIZE)
-  add_compile_options(-fsanitize=${KEEL_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+  add_compile_options(-fsanitize=${KEEL_SANITIZE} -fno-sanitize-recover=all -O0 -g1
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${KEEL_SANITIZE})
 endif()
