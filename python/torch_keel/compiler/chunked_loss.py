@@ -54,9 +54,9 @@ def linear_cross_entropy(
         columns += -classes % _ALIGNED_CLASSES
     weight = _padded(weight, columns, product_dtype)
     bias = None if bias is None else _padded(bias, columns, product_dtype)
-    loss, to_rows, to_weight, to_bias = _results(rows, weight, bias, trains=trains)
-    losses = loss.new_empty(len(rows))
-    count = (target != ignore_index).sum().float() if takes_mean else torch.ones_like(loss)
+    to_rows, to_weight, to_bias = _empty_gradients(rows, weight, bias, trains=trains)
+    losses = rows.new_empty(len(rows), dtype=torch.float32)
+    count = (target != ignore_index).sum().float() if takes_mean else losses.new_ones(())
     share = count.clamp(min=1).reciprocal() if any(trains) else None
     step = _even_chunk(max(len(rows), 1), chunk_rows(classes, weight.size(1), trains[1]))
     to_bias.zero_()
@@ -81,16 +81,17 @@ def linear_cross_entropy(
     return losses.sum() / count, to_rows, to_weight[:classes], to_bias[:classes]
 
 
-def _results(*operands: Any, trains: list[bool]) -> list[Tensor]:
+def _empty_gradients(*operands: Any, trains: list[bool]) -> list[Tensor]:
     shapes = (
         one.shape if is_trained else 0 for one, is_trained in zip(operands, trains, strict=True)
     )
-    return [operands[0].new_empty(shape, dtype=torch.float32) for shape in ((), *shapes)]
+    return [operands[0].new_empty(shape, dtype=torch.float32) for shape in shapes]
 
 
 @linear_cross_entropy.register_fake
 def _(*arguments: Any) -> tuple[Tensor, ...]:
-    return tuple(_results(*arguments[:3], trains=arguments[-1]))
+    loss = arguments[0].new_empty((), dtype=torch.float32)
+    return loss, *_empty_gradients(*arguments[:3], trains=arguments[-1])
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
