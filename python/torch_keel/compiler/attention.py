@@ -183,10 +183,7 @@ def fuse_attention(module: GraphModule) -> None:
             with module.graph.inserting_before(call):
                 flattened = module.graph.call_function(_in_four_dimensions, call.args, call.kwargs)
             patterns.replace([call], flattened)
-            module.recompile()
         elif _share_heads(call):
             log.info("attention reads shared keys and values where they lie")
-            module.recompile()
     if sum(_replace(module, node) for node in [*filter(_is_product, module.graph.nodes)]):
         log.info("attention that is written out runs as the fused kernel")
-        module.recompile()

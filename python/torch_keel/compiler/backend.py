@@ -87,6 +87,7 @@ def _rewrite(module: GraphModule) -> None:
             merge_products(each)
             fuse_rotary(each)
             scale_weights(each)
+            each.recompile()
 
 
 def compile_graph(

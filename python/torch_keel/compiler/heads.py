@@ -109,4 +109,3 @@ def chunk_heads(module: GraphModule) -> None:
     for loss in calls_of(module, F.cross_entropy):
         if _replace(module, loss):
             log.info("a linear layer and its cross entropy run in chunks")
-            module.recompile()

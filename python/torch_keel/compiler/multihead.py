@@ -79,4 +79,3 @@ def _replace(call: Node) -> bool:
 def straighten_multihead(module: GraphModule) -> None:
     if sum(map(_replace, calls_of(module, F.multi_head_attention_forward))):
         log.info("multi-head attention runs without its copies")
-        module.recompile()

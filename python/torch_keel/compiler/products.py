@@ -93,4 +93,3 @@ def merge_products(module: GraphModule) -> None:
             patterns.replace([linear], part)
     if groups:
         log.info("linear layers that share an input run as one")
-        module.recompile()

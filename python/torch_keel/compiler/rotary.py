@@ -96,4 +96,3 @@ def _replace(total: Node) -> bool:
 def fuse_rotary(module: GraphModule) -> None:
     if sum(map(_replace, [node for node in module.graph.nodes if name_of(node) == "add"])):
         log.info("rotary embeddings run as one kernel")
-        module.recompile()

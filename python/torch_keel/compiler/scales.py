@@ -43,4 +43,3 @@ def _move(linear: Node) -> bool:
 def scale_weights(module: GraphModule) -> None:
     if sum(map(_move, calls_of(module, F.linear))):
         log.info("a linear layer's scale moves to its weight")
-        module.recompile()
