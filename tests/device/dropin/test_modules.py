@@ -54,10 +54,15 @@ def test_the_sensors_answer_for_keel():
         torch.cuda.synchronize(), time.sleep(0.2), torch.cuda.utilization()
         end = time.monotonic() + 0.2
         while time.monotonic() < end:
-            work(), torch.cuda.synchronize()
+            work()
         return torch.cuda.utilization("cuda:0")
 
-    assert 100 >= utilization_while(lambda: x @ x) > utilization_while(lambda: None) == 0
+    def multiply():
+        torch.mm(x, x)
+        torch.cuda.synchronize()
+
+    # Idling must not synchronize: thousands of waits make a snapshot due, which the device runs.
+    assert 100 >= utilization_while(multiply) > utilization_while(lambda: None) == 0
     assert torch.cuda.device_memory_used() == torch.keel.memory_reserved() >= x.nbytes
     assert "GPU:0" in torch.cuda.list_gpu_processes()
     with pytest.warns(UserWarning, match="no sensors"):
